@@ -2,213 +2,228 @@
 
 use std::collections::HashMap;
 
-use gates_exec::events::Cause;
+use gates_exec::events::{Cause, Outcome};
 use gates_host::bytes;
 
 use super::out::{Out, Tone};
-use super::summary::{Artifact, Remark, Row, Summary, headline, tone_of};
+use super::summary::{Artifact, Remark, Row, Summary, tone_of};
 use super::{highlight, text};
 
+/// How many digits of a hash a terminal shows. The whole hash would wrap there, and the events and
+/// any log have it.
 const SHORT_DIGEST: usize = 12;
+
+/// The width of the bar of the slowest gate.
+const BAR_WIDTH: usize = 12;
 
 /// How much of a failed step the reader has seen already.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Seen {
-    /// Under `-q`, or inside a folded group.
+pub(super) enum Seen {
+    /// No output, since the run was under `-q` or inside a folded group.
     Nothing,
-    /// All its output, in a log that is read from the end.
+    /// All the output, but in a log that is read from the end.
     LongLog,
+    /// All the output, as it came.
     Output,
-    /// The live view has left the command and the excerpt just above.
+    /// The command and the excerpt, which the live view has left just above.
     Excerpt,
+}
+
+pub(super) fn print(out: &mut Out, summary: &Summary, seen: Seen) {
+    for row in &summary.rows {
+        for cause in row.failed_steps() {
+            print_failure(out, row, cause, seen);
+        }
+    }
+
+    out.line("");
+    print_matrix(out, &summary.rows);
+    print_gates_outside_matrix(out, &summary.rows);
+
+    for remark in summary.remarks() {
+        print_remark(out, &remark);
+    }
+    if let Some(cache) = summary.cache() {
+        out.line(&format!("  {cache}"));
+    }
+    for artifact in &summary.artifacts {
+        print_artifact(out, artifact);
+    }
+
+    if let Some(outcome) = summary.outcome {
+        print_verdict(out, outcome, summary.ms);
+    }
+    if let Some(command) = &summary.repeat {
+        let command = text::plain(command);
+        out.line(&format!("to repeat it on your machine: {command}"));
+    }
+}
+
+/// Prints all that a passed run has to say under `-q`.
+pub(super) fn print_warnings(out: &mut Out, summary: &Summary) {
+    for remark in summary.remarks() {
+        if remark.is_warning {
+            print_remark(out, &remark);
+        }
+    }
 }
 
 fn print_failure(out: &mut Out, row: &Row, cause: &Cause, seen: Seen) {
     out.line("");
-    out.line(&out.paint(Tone::Bad, &headline(&row.label, cause)));
+    out.painted_line(Tone::Bad, &row.headline(cause));
+
     if !cause.command.is_empty() && seen != Seen::Excerpt {
         out.line(&format!("  $ {}", text::plain(&cause.command)));
     }
 
-    let has_scrolled_away =
-        seen == Seen::LongLog && cause.excerpt.has_cause && !cause.excerpt.is_whole;
-    if seen == Seen::Nothing || has_scrolled_away {
-        for line in &cause.excerpt.lines {
+    let excerpt = &cause.excerpt;
+    let needs_excerpt = match seen {
+        Seen::Nothing => true,
+        // The cause may lie far up in the log.
+        Seen::LongLog => excerpt.has_cause && !excerpt.is_whole,
+        Seen::Output | Seen::Excerpt => false,
+    };
+    if needs_excerpt {
+        for line in &excerpt.lines {
             out.line(format!("  | {}", highlight::line(out, line)).trim_end());
         }
     }
 }
 
-fn print_remark(
-    out: &mut Out,
-    Remark {
-        label,
-        text,
-        is_warning,
-    }: &Remark,
-) {
-    let tone = if *is_warning {
+fn print_remark(out: &mut Out, remark: &Remark) {
+    let tone = if remark.is_warning {
         Tone::Warning
     } else {
         Tone::Plain
     };
-    out.line(&format!(
-        "  {}",
-        out.paint(tone, &format!("{label}: {text}"))
-    ));
+
+    out.line(&format!("  {}", out.paint(tone, &remark.to_string())));
 }
 
-impl Summary {
-    pub fn print(&self, out: &mut Out, seen: Seen) {
-        for row in &self.rows {
-            for cause in row
-                .failures
-                .iter()
-                .filter(|cause| cause.outcome.is_failure())
-            {
-                print_failure(out, row, cause, seen);
-            }
-        }
+fn print_artifact(out: &mut Out, artifact: &Artifact) {
+    let digits = if out.is_terminal() {
+        &artifact.sha256[..SHORT_DIGEST]
+    } else {
+        &artifact.sha256
+    };
 
-        out.line("");
-        self.print_cells(out);
-        self.print_gates(out);
-        for remark in self.remarks() {
-            print_remark(out, &remark);
-        }
-        if let Some(cache) = &self.cache {
-            out.line(&format!("  {cache}"));
-        }
+    let path = text::plain(&artifact.path);
+    let size = bytes::human(artifact.size);
+    let digest = out.paint(Tone::Faint, &format!("sha256 {digits}"));
+    out.line(&format!("  {path}  {size}  {digest}"));
+}
 
-        for Artifact { path, size, sha256 } in &self.artifacts {
-            // The whole one would wrap. It is in the events, and in a log.
-            let shown = if out.is_terminal {
-                &sha256[..SHORT_DIGEST]
-            } else {
-                sha256
-            };
+fn print_verdict(out: &mut Out, outcome: Outcome, ms: u64) {
+    let verdict = out.paint(tone_of(outcome), outcome.words());
+    let mut line = format!("{verdict} in {}", text::duration(ms));
 
-            let digest = out.paint(Tone::Faint, &format!("sha256 {shown}"));
-            out.line(&format!(
-                "  {}  {}  {digest}",
-                text::plain(path),
-                bytes::human(*size)
-            ));
-        }
-
-        if let Some(outcome) = self.outcome {
-            let logs = if outcome.is_failure() {
-                "; `xtask logs` has the full output"
-            } else {
-                ""
-            };
-            out.line(&format!(
-                "{} in {}{logs}",
-                out.paint(tone_of(outcome), outcome.words()),
-                text::duration(self.ms)
-            ));
-        }
-
-        if let Some(command) = &self.repeat {
-            out.line(&format!(
-                "to repeat it on your machine: {}",
-                text::plain(command)
-            ));
-        }
+    if outcome.is_failure() {
+        line += "; `xtask logs` has the full output";
     }
+    out.line(&line);
+}
 
-    /// All that a pass has to say under `-q`.
-    pub fn print_warnings(&self, out: &mut Out) {
-        for remark in self.remarks().iter().filter(|remark| remark.is_warning) {
-            print_remark(out, remark);
+fn print_gates_outside_matrix(out: &mut Out, all_rows: &[Row]) {
+    let rows: Vec<&Row> = all_rows
+        .iter()
+        .filter(|row| row.label.cell.is_none())
+        .collect();
+
+    let name_width = text::widest(rows.iter().map(|row| row.label.gate.as_str()));
+    let outcome_width = text::widest(rows.iter().map(|row| row.outcome.words()));
+    let longest_ms = all_rows.iter().map(|row| row.ms).max().unwrap_or(0);
+
+    for row in rows {
+        let tone = tone_of(row.outcome);
+        let name = out.paint(Tone::Plain, &format!("{:name_width$}", row.label.gate));
+        let outcome = out.paint(tone, &format!("{:outcome_width$}", row.outcome.words()));
+
+        let mut line = format!("  {name}  {outcome}");
+        if row.has_run() {
+            line += &format!("  {:>6}", text::duration(row.ms));
         }
-    }
 
-    /// Those outside the matrix.
-    fn print_gates(&self, out: &mut Out) {
-        let rows: Vec<&Row> = self
-            .rows
-            .iter()
-            .filter(|row| row.label.cell.is_none())
-            .collect();
-        let name_width = rows
-            .iter()
-            .map(|row| row.label.gate.chars().count())
-            .max()
-            .unwrap_or(0);
-        let outcome_width = rows
-            .iter()
-            .map(|row| row.outcome.words().len())
-            .max()
-            .unwrap_or(0);
-        let longest_ms = self.rows.iter().map(|row| row.ms).max().unwrap_or(0);
-        for row in rows {
-            let tone = tone_of(row.outcome);
-            let name = out.paint(Tone::Plain, &format!("{:name_width$}", row.label.gate));
-            let mut line = format!(
-                "  {name}  {}",
-                out.paint(tone, &format!("{:outcome_width$}", row.outcome.words()))
-            );
-            if row.has_run() {
-                line += &format!("  {:>6}", text::duration(row.ms));
-            }
-
-            if let Some(reason) = &row.reason {
-                line += &out.paint(Tone::Faint, &format!("  {reason}"));
-            } else if out.is_terminal {
-                line += &out.paint(tone, &format!("  {}", text::bar(row.ms, longest_ms, 12)));
-            }
-            out.line(&line);
+        if let Some(reason) = &row.reason {
+            line += &out.paint(Tone::Faint, &format!("  {reason}"));
+        } else if out.is_terminal() {
+            let bar = text::bar(row.ms, longest_ms, BAR_WIDTH);
+            line += &out.paint(tone, &format!("  {bar}"));
         }
+        out.line(&line);
     }
+}
 
-    /// A row for each cell, and a column for each gate.
-    fn print_cells(&self, out: &mut Out) {
-        let in_cells: Vec<&Row> = self
-            .rows
-            .iter()
-            .filter(|row| row.label.cell.is_some())
-            .collect();
-        let cells: Vec<&[&Row]> = in_cells
-            .chunk_by(|one, other| one.label.cell == other.label.cell)
-            .collect();
-        let Some(first) = cells.first() else { return };
-        let text = |row: &Row| {
-            if row.has_run() {
-                format!("{} {}", row.outcome.words(), text::duration(row.ms))
-            } else {
-                row.outcome.words().to_owned()
-            }
+/// The rows of the gates that ran in one cell.
+struct CellRows<'a> {
+    slug: &'a str,
+    rows: Vec<&'a Row>,
+}
+
+/// Prints a line for each cell, with a column for each gate.
+fn print_matrix(out: &mut Out, rows: &[Row]) {
+    let cells = group_by_cell(rows);
+    let Some(first) = cells.first() else {
+        return;
+    };
+
+    let slug_width = cells.iter().map(|cell| cell.slug.len()).max().unwrap_or(0);
+    let widths = column_widths(&cells);
+
+    let mut heading = format!("  {:slug_width$}", "");
+    for row in &first.rows {
+        let gate = row.label.gate.as_str();
+        let width = widths[gate];
+        heading += &out.paint(Tone::Heading, &format!("  {gate:width$}"));
+    }
+    out.line(heading.trim_end());
+
+    for cell in &cells {
+        let mut line = format!("  {:slug_width$}", cell.slug);
+        for row in &cell.rows {
+            let entry = matrix_entry(row);
+            let width = widths[row.label.gate.as_str()];
+            line += &out.paint(tone_of(row.outcome), &format!("  {entry:width$}"));
+        }
+        out.line(line.trim_end());
+    }
+}
+
+/// The plan lists the gates of a cell together, so only neighbours are joined.
+fn group_by_cell(rows: &[Row]) -> Vec<CellRows<'_>> {
+    let mut cells: Vec<CellRows> = Vec::new();
+
+    for row in rows {
+        let Some(slug) = row.label.cell.as_deref() else {
+            continue;
         };
 
-        let slug = |rows: &[&Row]| rows[0].label.cell.clone().unwrap_or_default();
-        let slug_width = cells.iter().map(|rows| slug(rows).len()).max().unwrap_or(0);
-        let mut widths: HashMap<&str, usize> = HashMap::new();
-        for row in &in_cells {
-            let width = widths
-                .entry(&row.label.gate)
-                .or_insert(row.label.gate.chars().count());
-            *width = text(row).len().max(*width);
+        match cells.last_mut() {
+            Some(cell) if cell.slug == slug => cell.rows.push(row),
+            _ => cells.push(CellRows {
+                slug,
+                rows: vec![row],
+            }),
         }
+    }
+    cells
+}
 
-        let column = |out: &Out, row: &Row, tone: Tone, text: &str| {
-            out.paint(
-                tone,
-                &format!("  {text:0$}", widths[row.label.gate.as_str()]),
-            )
-        };
+/// The width of each gate's column, by the gate's name.
+fn column_widths<'a>(cells: &[CellRows<'a>]) -> HashMap<&'a str, usize> {
+    let mut widths = HashMap::new();
 
-        let heading: String = first
-            .iter()
-            .map(|row| column(out, row, Tone::Heading, &row.label.gate))
-            .collect();
-        out.line(format!("  {:slug_width$}{heading}", "").trim_end());
-        for rows in &cells {
-            let columns: String = rows
-                .iter()
-                .map(|row| column(out, row, tone_of(row.outcome), &text(row)))
-                .collect();
-            out.line(format!("  {:slug_width$}{columns}", slug(rows)).trim_end());
-        }
+    for row in cells.iter().flat_map(|cell| &cell.rows) {
+        let gate = row.label.gate.as_str();
+        let width = widths.entry(gate).or_insert(gate.chars().count());
+        *width = matrix_entry(row).len().max(*width);
+    }
+    widths
+}
+
+fn matrix_entry(row: &Row) -> String {
+    if row.has_run() {
+        format!("{} {}", row.outcome.words(), text::duration(row.ms))
+    } else {
+        row.outcome.words().to_owned()
     }
 }

@@ -1,21 +1,27 @@
 //! `--format json`: one event a line.
 
 use std::collections::HashMap;
+use std::io;
 
-use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use gates_exec::events::{Event, StepId, Timed};
+use serde::Serialize;
 
-use super::Reporter;
 use super::out::Out;
-use super::text::Utf8;
+use super::text::Utf8Joiner;
+use super::{ReportError, Reporter};
 use crate::cli::Global;
 
-pub struct Json {
+pub(super) struct Json {
     out: Out,
-    cut: HashMap<StepId, Utf8>,
+    /// One for each running step, so that no event ends in the middle of a character.
+    joiners: HashMap<StepId, Utf8Joiner>,
+    /// Why an event is missing from the report.
+    failure: Option<serde_json::Error>,
 }
 
-#[derive(serde::Serialize)]
+/// [`Event::Output`] as it is printed, with text in place of bytes.
+#[derive(Serialize)]
 struct OutputEvent<'a> {
     event: &'static str,
     #[serde(flatten)]
@@ -27,62 +33,68 @@ struct OutputEvent<'a> {
 }
 
 impl Json {
-    pub fn new(global: &Global) -> Json {
-        let mut out = Out::stdout(global);
-        out.if_closed = Some(super::terminal::IF_CLOSED);
+    pub(super) fn new(global: &Global) -> Json {
         Json {
-            out,
-            cut: HashMap::new(),
+            out: Out::stdout_of_run(global),
+            joiners: HashMap::new(),
+            failure: None,
         }
     }
 
-    fn print(&mut self, value: &impl serde::Serialize) {
-        self.out
-            .line(&serde_json::to_string(value).unwrap_or_default());
+    fn print(&mut self, event: &impl Serialize) {
+        match serde_json::to_string(event) {
+            Ok(line) => self.out.line(&line),
+            Err(error) => self.failure = Some(error),
+        }
     }
 
-    fn output(&mut self, id: &StepId, bytes: &[u8], time_ms: u64) {
+    fn print_output(&mut self, id: &StepId, bytes: &[u8], time_ms: u64) {
         if bytes.is_empty() {
             return;
         }
 
         let base64 = match str::from_utf8(bytes) {
             Ok(_) => None,
-            Err(_) => Some(base64::engine::general_purpose::STANDARD.encode(bytes)),
+            Err(_) => Some(BASE64_STANDARD.encode(bytes)),
         };
-
         let event = OutputEvent {
             event: "output",
             id,
             text: &String::from_utf8_lossy(bytes),
             base64,
         };
+
         self.print(&Timed { event, time_ms });
     }
 }
 
 impl Reporter for Json {
     fn event(&mut self, timed: &Timed) {
-        let event = &timed.event;
-        match event {
+        match &timed.event {
             Event::Output { id, bytes } => {
-                let whole = self.cut.entry(id.clone()).or_default().whole(bytes);
-                return self.output(id, &whole, timed.time_ms);
+                let whole = self.joiners.entry(id.clone()).or_default().push(bytes);
+                self.print_output(id, &whole, timed.time_ms);
             }
             Event::StepFinished { id, .. } => {
-                let rest = self.cut.remove(id).map(Utf8::rest).unwrap_or_default();
-                self.output(id, &rest, timed.time_ms);
+                if let Some(joiner) = self.joiners.remove(id) {
+                    self.print_output(id, &joiner.into_rest(), timed.time_ms);
+                }
+                self.print(timed);
             }
-            _ => {}
+            _ => self.print(timed),
         }
-        self.print(timed);
     }
 
     fn idle(&mut self) {
         self.out.send_buffer();
     }
 
-    fn finish(self: Box<Self>) -> std::io::Result<()> {
-        self.out.finish()
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        self.out.finish()?;
+
+        match self.failure {
+            Some(error) => Err(ReportError::Json(error).into()),
+            None => Ok(()),
+        }
     }
 }

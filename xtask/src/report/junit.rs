@@ -3,110 +3,22 @@
 use std::io;
 use std::path::PathBuf;
 
-use gates_exec::events::{Event, Outcome, TestCase, TestResults, Timed};
+use gates_exec::events::{Cause, Event, TestCase, Timed};
 use gates_exec::step::uncolored;
 use gates_host::{files, markup};
 
-use super::summary::{Row, Summary, headline};
+use super::summary::{Row, Summary};
 use super::{Reporter, text};
 
-pub struct Junit {
+/// Writes the file when the run has finished.
+pub(super) struct Junit {
     path: PathBuf,
     summary: Summary,
     written: io::Result<()>,
 }
 
-/// XML has no way at all to hold most control characters, so those are spelt out.
-fn escape(text: &str) -> String {
-    let line = |line: &str| {
-        markup::escape(&text::plain(&uncolored(line))).replace(['\u{fffe}', '\u{ffff}'], "?")
-    };
-    text.lines().map(line).collect::<Vec<_>>().join("&#10;")
-}
-
-fn case(row: &Row) -> String {
-    let detail = match row.failures.first() {
-        Some(first) => {
-            let story: Vec<String> = row
-                .failures
-                .iter()
-                .map(|cause| {
-                    format!(
-                        "{}\n$ {}\n{}",
-                        headline(&row.label, cause),
-                        cause.command,
-                        cause.excerpt.lines.join("\n")
-                    )
-                })
-                .collect();
-            format!(
-                "<failure type=\"{}\" message=\"{}\">{}</failure>",
-                row.outcome.words(),
-                escape(&first.reason),
-                escape(&story.join("\n"))
-            )
-        }
-        None if row.outcome.is_failure() => {
-            format!(
-                "<failure message=\"{}\"/>",
-                escape(row.reason.as_deref().unwrap_or_default())
-            )
-        }
-        // As Maven and nextest mark a test that passed on a retry.
-        None if row.has_run() => row
-            .retried
-            .iter()
-            .map(|text| {
-                format!(
-                    "<flakyFailure type=\"retry\" message=\"{}\"/>",
-                    escape(text)
-                )
-            })
-            .collect(),
-        None => format!(
-            "<skipped message=\"{}\"/>",
-            escape(row.reason.as_deref().unwrap_or_default())
-        ),
-    };
-
-    let class = escape(row.label.cell.as_deref().unwrap_or("gates"));
-    format!(
-        "    <testcase classname=\"{class}\" name=\"{}\" time=\"{:.3}\">{detail}</testcase>\n",
-        escape(&row.label.gate),
-        row.ms as f64 / 1000.0
-    )
-}
-
-fn test_suite(row: &Row) -> String {
-    let Some(TestResults { failed, flaky, .. }) = &row.tests else {
-        return String::new();
-    };
-
-    let gate = escape(&row.label.to_string());
-    let count = failed.len() + flaky.len();
-    if count == 0 {
-        return String::new();
-    }
-
-    let mut xml = format!(
-        "  <testsuite name=\"{gate}\" tests=\"{count}\" failures=\"{}\" errors=\"0\">\n",
-        failed.len()
-    );
-    for (cases, tag) in [(failed, "failure"), (flaky, "flakyFailure")] {
-        for TestCase { name, message, .. } in cases {
-            let name = escape(name);
-            let message = escape(message);
-            xml += &format!(
-                "    <testcase classname=\"{gate}\" name=\"{name}\"><{tag} type=\"test\">{message}</{tag}></testcase>\n"
-            );
-        }
-    }
-
-    xml + "  </testsuite>\n"
-}
-
 impl Junit {
-    pub fn new(path: PathBuf) -> Junit {
+    pub(super) fn new(path: PathBuf) -> Junit {
         Junit {
             path,
             summary: Summary::default(),
@@ -117,32 +29,142 @@ impl Junit {
 
 impl Reporter for Junit {
     fn event(&mut self, timed: &Timed) {
-        let event = &timed.event;
         self.summary.update(timed);
-        let Event::RunFinished { ms, .. } = event else {
-            return;
-        };
 
-        let rows = &self.summary.rows;
-        let count = |is: fn(&Row) -> bool| rows.iter().filter(|row| is(row)).count();
-        let failures = count(|row| row.outcome.is_failure() || !row.failures.is_empty());
-        let skipped = count(|row| matches!(row.outcome, Outcome::Skipped | Outcome::NotRun));
-        let suite = format!(
-            "name=\"xtask\" tests=\"{}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\" time=\"{:.3}\"",
-            rows.len(),
-            *ms as f64 / 1000.0
-        );
-        let xml = format!(
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite {suite}>\n{}  </testsuite>\n{}</testsuites>\n",
-            rows.iter().map(case).collect::<String>(),
-            rows.iter().map(test_suite).collect::<String>()
-        );
-        self.written = files::write_atomic(&self.path, xml.as_bytes());
+        if let Event::RunFinished { .. } = timed.event {
+            self.written = files::write_atomic(&self.path, document(&self.summary).as_bytes());
+        }
     }
-
-    fn idle(&mut self) {}
 
     fn finish(self: Box<Self>) -> io::Result<()> {
         self.written
     }
+}
+
+fn document(summary: &Summary) -> String {
+    let mut xml = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n".to_owned();
+
+    xml += &suite_of_gates(summary);
+    xml.extend(summary.rows.iter().filter_map(suite_of_tests));
+
+    xml + "</testsuites>\n"
+}
+
+fn suite_of_gates(summary: &Summary) -> String {
+    let rows = &summary.rows;
+    let tests = rows.len();
+    let failures = rows.iter().filter(|row| counts_as_failure(row)).count();
+    let skipped = rows.iter().filter(|row| !row.has_run()).count();
+    let time = seconds(summary.ms);
+
+    let mut xml = format!(
+        "  <testsuite name=\"xtask\" tests=\"{tests}\" failures=\"{failures}\" errors=\"0\" \
+         skipped=\"{skipped}\" time=\"{time}\">\n"
+    );
+    xml.extend(rows.iter().map(gate_case));
+
+    xml + "  </testsuite>\n"
+}
+
+fn counts_as_failure(row: &Row) -> bool {
+    row.outcome.is_failure() || !row.failures.is_empty()
+}
+
+fn gate_case(row: &Row) -> String {
+    let class = escape(row.label.cell.as_deref().unwrap_or("gates"));
+    let name = escape(&row.label.gate);
+    let time = seconds(row.ms);
+    let result = gate_result(row);
+
+    format!(
+        "    <testcase classname=\"{class}\" name=\"{name}\" time=\"{time}\">{result}</testcase>\n"
+    )
+}
+
+/// The elements inside a gate's test case. A plain pass has none.
+fn gate_result(row: &Row) -> String {
+    if let Some(first) = row.failures.first() {
+        return failure_with_causes(row, first);
+    }
+
+    let reason = escape(row.reason.as_deref().unwrap_or_default());
+    if row.outcome.is_failure() {
+        return format!("<failure message=\"{reason}\"/>");
+    }
+    if !row.has_run() {
+        return format!("<skipped message=\"{reason}\"/>");
+    }
+
+    // Maven and nextest mark a test that passed on a retry in this way.
+    let mut xml = String::new();
+    for retry in &row.retried {
+        let message = escape(&retry.to_string());
+        xml += &format!("<flakyFailure type=\"retry\" message=\"{message}\"/>");
+    }
+    xml
+}
+
+fn failure_with_causes(row: &Row, first: &Cause) -> String {
+    let mut causes = Vec::new();
+    for cause in &row.failures {
+        let headline = row.headline(cause);
+        let output = cause.excerpt.lines.join("\n");
+        causes.push(format!("{headline}\n$ {}\n{output}", cause.command));
+    }
+
+    let outcome = row.outcome.words();
+    let message = escape(&first.reason);
+    let body = escape(&causes.join("\n"));
+    format!("<failure type=\"{outcome}\" message=\"{message}\">{body}</failure>")
+}
+
+/// The suite of a gate's failed and flaky tests. `None` if it has neither.
+fn suite_of_tests(row: &Row) -> Option<String> {
+    let results = row.tests.as_ref()?;
+    let failures = results.failed.len();
+    let tests = failures + results.flaky.len();
+    if tests == 0 {
+        return None;
+    }
+
+    let gate = escape(&row.label.to_string());
+    let mut xml = format!(
+        "  <testsuite name=\"{gate}\" tests=\"{tests}\" failures=\"{failures}\" errors=\"0\">\n"
+    );
+    for case in &results.failed {
+        xml += &test_case(&gate, case, "failure");
+    }
+    for case in &results.flaky {
+        xml += &test_case(&gate, case, "flakyFailure");
+    }
+
+    Some(xml + "  </testsuite>\n")
+}
+
+/// `class` is escaped already.
+fn test_case(class: &str, case: &TestCase, tag: &str) -> String {
+    let name = escape(&case.name);
+    let message = escape(&case.message);
+
+    format!(
+        "    <testcase classname=\"{class}\" name=\"{name}\">\
+         <{tag} type=\"test\">{message}</{tag}></testcase>\n"
+    )
+}
+
+fn seconds(ms: u64) -> String {
+    format!("{:.3}", ms as f64 / 1000.0)
+}
+
+/// Makes text fit for an attribute or an element.
+fn escape(text: &str) -> String {
+    let lines: Vec<String> = text.lines().map(escape_line).collect();
+    lines.join("&#10;")
+}
+
+/// XML has no way at all to hold most control characters, so those are spelt out. It cannot hold
+/// U+FFFE and U+FFFF either.
+fn escape_line(line: &str) -> String {
+    let printable = text::plain(&uncolored(line));
+    markup::escape(&printable).replace(['\u{fffe}', '\u{ffff}'], "?")
 }

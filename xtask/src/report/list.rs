@@ -2,39 +2,37 @@
 
 use std::io;
 
-use gates_config::{Config, Gate, Param};
+use gates_config::{Cell, Config, Gate, Param};
 
 use super::out::{Out, Tone};
+use super::text;
 use crate::cli::Global;
 
-/// A name, its help, and what else there is to know of it.
-type Entry = (String, String, Vec<String>);
+/// One line of the list.
+struct Entry<'a> {
+    name: &'a str,
+    help: Option<&'a str>,
+    /// Shown in brackets after the help.
+    notes: Vec<String>,
+}
 
-pub fn list(global: &Global, config: &Config) -> io::Result<()> {
+/// Prints the gates, params and cells of a config.
+pub(crate) fn list(global: &Global, config: &Config) -> io::Result<()> {
     let mut out = Out::stdout(global);
-    section(
-        &mut out,
-        "Gates (xtask gate NAME)",
-        config
-            .gates
-            .iter()
-            .map(|gate| gate_entry(config, gate))
-            .collect(),
-    );
-    section(
-        &mut out,
-        "Params (-p NAME=VALUE)",
-        config.params.iter().map(param_entry).collect(),
-    );
-    let cells = config
-        .cells
-        .iter()
-        .map(|cell| (cell.slug.clone(), String::new(), Vec::new()));
-    section(&mut out, "Cells (--cell NAME)", cells.collect());
+
+    let gates = config.gates.iter().map(|gate| gate_entry(config, gate));
+    print_section(&mut out, "Gates (xtask gate NAME)", gates.collect());
+
+    let params = config.params.iter().map(param_entry);
+    print_section(&mut out, "Params (-p NAME=VALUE)", params.collect());
+
+    let cells = config.cells.iter().map(|cell| cell_entry(cell));
+    print_section(&mut out, "Cells (--cell NAME)", cells.collect());
+
     out.finish()
 }
 
-fn gate_entry(config: &Config, gate: &Gate) -> Entry {
+fn gate_entry<'a>(config: &Config, gate: &'a Gate) -> Entry<'a> {
     let mut notes = Vec::new();
     if !gate.is_default() {
         notes.push("only when named or needed".to_owned());
@@ -43,53 +41,63 @@ fn gate_entry(config: &Config, gate: &Gate) -> Entry {
         notes.push("takes -- ARGS".to_owned());
     }
 
-    (
-        gate.name().to_owned(),
-        gate.help.as_deref().cloned().unwrap_or_default(),
+    Entry {
+        name: gate.name(),
+        help: gate.help.as_ref().map(|help| help.as_str()),
         notes,
-    )
-}
-
-fn param_entry((name, param): (&str, &Param)) -> Entry {
-    let mut notes = vec![
-        param
-            .default()
-            .map_or("required".to_owned(), |value| format!("default: {value}")),
-    ];
-    notes.extend(
-        param
-            .choices()
-            .map(|choices| format!("one of: {}", choices.join(", "))),
-    );
-    (
-        name.to_owned(),
-        param.help.clone().unwrap_or_default(),
-        notes,
-    )
-}
-
-fn section(out: &mut Out, heading: &str, entries: Vec<Entry>) {
-    let Some(width) = entries.iter().map(|(name, ..)| name.chars().count()).max() else {
-        return;
-    };
-
-    out.line(&out.paint(Tone::Heading, heading));
-    for (name, help, notes) in entries {
-        let mut words = Vec::from_iter(
-            help.split_whitespace()
-                .map(|word| out.paint(Tone::Plain, word)),
-        );
-        if !notes.is_empty() {
-            words.push(out.paint(Tone::Faint, &format!("({})", notes.join("; "))));
-        }
-
-        out.line(
-            format!(
-                "  {}  {}",
-                out.paint(Tone::Plain, &format!("{name:width$}")),
-                words.join(" ")
-            )
-            .trim_end(),
-        );
     }
+}
+
+fn param_entry<'a>((name, param): (&'a str, &'a Param)) -> Entry<'a> {
+    let mut notes = Vec::new();
+    match param.default() {
+        Some(value) => notes.push(format!("default: {value}")),
+        None => notes.push("required".to_owned()),
+    }
+    if let Some(choices) = param.choices() {
+        notes.push(format!("one of: {}", choices.join(", ")));
+    }
+
+    Entry {
+        name,
+        help: param.help.as_deref(),
+        notes,
+    }
+}
+
+fn cell_entry(cell: &Cell) -> Entry<'_> {
+    Entry {
+        name: &cell.slug,
+        help: None,
+        notes: Vec::new(),
+    }
+}
+
+fn print_section(out: &mut Out, heading: &str, entries: Vec<Entry>) {
+    if entries.is_empty() {
+        return;
+    }
+
+    out.painted_line(Tone::Heading, heading);
+
+    let width = text::widest(entries.iter().map(|entry| entry.name));
+    for entry in &entries {
+        let name = text::plain(&format!("{:width$}", entry.name));
+        let description = describe(out, entry);
+        out.line(format!("  {name}  {description}").trim_end());
+    }
+}
+
+/// The help and the notes, on one line even if the help has several.
+fn describe(out: &Out, entry: &Entry) -> String {
+    let mut words = Vec::new();
+
+    if let Some(help) = entry.help {
+        words.extend(help.split_whitespace().map(text::plain));
+    }
+    if !entry.notes.is_empty() {
+        words.push(out.paint(Tone::Faint, &format!("({})", entry.notes.join("; "))));
+    }
+
+    words.join(" ")
 }

@@ -1,6 +1,10 @@
 //! What a run came to: each gate's outcome and time, the artifacts, and what failed.
+//!
+//! The summary only gathers. `ending`, `junit` and `github` each write it out in their own way.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
 use gates_config::plan::Label;
@@ -11,119 +15,37 @@ use gates_exec::events::{
 use super::out::Tone;
 use super::text;
 
-const SLOWEST_COMPILES: usize = 10;
+const MOST_COMPILES: usize = 10;
 
-pub struct Row {
-    pub label: Arc<Label>,
-    pub outcome: Outcome,
-    pub ms: u64,
-    /// From the run's start.
-    pub ended_ms: u64,
-    pub reason: Option<String>,
-    pub failures: Vec<Cause>,
-    /// Of the steps that passed.
-    warnings: Warnings,
-    /// A sentence for each step that passed only on a retry.
-    pub retried: Vec<String>,
-    /// Of all its steps that have `tests`.
-    pub tests: Option<TestResults>,
-    /// The command and the attempt of the step that started last.
-    latest_step: (String, u32),
-}
+/// How many failed or flaky tests a remark names.
+const MOST_TEST_NAMES: usize = 20;
 
-pub struct Remark {
-    pub label: Arc<Label>,
-    pub text: String,
-    /// Shown under `-q` too.
-    pub is_warning: bool,
-}
-
-pub struct Artifact {
-    pub path: String,
-    pub size: u64,
-    pub sha256: String,
-}
-
+/// The state of a run, as far as its events have told it.
 #[derive(Default)]
-pub struct Summary {
-    /// Since 1970.
+pub(super) struct Summary {
+    /// When the run started, since 1970.
     started_ms: u64,
-    pub rows: Vec<Row>,
-    /// Where each gate's row is.
-    row_of: HashMap<Arc<Label>, usize>,
-    pub artifacts: Vec<Artifact>,
-    /// Where each path's artifact is. Two gates may name one file, and the later one has seen it last.
-    artifact_at: HashMap<String, usize>,
-    pub audits: Vec<Requirements>,
-    /// The slowest first.
-    pub slowest_compiles: Vec<Compile>,
-    /// What the compiler cache did, in words.
-    pub cache: Option<String>,
-    /// Hits, misses, and those that it could not cache.
-    compiles: [u64; 3],
-    pub outcome: Option<Outcome>,
-    pub ms: u64,
-    pub repeat: Option<String>,
-}
-
-pub fn tone_of(outcome: Outcome) -> Tone {
-    match outcome {
-        Outcome::Passed | Outcome::Cached => Tone::Good,
-        Outcome::Skipped | Outcome::NotRun => Tone::Faint,
-        Outcome::Cancelled => Tone::Warning,
-        Outcome::Failed | Outcome::CouldNotStart | Outcome::TimedOut => Tone::Bad,
-    }
-}
-
-/// The first line about a failure: whose it is, where in the config, and why.
-pub fn headline(label: &Label, cause: &Cause) -> String {
-    let whose = if cause.phase == StepKind::Cleanup && label.gate != "[cleanup]" {
-        "the cleanup of "
-    } else {
-        ""
-    };
-    format!(
-        "{whose}{label} {} at {}: {}",
-        cause.outcome.words(),
-        cause.place,
-        cause
-            .reason
-            .trim_start_matches(&format!("{}: ", cause.place))
-    )
-}
-
-impl Row {
-    fn new(label: &Arc<Label>) -> Row {
-        Row {
-            label: label.clone(),
-            outcome: Outcome::NotRun,
-            ms: 0,
-            ended_ms: 0,
-            reason: None,
-            failures: Vec::new(),
-            warnings: Warnings::default(),
-            retried: Vec::new(),
-            tests: None,
-            latest_step: Default::default(),
-        }
-    }
-
-    pub fn has_run(&self) -> bool {
-        !matches!(self.outcome, Outcome::Skipped | Outcome::NotRun)
-    }
+    pub(super) rows: Vec<Row>,
+    /// The index in `rows` of each label.
+    row_indices: HashMap<Arc<Label>, usize>,
+    pub(super) artifacts: Vec<Artifact>,
+    /// The index in `artifacts` of each path.
+    artifact_indices: HashMap<String, usize>,
+    pub(super) audits: Vec<Requirements>,
+    /// The slowest is first.
+    pub(super) slowest_compiles: Vec<Compile>,
+    cache: CacheCounts,
+    /// `None` until the run has finished.
+    pub(super) outcome: Option<Outcome>,
+    pub(super) ms: u64,
+    /// For a failure in CI, the command that repeats it on another machine.
+    pub(super) repeat: Option<String>,
 }
 
 impl Summary {
-    pub fn update(&mut self, timed: &Timed) {
+    pub(super) fn update(&mut self, timed: &Timed) {
         match &timed.event {
-            Event::RunStarted { gates, .. } => {
-                *self = Summary {
-                    started_ms: timed.time_ms,
-                    rows: gates.iter().map(Row::new).collect(),
-                    row_of: gates.iter().cloned().zip(0..).collect(),
-                    ..Summary::default()
-                };
-            }
+            Event::RunStarted { gates, .. } => *self = Summary::new(gates, timed.time_ms),
             Event::StepStarted {
                 id,
                 attempt,
@@ -131,7 +53,7 @@ impl Summary {
                 ..
             } => {
                 if let Some(row) = self.row_mut(&id.label) {
-                    row.latest_step = (command.clone(), *attempt);
+                    row.start_step(command, *attempt);
                 }
             }
             Event::StepFinished {
@@ -140,15 +62,13 @@ impl Summary {
                 warnings,
                 ..
             } => {
-                let Some(row) = self.row_mut(&id.label) else {
-                    return;
-                };
-
-                row.warnings.count += warnings.count;
-                row.warnings.are_more |= warnings.are_more;
-                if let (command, attempt @ 2..) = &row.latest_step {
-                    row.retried
-                        .push(format!("`{command}` passed only on attempt {attempt}"));
+                if let Some(row) = self.row_mut(&id.label) {
+                    row.pass_step(*warnings);
+                }
+            }
+            Event::Tests { label, results } => {
+                if let Some(row) = self.row_mut(label) {
+                    row.add_tests(results);
                 }
             }
             Event::GateFinished {
@@ -158,73 +78,40 @@ impl Summary {
                 reason,
                 failures,
             } => {
-                // A handover has a row only when it fails.
-                if outcome.is_failure() && !self.row_of.contains_key(label) {
-                    self.row_of.insert(label.clone(), self.rows.len());
-                    self.rows.push(Row::new(label));
+                // A handover is no gate of the plan, and gets a row only when it fails.
+                if outcome.is_failure() && !self.row_indices.contains_key(label) {
+                    self.add_row(label);
                 }
 
                 let ended_ms = timed.time_ms.saturating_sub(self.started_ms);
-                let Some(row) = self.row_mut(label) else {
-                    return;
-                };
-
-                (row.outcome, row.ms, row.ended_ms) = (*outcome, *ms, ended_ms);
-                (row.reason, row.failures) = (reason.clone(), failures.clone());
-            }
-            Event::Tests { label, results } => {
-                let Some(row) = self.row_mut(label) else {
-                    return;
-                };
-
-                let all = row.tests.get_or_insert_default();
-                all.passed += results.passed;
-                all.skipped += results.skipped;
-                all.failed.extend_from_slice(&results.failed);
-                all.flaky.extend_from_slice(&results.flaky);
+                if let Some(row) = self.row_mut(label) {
+                    row.outcome = *outcome;
+                    row.ms = *ms;
+                    row.ended_ms = ended_ms;
+                    row.reason = reason.clone();
+                    row.failures = failures.clone();
+                }
             }
             Event::Artifact {
                 path, size, sha256, ..
-            } => {
-                let artifact = Artifact {
-                    path: path.clone(),
-                    size: *size,
-                    sha256: sha256.clone(),
-                };
-                match self.artifact_at.get(path) {
-                    Some(&index) => self.artifacts[index] = artifact,
-                    None => {
-                        self.artifact_at.insert(path.clone(), self.artifacts.len());
-                        self.artifacts.push(artifact);
-                    }
-                }
-            }
-            Event::Compiles { compiles, .. } => {
-                self.slowest_compiles
-                    .extend(compiles.iter().take(SLOWEST_COMPILES).cloned());
-                self.slowest_compiles
-                    .sort_by_key(|compile| std::cmp::Reverse(compile.ms));
-                self.slowest_compiles.truncate(SLOWEST_COMPILES);
-            }
+            } => self.add_artifact(Artifact {
+                path: path.clone(),
+                size: *size,
+                sha256: sha256.clone(),
+            }),
+            Event::Compiles { compiles, .. } => self.add_compiles(compiles),
             Event::Audit { requirements, .. } => self.audits.push((**requirements).clone()),
+            // Cells may each have a cache of their own, so the counts add up.
             Event::CompilerCache {
                 name,
                 hits,
                 misses,
                 uncacheable,
             } => {
-                // Cells may each have a cache of their own.
-                let [all_hits, all_misses, all_uncacheable] = &mut self.compiles;
-                *all_hits += hits;
-                *all_misses += misses;
-                *all_uncacheable += uncacheable;
-                if let [hits, misses, uncacheable] = self.compiles
-                    && hits + misses + uncacheable > 0
-                {
-                    self.cache = Some(format!(
-                        "{name}: {hits} hits, {misses} misses, {uncacheable} not cacheable"
-                    ));
-                }
+                self.cache.name = name;
+                self.cache.hits += hits;
+                self.cache.misses += misses;
+                self.cache.uncacheable += uncacheable;
             }
             Event::RunFinished {
                 outcome,
@@ -232,82 +119,297 @@ impl Summary {
                 repeat,
                 ..
             } => {
-                (self.outcome, self.ms, self.repeat) = (Some(*outcome), *ms, repeat.clone());
+                self.outcome = Some(*outcome);
+                self.ms = *ms;
+                self.repeat = repeat.clone();
             }
             _ => {}
         }
     }
 
-    fn row_mut(&mut self, label: &Label) -> Option<&mut Row> {
-        self.rows.get_mut(*self.row_of.get(label)?)
+    /// What the compiler cache did. `None` if it saw no compile.
+    pub(super) fn cache(&self) -> Option<&CacheCounts> {
+        let cache = &self.cache;
+
+        if cache.hits + cache.misses + cache.uncacheable > 0 {
+            Some(cache)
+        } else {
+            None
+        }
     }
 
-    /// What an outcome does not tell: warnings, retries and tests.
-    pub fn remarks(&self) -> Vec<Remark> {
+    /// The remarks on all gates, in the order of the rows.
+    pub(super) fn remarks(&self) -> Vec<Remark> {
+        self.rows.iter().flat_map(Row::remarks).collect()
+    }
+
+    fn new(labels: &[Arc<Label>], started_ms: u64) -> Summary {
+        let mut summary = Summary {
+            started_ms,
+            ..Summary::default()
+        };
+
+        for label in labels {
+            summary.add_row(label);
+        }
+        summary
+    }
+
+    fn add_row(&mut self, label: &Arc<Label>) {
+        self.row_indices.insert(label.clone(), self.rows.len());
+        self.rows.push(Row::new(label.clone()));
+    }
+
+    fn row_mut(&mut self, label: &Label) -> Option<&mut Row> {
+        let index = *self.row_indices.get(label)?;
+        self.rows.get_mut(index)
+    }
+
+    /// Two gates may name one file. The later gate has seen it last, so its size and hash count.
+    fn add_artifact(&mut self, artifact: Artifact) {
+        if let Some(&index) = self.artifact_indices.get(&artifact.path) {
+            self.artifacts[index] = artifact;
+            return;
+        }
+
+        let index = self.artifacts.len();
+        self.artifact_indices.insert(artifact.path.clone(), index);
+        self.artifacts.push(artifact);
+    }
+
+    /// `compiles` has the slowest first.
+    fn add_compiles(&mut self, compiles: &[Compile]) {
+        let slowest = &mut self.slowest_compiles;
+
+        slowest.extend(compiles.iter().take(MOST_COMPILES).cloned());
+        slowest.sort_by_key(|compile| Reverse(compile.ms));
+        slowest.truncate(MOST_COMPILES);
+    }
+}
+
+/// What one gate in one cell came to.
+pub(super) struct Row {
+    pub(super) label: Arc<Label>,
+    pub(super) outcome: Outcome,
+    pub(super) ms: u64,
+    /// When the gate ended, from the run's start.
+    pub(super) ended_ms: u64,
+    pub(super) reason: Option<String>,
+    /// The first decided the outcome. Cleanup steps that failed follow it.
+    pub(super) failures: Vec<Cause>,
+    /// The compilers' warnings in the steps that passed.
+    warnings: Warnings,
+    /// The steps that passed only on a retry.
+    pub(super) retried: Vec<Retry>,
+    /// The results of all its steps that have `tests`.
+    pub(super) tests: Option<TestResults>,
+    /// Set if the step that started last is a retry.
+    running_retry: Option<Retry>,
+}
+
+impl Row {
+    pub(super) fn has_run(&self) -> bool {
+        !matches!(self.outcome, Outcome::Skipped | Outcome::NotRun)
+    }
+
+    /// The causes that are failures, which a cancel is not.
+    pub(super) fn failed_steps(&self) -> impl Iterator<Item = &Cause> {
+        let causes = self.failures.iter();
+        causes.filter(|cause| cause.outcome.is_failure())
+    }
+
+    /// The first line about a failure: whose it is, where in the config, and why.
+    pub(super) fn headline(&self, cause: &Cause) -> String {
+        let label = &self.label;
+        let subject = if cause.phase == StepKind::Cleanup && label.gate != "[cleanup]" {
+            format!("the cleanup of {label}")
+        } else {
+            label.to_string()
+        };
+
+        // An error in a template starts with its place, which need not be said twice.
+        let place = &cause.place;
+        let reason = cause.reason.trim_start_matches(&format!("{place}: "));
+
+        format!("{subject} {} at {place}: {reason}", cause.outcome.words())
+    }
+
+    fn new(label: Arc<Label>) -> Row {
+        Row {
+            label,
+            outcome: Outcome::NotRun,
+            ms: 0,
+            ended_ms: 0,
+            reason: None,
+            failures: Vec::new(),
+            warnings: Warnings::default(),
+            retried: Vec::new(),
+            tests: None,
+            running_retry: None,
+        }
+    }
+
+    fn start_step(&mut self, command: &str, attempt: u32) {
+        self.running_retry = None;
+
+        if attempt > 1 {
+            let command = command.to_owned();
+            self.running_retry = Some(Retry { command, attempt });
+        }
+    }
+
+    fn pass_step(&mut self, warnings: Warnings) {
+        self.warnings.count += warnings.count;
+        self.warnings.are_more |= warnings.are_more;
+
+        if let Some(retry) = &self.running_retry {
+            self.retried.push(retry.clone());
+        }
+    }
+
+    fn add_tests(&mut self, results: &TestResults) {
+        let all = self.tests.get_or_insert_default();
+
+        all.passed += results.passed;
+        all.skipped += results.skipped;
+        all.failed.extend_from_slice(&results.failed);
+        all.flaky.extend_from_slice(&results.flaky);
+    }
+
+    fn remarks(&self) -> Vec<Remark> {
         let mut remarks = Vec::new();
-        for row in &self.rows {
-            let mut add = |text: String, is_warning| {
-                remarks.push(Remark {
-                    label: row.label.clone(),
-                    text,
-                    is_warning,
-                })
-            };
 
-            if row.warnings.count > 0 {
-                add(
-                    text::count(row.warnings.count, "warning")
-                        + if row.warnings.are_more {
-                            " or more"
-                        } else {
-                            ""
-                        },
-                    true,
-                );
+        if self.warnings.count > 0 {
+            remarks.push(self.warning(warning_count(self.warnings)));
+        }
+        for retry in &self.retried {
+            remarks.push(self.warning(retry.to_string()));
+        }
+
+        if let Some(tests) = &self.tests {
+            remarks.push(self.remark(test_counts(tests)));
+
+            if !tests.failed.is_empty() {
+                remarks.push(self.warning(format!("failed: {}", first_names(&tests.failed))));
             }
-
-            for retried in &row.retried {
-                add(retried.clone(), true);
-            }
-
-            let Some(TestResults {
-                passed,
-                skipped,
-                failed,
-                flaky,
-            }) = &row.tests
-            else {
-                continue;
-            };
-
-            let mut counts = format!("{} passed", text::count(*passed, "test"));
-            for (count, word) in [
-                (failed.len(), "failed"),
-                (flaky.len(), "flaky"),
-                (*skipped, "skipped"),
-            ] {
-                if count > 0 {
-                    counts += &format!(", {count} {word}");
-                }
-            }
-
-            add(counts, false);
-            for (cases, word) in [(failed, "failed"), (flaky, "flaky")] {
-                if !cases.is_empty() {
-                    add(format!("{word}: {}", first_names(cases)), true);
-                }
+            if !tests.flaky.is_empty() {
+                remarks.push(self.warning(format!("flaky: {}", first_names(&tests.flaky))));
             }
         }
         remarks
     }
+
+    fn remark(&self, text: String) -> Remark {
+        Remark {
+            label: self.label.clone(),
+            text,
+            is_warning: false,
+        }
+    }
+
+    fn warning(&self, text: String) -> Remark {
+        Remark {
+            is_warning: true,
+            ..self.remark(text)
+        }
+    }
+}
+
+/// A second or later attempt at a step.
+#[derive(Clone)]
+pub(super) struct Retry {
+    command: String,
+    attempt: u32,
+}
+
+impl fmt::Display for Retry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Retry { command, attempt } = self;
+        write!(f, "`{command}` passed only on attempt {attempt}")
+    }
+}
+
+/// Something that a gate's outcome does not tell: its warnings, its retries or its tests.
+pub(super) struct Remark {
+    label: Arc<Label>,
+    text: String,
+    /// A warning is shown under `-q` too.
+    pub(super) is_warning: bool,
+}
+
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.label, self.text)
+    }
+}
+
+pub(super) struct Artifact {
+    /// From the root.
+    pub(super) path: String,
+    pub(super) size: u64,
+    pub(super) sha256: String,
+}
+
+/// What the compiler cache did in the whole run.
+#[derive(Default)]
+pub(super) struct CacheCounts {
+    name: &'static str,
+    hits: u64,
+    misses: u64,
+    uncacheable: u64,
+}
+
+impl fmt::Display for CacheCounts {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            f,
+            "{}: {} hits, {} misses, {} not cacheable",
+            self.name, self.hits, self.misses, self.uncacheable
+        )
+    }
+}
+
+pub(super) fn tone_of(outcome: Outcome) -> Tone {
+    match outcome {
+        Outcome::Passed | Outcome::Cached => Tone::Good,
+        Outcome::Skipped | Outcome::NotRun => Tone::Faint,
+        Outcome::Cancelled => Tone::Warning,
+        Outcome::Failed | Outcome::CouldNotStart | Outcome::TimedOut => Tone::Bad,
+    }
+}
+
+fn warning_count(warnings: Warnings) -> String {
+    let count = text::count(warnings.count, "warning");
+
+    if warnings.are_more {
+        format!("{count} or more")
+    } else {
+        count
+    }
+}
+
+/// Such as `3 tests passed, 1 failed`.
+fn test_counts(tests: &TestResults) -> String {
+    let mut counts = format!("{} passed", text::count(tests.passed, "test"));
+
+    if !tests.failed.is_empty() {
+        counts += &format!(", {} failed", tests.failed.len());
+    }
+    if !tests.flaky.is_empty() {
+        counts += &format!(", {} flaky", tests.flaky.len());
+    }
+    if tests.skipped > 0 {
+        counts += &format!(", {} skipped", tests.skipped);
+    }
+    counts
 }
 
 fn first_names(cases: &[TestCase]) -> String {
-    const MOST: usize = 20;
-    let names = Vec::from_iter(cases.iter().take(MOST).map(|case| case.name.as_str())).join(", ");
-    if cases.len() > MOST {
-        format!("{names} and {} more", cases.len() - MOST)
-    } else {
-        names
+    let first = cases.iter().take(MOST_TEST_NAMES);
+    let names: Vec<&str> = first.map(|case| case.name.as_str()).collect();
+
+    match cases.len() - names.len() {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
     }
 }

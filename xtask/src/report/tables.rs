@@ -1,4 +1,6 @@
-//! The tables of `doctor` and `cache`.
+//! The tables of `xtask doctor` and `xtask cache`.
+
+use std::io;
 
 use gates_host::bytes;
 use gates_host::store::prune::Usage;
@@ -7,83 +9,80 @@ use super::out::{Out, Tone};
 use super::text;
 use crate::cli::Global;
 
+/// The width of `warning`, the longest word for a [`Health`].
+const HEALTH_WIDTH: usize = 7;
+
+/// How one of `doctor`'s checks came out.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Health {
+pub(crate) enum Health {
     Fine,
     Warning,
     Error,
 }
 
+/// One row of `doctor`'s table.
 #[derive(PartialEq)]
-pub struct Diagnosis {
-    pub health: Health,
-    pub what: String,
-    pub detail: String,
-    pub fix: String,
+pub(crate) struct Diagnosis {
+    pub(crate) health: Health,
+    /// What was checked.
+    pub(crate) what: String,
+    /// What was found.
+    pub(crate) detail: String,
+    /// What the user can do about it. Empty if there is no advice.
+    pub(crate) fix: String,
 }
 
-pub fn diagnoses(global: &Global, diagnoses: &[Diagnosis]) -> std::io::Result<()> {
+/// Prints `doctor`'s table. Under `-q` the rows that are fine are left out.
+pub(crate) fn diagnoses(global: &Global, diagnoses: &[Diagnosis]) -> io::Result<()> {
     let mut out = Out::stdout(global);
-    let width = diagnoses
-        .iter()
-        .map(|diagnosis| diagnosis.what.chars().count())
-        .max()
-        .unwrap_or(0);
-    for Diagnosis {
-        health,
-        what,
-        detail,
-        fix,
-    } in diagnoses
-        .iter()
-        .filter(|diagnosis| !global.quiet || diagnosis.health != Health::Fine)
-    {
-        let word = match health {
-            Health::Fine => out.paint(Tone::Good, "ok     "),
-            Health::Warning => out.paint(Tone::Warning, "warning"),
-            Health::Error => out.paint(Tone::Bad, "fault  "),
-        };
+    let width = text::widest(diagnoses.iter().map(|diagnosis| diagnosis.what.as_str()));
 
-        out.line(&format!(
-            "{word}  {:width$}  {}",
-            text::plain(what),
-            text::plain(&detail.replace("\n ", ""))
-        ));
-        if !fix.is_empty() {
-            out.line(&format!(
-                "{}fix: {}",
-                " ".repeat(width + 11),
-                text::plain(fix)
-            ));
+    for diagnosis in diagnoses {
+        if !global.quiet || diagnosis.health != Health::Fine {
+            print_diagnosis(&mut out, diagnosis, width);
         }
     }
+
     out.finish()
 }
 
-pub fn usage(global: &Global, parts: &[Usage], total: &str) -> std::io::Result<()> {
+fn print_diagnosis(out: &mut Out, diagnosis: &Diagnosis, what_width: usize) {
+    let (tone, word) = match diagnosis.health {
+        Health::Fine => (Tone::Good, "ok"),
+        Health::Warning => (Tone::Warning, "warning"),
+        Health::Error => (Tone::Bad, "fault"),
+    };
+    let health = out.paint(tone, &format!("{word:HEALTH_WIDTH$}"));
+    let what = text::plain(&diagnosis.what);
+
+    // An error's indented lines are joined, to keep the row on one line.
+    let detail = text::plain(&diagnosis.detail.replace("\n ", ""));
+    out.line(&format!("{health}  {what:what_width$}  {detail}"));
+
+    if !diagnosis.fix.is_empty() {
+        let indent = format!("{:HEALTH_WIDTH$}  {:what_width$}", "", "");
+        out.line(&format!("{indent}  fix: {}", text::plain(&diagnosis.fix)));
+    }
+}
+
+/// Prints the size of each part of `GATES_HOME`, and then their sum with the words `total`.
+pub(crate) fn usage(global: &Global, parts: &[Usage], total: &str) -> io::Result<()> {
     let mut out = Out::stdout(global);
-    for Usage {
-        what,
-        items,
-        bytes,
-        in_use,
-    } in parts.iter().filter(|part| part.items + part.in_use > 0)
-    {
-        let kept = if *in_use > 0 {
-            format!("; {in_use} in use and kept")
-        } else {
-            String::new()
+
+    for part in parts.iter().filter(|part| part.items + part.in_use > 0) {
+        let counts = match part.in_use {
+            0 => part.items.to_string(),
+            in_use => format!("{}; {in_use} in use and kept", part.items),
         };
-        out.line(&format!(
-            "{:>10}  {what} ({items}{kept})",
-            bytes::human(*bytes)
-        ));
+        print_size(&mut out, part.bytes, &format!("{} ({counts})", part.what));
     }
 
-    out.line(&format!(
-        "{:>10}  {}",
-        bytes::human(parts.iter().map(|part| part.bytes).sum()),
-        text::plain(total)
-    ));
+    let sum = parts.iter().map(|part| part.bytes).sum();
+    print_size(&mut out, sum, &text::plain(total));
+
     out.finish()
+}
+
+fn print_size(out: &mut Out, size: u64, what: &str) {
+    out.line(&format!("{:>10}  {what}", bytes::human(size)));
 }

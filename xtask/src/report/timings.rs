@@ -1,9 +1,9 @@
-//! `xtask timings`.
+//! `xtask timings`: the slowest parts of the last run, beside their times in earlier runs.
 
 use std::io;
 
 use gates_host::bytes;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::out::{Out, Tone};
 use super::text;
@@ -12,106 +12,130 @@ use crate::timeline::{Interval, Kind, Timeline};
 
 const MOST_ROWS: usize = 10;
 const MOST_EARLIER_RUNS: usize = 3;
-const COLUMN: usize = 8;
+const COLUMN_WIDTH: usize = 8;
 
-/// `runs` have their numbers, and the latest is first.
-pub fn timings(
+/// A run's timeline, after its number. The last run has the number 1.
+type NumberedRun = (usize, Timeline);
+
+/// Prints the timings of `runs`, which has the latest first and is not empty.
+pub(crate) fn timings(
     global: &Global,
-    runs: &[(usize, Timeline)],
+    runs: &[NumberedRun],
     format: TimingsFormat,
 ) -> io::Result<()> {
     let mut out = Out::stdout(global);
+
     match format {
         TimingsFormat::Human => {
-            print_tables(&mut out, &runs[..runs.len().min(1 + MOST_EARLIER_RUNS)])
+            let shown = runs.len().min(1 + MOST_EARLIER_RUNS);
+            print_tables(&mut out, &runs[..shown]);
         }
         TimingsFormat::Json => {
-            let as_json = |(number, run): &(usize, Timeline)| {
-                let [gates, steps, compiles] =
-                    [Kind::Gate, Kind::Step, Kind::Compile].map(|kind| run.slowest(kind));
-                json!({ "run": number, "outcome": run.outcome, "ms": run.ms, "gates": gates, "steps": steps, "compiles": compiles })
-            };
-            out.line(
-                &json!({ "version": 1, "runs": Vec::from_iter(runs.iter().map(as_json)) })
-                    .to_string(),
-            );
+            let runs: Vec<Value> = runs.iter().map(run_as_json).collect();
+            out.line(&json!({ "version": 1, "runs": runs }).to_string());
         }
     }
+
     out.finish()
 }
 
-fn print_tables(out: &mut Out, runs: &[(usize, Timeline)]) {
-    let columns = |cell: &dyn Fn(&(usize, Timeline)) -> String| {
-        String::from_iter(runs.iter().map(|run| format!("{:>COLUMN$}", cell(run))))
-    };
+fn run_as_json((number, run): &NumberedRun) -> Value {
+    json!({
+        "run": number,
+        "outcome": run.outcome,
+        "ms": run.ms,
+        "gates": run.slowest(Kind::Gate),
+        "steps": run.slowest(Kind::Step),
+        "compiles": run.slowest(Kind::Compile),
+    })
+}
 
-    let heading = columns(&|(number, _)| {
-        if *number == 1 {
-            "last".to_owned()
-        } else {
-            format!("run {number}")
-        }
-    });
-    out.line(&out.paint(Tone::Heading, &heading));
-    out.line(&format!(
-        "{}  the whole run",
-        columns(&|(_, run)| text::duration(run.ms))
-    ));
-    for (kind, title) in [
-        (Kind::Step, "Slowest steps, with their peak memory"),
-        (Kind::Compile, "Slowest compiles"),
-    ] {
-        let slowest = runs[0].1.slowest(kind);
-        if slowest.is_empty() {
-            continue;
-        }
+fn print_tables(out: &mut Out, runs: &[NumberedRun]) {
+    let mut headings = String::new();
+    let mut totals = String::new();
+    for (number, run) in runs {
+        headings += &match number {
+            1 => column("last"),
+            _ => column(&format!("run {number}")),
+        };
+        totals += &column(&text::duration(run.ms));
+    }
 
-        out.line("");
-        out.line(&out.paint(Tone::Heading, title));
-        for interval in slowest.iter().take(MOST_ROWS) {
-            let times = columns(&|(_, run)| {
-                same_in(run, interval, &runs[0].1)
-                    .map_or("-".to_owned(), |same| text::duration(same.ms))
-            });
-            let memory = interval
-                .peak_memory
-                .map(|peak| format!("  ({})", bytes::human(peak)))
-                .unwrap_or_default();
-            let name = if kind == Kind::Step {
-                format!("{}: {}", interval.gate, interval.name)
-            } else {
-                interval.name.clone()
-            };
+    out.painted_line(Tone::Heading, &headings);
+    out.line(&format!("{totals}  the whole run"));
 
-            out.line(&format!(
-                "{times}  {}{}",
-                text::plain(&name),
-                out.paint(Tone::Faint, &memory)
-            ));
-        }
+    print_slowest(
+        out,
+        runs,
+        Kind::Step,
+        "Slowest steps, with their peak memory",
+    );
+    print_slowest(out, runs, Kind::Compile, "Slowest compiles");
+}
 
-        if slowest.len() > MOST_ROWS {
-            out.line(&out.paint(
-                Tone::Faint,
-                &format!(
-                    "  and {} more; --format json has all",
-                    slowest.len() - MOST_ROWS
-                ),
-            ));
-        }
+fn print_slowest(out: &mut Out, runs: &[NumberedRun], kind: Kind, title: &str) {
+    let (_, latest) = &runs[0];
+    let slowest = latest.slowest(kind);
+    if slowest.is_empty() {
+        return;
+    }
+
+    out.line("");
+    out.painted_line(Tone::Heading, title);
+    for interval in slowest.iter().take(MOST_ROWS) {
+        print_row(out, runs, latest, interval);
+    }
+
+    if slowest.len() > MOST_ROWS {
+        let more = slowest.len() - MOST_ROWS;
+        let line = format!("  and {more} more; --format json has all");
+        out.painted_line(Tone::Faint, &line);
     }
 }
 
-/// What stands in `run` for an interval of `latest`. A command that ran twice is matched by its turn.
-fn same_in<'a>(run: &'a Timeline, interval: &Interval, latest: &Timeline) -> Option<&'a Interval> {
-    let is_alike = |other: &&Interval| {
-        other.kind == interval.kind && other.gate == interval.gate && other.name == interval.name
+/// Prints an interval of `latest`, with its time in each of `runs`.
+fn print_row(out: &mut Out, runs: &[NumberedRun], latest: &Timeline, interval: &Interval) {
+    let mut times = String::new();
+    for (_, run) in runs {
+        times += &match counterpart(run, interval, latest) {
+            Some(counterpart) => column(&text::duration(counterpart.ms)),
+            None => column("-"),
+        };
+    }
+
+    let name = match interval.kind {
+        Kind::Step => text::plain(&format!("{}: {}", interval.gate, interval.name)),
+        _ => text::plain(&interval.name),
+    };
+    let memory = match interval.peak_memory {
+        Some(peak) => format!("  ({})", bytes::human(peak)),
+        None => String::new(),
     };
 
-    let turn = latest
-        .intervals
-        .iter()
-        .filter(is_alike)
-        .position(|other| std::ptr::eq(other, interval))?;
-    run.intervals.iter().filter(is_alike).nth(turn)
+    out.line(&format!(
+        "{times}  {name}{}",
+        out.paint(Tone::Faint, &memory)
+    ));
+}
+
+fn column(text: &str) -> String {
+    format!("{text:>COLUMN_WIDTH$}")
+}
+
+/// The interval of `run` that matches an interval of `latest`. If a command ran twice, its second
+/// time matches the second time in the other run.
+fn counterpart<'a>(
+    run: &'a Timeline,
+    interval: &Interval,
+    latest: &Timeline,
+) -> Option<&'a Interval> {
+    let turn = namesakes(latest, interval).position(|other| std::ptr::eq(other, interval))?;
+    namesakes(run, interval).nth(turn)
+}
+
+/// The intervals of `run` that have the kind, the gate and the name of `interval`.
+fn namesakes<'a>(run: &'a Timeline, interval: &Interval) -> impl Iterator<Item = &'a Interval> {
+    run.intervals.iter().filter(move |other| {
+        other.kind == interval.kind && other.gate == interval.gate && other.name == interval.name
+    })
 }

@@ -1,0 +1,179 @@
+//! Picks the reporters of a run, and hands them its events on a thread of their own.
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use gates_engine::{Engine, is_started_by_a_step};
+use gates_exec::debug_log;
+use gates_exec::events::{EventReceiver, Events};
+use gates_host::env::Env;
+use gates_host::{files, threads};
+use tracing::debug;
+
+use super::Reporter;
+use super::github::Github;
+use super::json::Json;
+use super::junit::Junit;
+use super::live::Live;
+use super::notices::Notices;
+use super::recorder::Recorder;
+use super::terminal::Terminal;
+use crate::cli::{Format, GateArgs, Global};
+use crate::error::Error;
+
+/// The longest time between two calls of [`Reporter::idle`] while no event comes.
+const TICK: Duration = Duration::from_millis(100);
+
+/// How long a cancelled run waits for the reader to take the rest of the report.
+const FLUSH_AFTER_CANCEL: Duration = Duration::from_secs(1);
+
+/// Runs `work` while a thread reports its events, so that a slow reader never holds the run up.
+///
+/// Only `xtask gate` has `args`. Every other command gets the report for people.
+pub(crate) fn with_events(
+    global: &Global,
+    args: Option<&GateArgs>,
+    engine: &Engine,
+    work: impl FnOnce() -> Result<u8, Error>,
+) -> Result<u8, Error> {
+    let reporters = choose_reporters(global, args, engine.events())?;
+    with_reporters(reporters, engine, work)
+}
+
+/// As [`with_events`], for work whose standard output belongs to another program.
+pub(crate) fn with_notices(
+    global: &Global,
+    engine: &Engine,
+    work: impl FnOnce() -> Result<u8, Error>,
+) -> Result<u8, Error> {
+    with_reporters(vec![Box::new(Notices::new(global))], engine, work)
+}
+
+fn with_reporters(
+    reporters: Vec<Box<dyn Reporter>>,
+    engine: &Engine,
+    work: impl FnOnce() -> Result<u8, Error>,
+) -> Result<u8, Error> {
+    let events = engine.events();
+    let receiver = events.receiver();
+    let reporting = threads::spawn(move || report_all(&receiver, reporters))?;
+
+    let result = work();
+
+    // A pager may take its time, but whoever cancelled wants the process gone.
+    if engine.cancelled_by().is_some() && !events.flush(FLUSH_AFTER_CANCEL) {
+        return result;
+    }
+
+    events.close();
+    if let Err(error) = reporting.join() {
+        if matches!(result, Ok(0)) {
+            return Err(error.into());
+        }
+        debug!("the run's own failure gives the exit code, though a report failed too: {error}");
+    }
+
+    result.map_err(|error| mask_secrets(error, events))
+}
+
+fn report_all(receiver: &EventReceiver, mut reporters: Vec<Box<dyn Reporter>>) -> io::Result<()> {
+    while receiver.wait(TICK) {
+        while let Some(event) = receiver.try_next() {
+            for reporter in &mut reporters {
+                reporter.event(&event);
+            }
+        }
+
+        for reporter in &mut reporters {
+            reporter.idle();
+        }
+    }
+
+    for reporter in reporters {
+        reporter.finish()?;
+    }
+    Ok(())
+}
+
+/// An error does not pass through the queue of events, which masks everything else.
+fn mask_secrets(error: Error, events: &Events) -> Error {
+    match error {
+        Error::Usage(message) => Error::Usage(events.secrets().mask_text(&message)),
+        Error::Host(message) => Error::Host(events.secrets().mask_text(&message)),
+        other => other,
+    }
+}
+
+fn choose_reporters(
+    global: &Global,
+    args: Option<&GateArgs>,
+    events: &Events,
+) -> io::Result<Vec<Box<dyn Reporter>>> {
+    let for_stdout: Box<dyn Reporter> = match choose_format(args) {
+        Format::Human if can_redraw(global) => Box::new(Live::new(global)),
+        Format::Human => Box::new(Terminal::new(global)),
+        Format::Json => Box::new(Json::new(global)),
+        Format::Github => Box::new(Github::new(global, events)),
+    };
+    let mut reporters = vec![for_stdout];
+
+    if let Some(name) = args.and_then(|args| args.junit.as_ref()) {
+        reporters.push(Box::new(Junit::new(fresh_report_file(global, name)?)));
+    }
+
+    let trace_file = match args.and_then(|args| args.trace.as_ref()) {
+        Some(name) => Some(fresh_report_file(global, name)?),
+        None => None,
+    };
+    reporters.push(Box::new(Recorder::new(trace_file)));
+
+    Ok(reporters)
+}
+
+fn choose_format(args: Option<&GateArgs>) -> Format {
+    let Some(args) = args else {
+        return Format::Human;
+    };
+    if let Some(format) = args.format {
+        return format;
+    }
+    if !variable_is("GITHUB_ACTIONS", "true") {
+        return Format::Human;
+    }
+
+    // The outer run folds, annotates and sums up this run's output along with its own.
+    if is_started_by_a_step(&Env::inherited()) {
+        debug!("not using GitHub's format, since a step of another run started this one");
+        return Format::Human;
+    }
+
+    debug!("using GitHub's format, since this is a job of GitHub Actions");
+    Format::Github
+}
+
+/// Whether the live view, which redraws its lines in place, can be used.
+fn can_redraw(global: &Global) -> bool {
+    if debug_log::is_on() {
+        debug!("not using the live view, which would draw over this log");
+        return false;
+    }
+
+    io::stdout().is_terminal() && !global.quiet && !global.verbose && !variable_is("TERM", "dumb")
+}
+
+fn variable_is(name: &str, expected: &str) -> bool {
+    std::env::var_os(name).is_some_and(|value| value == expected)
+}
+
+/// The path of a report, with any earlier run's report removed. That file would be taken for this
+/// run's if this run never starts.
+fn fresh_report_file(global: &Global, name: &Path) -> io::Result<PathBuf> {
+    let path = global.start_dir().join(name);
+
+    if path.symlink_metadata().is_ok_and(|meta| meta.is_file()) {
+        debug!("removing {}, the report of an earlier run", path.display());
+        files::remove(&path)?;
+    }
+    Ok(path)
+}
