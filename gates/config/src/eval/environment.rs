@@ -3,12 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use gates_host::env::Env;
 use serde::{Deserialize, Serialize};
-
-use super::facts::Container;
 
 /// The name of a value that came out empty inside a longer text, such as `{{ git.tag }}` in
 /// `work/{{ git.tag }}`. The name travels with that text through vars, variables, items, folders
@@ -28,8 +25,6 @@ pub struct Environment {
     pub dir: PathBuf,
     /// The empty value inside `dir`, if there is one.
     pub empty_in_dir: Option<EmptyValue>,
-    /// Where commands run, if not on the host.
-    pub container: Option<Arc<Container>>,
     /// Holds no secret; see `Scope::step_env`.
     pub variables: Env,
     /// For each variable that has an empty value inside, that value.
