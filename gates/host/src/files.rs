@@ -325,7 +325,7 @@ fn remove_content(folder: &Path, cancel: &CancelToken) -> io::Result<()> {
     cancel.check()?;
 
     let mut walk = walk::Sorted::new();
-    if fs::symlink_metadata(folder).is_ok_and(|meta| meta.is_dir()) {
+    if is_real_folder(folder) {
         walk.enter_if_readable(folder, ());
     }
 
@@ -334,7 +334,9 @@ fn remove_content(folder: &Path, cancel: &CancelToken) -> io::Result<()> {
         cancel.check()?;
 
         let path = entry.path();
-        if entry.is_folder() {
+        // The listing may be old by now. A link that has since taken a folder's place must not be
+        // followed.
+        if entry.is_folder() && is_real_folder(&path) {
             walk.enter_if_readable(&path, ());
             folders.push(path);
         } else {
@@ -347,6 +349,10 @@ fn remove_content(folder: &Path, cancel: &CancelToken) -> io::Result<()> {
         let _ = remove_at_once(innermost);
     }
     Ok(())
+}
+
+fn is_real_folder(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|meta| meta.is_dir())
 }
 
 /// What the name of an `AtomicFile` starts with until it is committed.
