@@ -21,7 +21,7 @@ pub fn ms_since(earlier: Duration) -> u64 {
 
 /// Runs `pause` with the clock stopped. Readers wait, so that none sees the time before it is
 /// corrected. The debug log reads the clock too, so `pause` must not log.
-pub fn stopped_during(pause: impl FnOnce()) {
+pub(crate) fn stopped_during(pause: impl FnOnce()) {
     let mut start = START.write().unwrap_or_else(PoisonError::into_inner);
     let before = Instant::now();
     pause();

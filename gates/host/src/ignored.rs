@@ -198,7 +198,7 @@ impl Rules {
     }
 
     /// Whether git tracks the file, or a file in the folder.
-    pub fn tracks_at_or_below(&self, path: &Path) -> bool {
+    pub(crate) fn tracks_at_or_below(&self, path: &Path) -> bool {
         self.repository.has_at_or_below(path)
     }
 

@@ -15,7 +15,7 @@ use crate::stamp::{Kind, Stamp};
 use crate::walk::{self, Entry, has_entry};
 
 /// A scan of a larger checkout fails.
-pub const MOST_FILES: usize = 1_000_000;
+const MOST_FILES: usize = 1_000_000;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the checkout holds more than {MOST_FILES} files")]

@@ -1,4 +1,4 @@
-//! All threads come from here.
+//! All threads come from here, but for those that zstd and notify start by themselves.
 //!
 //! There is one pool, of threads that are idle, and it never queues: [`spawn`] takes an idle thread
 //! or starts another. So no gate's work can wait behind another gate's and miss its deadline, and a

@@ -49,6 +49,7 @@ impl Repo {
             return Repo::open(folder, git_dir, &self.env, &self.owner);
         };
 
+        // A partial clone always has this backend.
         if let Backend::Program(_) = self.backend {
             fetch_missing_objects(git, tree)?;
         }

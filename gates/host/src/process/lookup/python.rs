@@ -44,7 +44,7 @@ pub(super) fn find(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
 }
 
 /// What tells the launcher which Python is meant, if the launcher is what was `found` for `name`.
-pub fn launcher_argument(name: &OsStr, found: &Path) -> Option<String> {
+pub(in crate::process) fn launcher_argument(name: &OsStr, found: &Path) -> Option<String> {
     let version = version_in(name.to_str()?)?;
     if !found.file_stem()?.eq_ignore_ascii_case(LAUNCHER) {
         return None;
