@@ -9,8 +9,8 @@
 //! - [`process`] starts programs. Each has an owner, which ends it with all that it has started.
 //! - [`cancel`] has the token that every long piece of work looks at.
 //! - [`files`] has the file operations, whose errors name the file. [`RelPath`] names a file below
-//!   a root, and [`file_set`] lists the files that globs mean. The private module `walk` is the one
-//!   walker of folders.
+//!   a root, and [`file_set`] lists the files that globs mean. [`walk`] is the one walker of
+//!   folders.
 //! - [`git`] reads a repository through libgit2 or through the git program.
 //! - [`store`] is the state folder, with its locks, caches and file formats.
 //! - [`threads`] is where all threads come from.
@@ -52,7 +52,7 @@ pub mod text;
 pub mod threads;
 pub mod time;
 pub mod unpack;
-mod walk;
+pub mod walk;
 
 #[cfg(unix)]
 #[path = "unix/mod.rs"]

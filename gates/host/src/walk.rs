@@ -2,7 +2,7 @@
 //!
 //! The caller decides which folders are entered, and gives each a state of its own, such as the
 //! ignore rules that hold there or the links that led there. [`Sorted`] goes depth first on the
-//! calling thread, and [`parallel`] uses all cores. Neither follows a link or reads an entry's
+//! calling thread, and `parallel` uses all cores. Neither follows a link or reads an entry's
 //! metadata by itself. Errors come without the folder's name, since many callers pass over them.
 
 use std::ffi::OsString;
@@ -18,7 +18,7 @@ const MOST_THREADS: usize = 16;
 const FOLDERS_WITHOUT_THREADS: usize = 24;
 
 /// An entry of a folder. Its name is kept, since `DirEntry` copies the name on each request.
-pub(crate) struct Entry {
+pub struct Entry {
     pub name: OsString,
     pub inner: DirEntry,
 }
@@ -60,9 +60,15 @@ pub(crate) fn read_sorted(folder: &Path) -> io::Result<Vec<Entry>> {
 }
 
 /// A depth-first walk in sorted order. A folder is pruned by not entering it.
-pub(crate) struct Sorted<State> {
+pub struct Sorted<State> {
     /// The folders that have been entered, outermost first, with the entries still to come.
     open: Vec<(std::vec::IntoIter<Entry>, State)>,
+}
+
+impl<State> Default for Sorted<State> {
+    fn default() -> Self {
+        Sorted::new()
+    }
 }
 
 impl<State> Sorted<State> {
@@ -84,6 +90,10 @@ impl<State> Sorted<State> {
     }
 
     /// The next entry, and the state of the folder that holds it.
+    #[expect(
+        clippy::should_implement_trait,
+        reason = "an iterator cannot lend its state"
+    )]
     pub fn next(&mut self) -> Option<(Entry, &State)> {
         while self.open.last()?.0.len() == 0 {
             self.open.pop();
