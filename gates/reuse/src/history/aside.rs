@@ -19,7 +19,7 @@ pub struct Kept {
 
 impl GateHistory<'_> {
     fn folder_of_copies(&self) -> PathBuf {
-        self.site.histories.folder.join("removed")
+        self.context.histories.folder.join("removed")
     }
 
     pub(super) fn remove(&mut self, name: &str) -> io::Result<()> {
@@ -27,7 +27,7 @@ impl GateHistory<'_> {
             return Ok(());
         }
 
-        let path = self.site.root().join(name);
+        let path = self.context.root().join(name);
         if self.may_be_users_work(name) {
             let copy = self
                 .folder_of_copies()
@@ -40,7 +40,7 @@ impl GateHistory<'_> {
 
         files::remove(&path)?;
         self.checkout.files.remove(name);
-        self.leftovers.files.remove(name);
+        self.built_files.files.remove(name);
         Ok(())
     }
 
@@ -49,7 +49,7 @@ impl GateHistory<'_> {
         const LARGEST: u64 = 64 << 20;
         let is_a_tools = (self.role(name).is_product() && !name.ends_with(".obj"))
             || name.contains("CMakeFiles/");
-        !self.site.is_snapshot
+        !self.context.is_snapshot
             && !is_a_tools
             && self
                 .checkout
@@ -59,7 +59,7 @@ impl GateHistory<'_> {
 
     /// `time` is in nanoseconds since 1970.
     pub(super) fn set_time(&mut self, name: &str, time: i64) -> io::Result<Stamp> {
-        let path = self.site.root().join(name);
+        let path = self.context.root().join(name);
         files::set_modified(
             &path,
             SystemTime::UNIX_EPOCH + Duration::from_nanos(time.max(0) as u64),
@@ -69,8 +69,8 @@ impl GateHistory<'_> {
         if let Some(found) = self.checkout.files.get_mut(name) {
             found.stamp = stamp;
         }
-        if let Some(leftover) = self.leftovers.files.get_mut(name) {
-            leftover.stamp = stamp_id(&stamp);
+        if let Some(built_file) = self.built_files.files.get_mut(name) {
+            built_file.stamp = stamp_id(&stamp);
         }
         Ok(stamp)
     }

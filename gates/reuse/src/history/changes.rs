@@ -31,9 +31,9 @@ impl GateHistory<'_> {
     pub(super) fn changes(&self, cancel: &CancelToken) -> io::Result<Changes> {
         let mut changes = Changes::default();
         for (name, mark) in self
-            .site
+            .context
             .contents
-            .marks_of(self.reads.files.keys(), cancel)?
+            .digests_of(self.reads.files.keys(), cancel)?
         {
             if self.reads.files[&name] == mark {
                 continue;
@@ -78,7 +78,7 @@ impl GateHistory<'_> {
         scan.files
             .keys()
             .filter(is_header)
-            .filter(|name| !self.leftovers.files.contains_key(*name))
+            .filter(|name| !self.built_files.files.contains_key(*name))
             .cloned()
             .collect()
     }
@@ -104,7 +104,7 @@ impl GateHistory<'_> {
             .keys()
             .filter(|name| matches!(self.role(name), Role::Unit | Role::Header))
         {
-            let bytes = std::fs::read(self.site.root().join(name)).unwrap_or_default();
+            let bytes = std::fs::read(self.context.root().join(name)).unwrap_or_default();
             let asks = |line: &str| {
                 line.contains("__has_include") && names.iter().any(|header| line.contains(header))
             };

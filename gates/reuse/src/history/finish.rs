@@ -18,7 +18,7 @@ use gates_host::scan::join;
 use gates_host::stamp::{Kind, Stamp};
 use gates_host::{files, time};
 
-/// A file that the gate has read, in this run or in an earlier one whose leftovers it still has.
+/// A file that the gate has read, in this run or in an earlier one whose built files it still has.
 pub struct ReadFile {
     pub name: String,
     pub is_tracked: bool,
@@ -39,7 +39,7 @@ pub struct Findings {
     pub gap: Option<String>,
     pub doubt: Option<Unaccounted>,
     pub kept: Option<Kept>,
-    /// The fewest paths that hold all the gate's leftovers outside its outputs. Sorted.
+    /// The fewest paths that hold all the gate's built files outside its outputs. Sorted.
     pub extras: Vec<String>,
     pub has_made_objects: bool,
     /// The slowest first.
@@ -57,10 +57,10 @@ impl GateHistory<'_> {
                 self.reads.gap = Some(error.to_string());
                 None
             });
-        let work = self.examine_work(self.site.scan(&self.tracked, owner)?, opened);
+        let work = self.examine_work(self.context.scan(&self.tracked, owner)?, opened);
         if !self.needs_watching() {
             if work.made.is_empty() {
-                files::remove(&self.site.run_marker())?;
+                files::remove(&self.context.run_marker())?;
                 return Ok(Findings::default());
             }
             self.reads.gap = Some(
@@ -71,65 +71,65 @@ impl GateHistory<'_> {
 
         let read_now = self.files_read(&work);
         let doubt = self.first_unaccounted(&work, &read_now);
-        self.record_leftovers(&work, doubt.as_ref().map(Unaccounted::first_cause));
+        self.record_built_files(&work, doubt.as_ref().map(Unaccounted::first_cause));
         self.record_reads(&work, read_now, owner)?;
         let findings = self.findings(&work, doubt);
         self.give_times_back(&work);
         self.reads.built_nothing =
-            has_passed && self.leftovers.files.is_empty() && !self.compiles();
-        if self.leftovers.files.is_empty() {
+            has_passed && self.built_files.files.is_empty() && !self.compiles();
+        if self.built_files.files.is_empty() {
             // The next run is a cold one again.
             self.reads.gap = None;
         }
 
-        records::save(&self.site.reads_file(), &self.reads)?;
-        self.site
+        records::save(&self.context.reads_file(), &self.reads)?;
+        self.context
             .histories
-            .save_leftovers(&self.site.label.gate, self.leftovers)?;
-        files::remove(&self.site.run_marker())?;
+            .save_built_files(&self.context.label.gate, self.built_files)?;
+        files::remove(&self.context.run_marker())?;
         Ok(findings)
     }
 
-    fn record_leftovers(&mut self, work: &Work, doubt: Option<String>) {
+    fn record_built_files(&mut self, work: &Work, doubt: Option<String>) {
         let checkout = &self.checkout;
-        self.leftovers.files.retain(|name, _| {
+        self.built_files.files.retain(|name, _| {
             work.after.files.contains_key(name) || !checkout.files.contains_key(name)
         });
-        let maker = Recipe {
+        let recipe = Recipe {
             doubt,
             has_configured: work.configured_folders().next().is_some(),
-            ..self.maker.clone()
+            ..self.recipe.clone()
         };
         for name in &work.made {
-            let adopted = match self.leftovers.files.get(name) {
+            let adopted = match self.built_files.files.get(name) {
                 Some(earlier) => earlier.adopted,
                 None => self.checkout.files.contains_key(name),
             };
 
-            let leftover = self.leftovers.add(
+            let built_file = self.built_files.add(
                 name,
                 &work.after.files[name].stamp,
-                &maker,
+                &recipe,
                 Freshness::Current,
             );
-            (leftover.custom, leftover.adopted) = (may_be_custom_output(name, work), adopted);
+            (built_file.custom, built_file.adopted) = (may_be_custom_output(name, work), adopted);
         }
 
         let of_cell = self
-            .leftovers
+            .built_files
             .files
             .iter()
-            .filter(|(_, own)| self.leftovers.maker(own).cell == maker.cell);
+            .filter(|(_, own)| self.built_files.recipe(own).cell == recipe.cell);
         for name in of_cell.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             let superseded = self.is_plain(&name) && self.freshness(&name) == Freshness::Obsolete;
-            self.leftovers
+            self.built_files
                 .files
                 .entry(name)
-                .and_modify(|leftover| leftover.superseded = superseded);
+                .and_modify(|built_file| built_file.superseded = superseded);
         }
 
         let were_there: HashSet<&String> = self.checkout.folders.iter().collect();
-        self.leftovers.folders.extend(
+        self.built_files.folders.extend(
             work.after
                 .folders
                 .iter()
@@ -144,7 +144,8 @@ impl GateHistory<'_> {
         read_now: BTreeSet<String>,
         owner: &Owner,
     ) -> io::Result<()> {
-        if let (Some(presets), Some(_)) = (self.site.presets(), work.configured_folders().next()) {
+        if let (Some(presets), Some(_)) = (self.context.presets(), work.configured_folders().next())
+        {
             self.reads
                 .preset_folders
                 .insert(presets, work.configured_folders().cloned().collect());
@@ -176,16 +177,16 @@ impl GateHistory<'_> {
         }
 
         names.retain(|name| self.is_input(name, work));
-        let mut marks = self.site.contents.marks_of(&names, &owner.cancel)?;
-        if let Some(name) = marks
+        let mut digests = self.context.contents.digests_of(&names, &owner.cancel)?;
+        if let Some(name) = digests
             .keys()
             .find(|name| name.contains(char::REPLACEMENT_CHARACTER))
         {
             self.reads.gap = Some(format!("the name of {name} is not Unicode"));
         }
 
-        marks.retain(|_, mark| mark != ABSENT);
-        for (_, mark) in marks
+        digests.retain(|_, mark| mark != ABSENT);
+        for (_, mark) in digests
             .iter_mut()
             .filter(|(name, _)| self.has_changed_meanwhile(name, work))
         {
@@ -199,27 +200,27 @@ impl GateHistory<'_> {
                 && work
                     .after
                     .below(folder)
-                    .all(|(name, _)| self.leftovers.files.contains_key(name))
+                    .all(|(name, _)| self.built_files.files.contains_key(name))
         };
 
         self.reads
             .listed_folders
             .retain(|name| folders.contains(name) && !is_own(name));
-        self.reads.assumed.retain(|name| marks.contains_key(name));
-        self.reads.files = marks;
+        self.reads.assumed.retain(|name| digests.contains_key(name));
+        self.reads.files = digests;
         self.reads.headers = self.headers_in(&work.after);
-        self.reads.had_leftovers = !self.leftovers.files.is_empty();
-        self.reads.compilers = self.maker.compilers.clone();
+        self.reads.had_built_files = !self.built_files.files.is_empty();
+        self.reads.compilers = self.recipe.compilers.clone();
         self.reads.ended = time::since_epoch().as_nanos() as i64;
         Ok(())
     }
 
     /// Not inputs: the gate's own files, links to them, and untracked files in a CMake folder that it builds in.
     fn is_input(&self, name: &str, work: &Work) -> bool {
-        let is_own = |name: &str| self.leftovers.files.contains_key(name);
+        let is_own = |name: &str| self.built_files.files.contains_key(name);
         let is_own_folder = |folder: &String| {
             let builds_there = || {
-                self.leftovers
+                self.built_files
                     .files
                     .range(join(folder, "")..)
                     .take_while(|(own, _)| is_within(own, folder))
@@ -244,19 +245,19 @@ impl GateHistory<'_> {
         };
 
         if is_link(name) || is_link(parent(name)) {
-            let real = files::canonical(&self.site.root().join(name));
+            let real = files::canonical(&self.context.root().join(name));
             return !is_own(parent(name))
-                && real.is_ok_and(|real| !is_own(&depends::name_of(&real, self.site.root())));
+                && real.is_ok_and(|real| !is_own(&depends::name_of(&real, self.context.root())));
         }
 
         // A tracked file that the gate generates.
-        !(self.site.is_output(name) && self.has_changed_meanwhile(name, work))
+        !(self.context.is_output(name) && self.has_changed_meanwhile(name, work))
     }
 
     fn has_changed_meanwhile(&self, name: &str, work: &Work) -> bool {
         match work.after.stamp(name) {
             Some(stamp) => Some(stamp) != self.checkout.stamp(name),
-            None => Stamp::of(&self.site.root().join(name))
+            None => Stamp::of(&self.context.root().join(name))
                 .is_ok_and(|stamp| stamp.ctime > self.started),
         }
     }
@@ -280,10 +281,11 @@ impl GateHistory<'_> {
             let is_tracked = self.tracked.contains(entry) || self.tracked.contains(name);
             let mut makers = Vec::new();
             if let (Some(found), false) = (found, is_tracked) {
-                let claims =
-                    self.site
-                        .histories
-                        .other_claims(&self.site.label.gate, entry, &found.stamp);
+                let claims = self.context.histories.other_claims(
+                    &self.context.label.gate,
+                    entry,
+                    &found.stamp,
+                );
                 makers.extend(claims.into_iter().map(|claim| claim.gate.to_owned()));
             }
 
@@ -292,7 +294,7 @@ impl GateHistory<'_> {
                 name: name.clone(),
                 is_tracked,
                 is_ignored,
-                is_output: self.site.is_output(name),
+                is_output: self.context.is_output(name),
                 makers,
                 changed_meanwhile: mark.is_empty(),
             });
@@ -318,20 +320,20 @@ impl GateHistory<'_> {
             doubt,
             kept: self.kept_copies(work),
             extras: self.extras(),
-            compiles: ninja_log::compiles(self.site.root(), work),
+            compiles: ninja_log::compiles(self.context.root(), work),
             has_made_objects: work.made.iter().any(|name| self.role(name) == Role::Object),
         }
     }
 
-    /// Each leftover counts by the highest folder that holds neither an output nor a tracked file.
+    /// Each built file counts by the highest folder that holds neither an output nor a tracked file.
     fn extras(&self) -> Vec<String> {
         let starts = self
-            .site
+            .context
             .outputs
             .iter()
             .flat_map(|outputs| outputs.starts());
         let starts: Vec<String> = starts
-            .map(|start| depends::name_of(start, self.site.root()))
+            .map(|start| depends::name_of(start, self.context.root()))
             .collect();
         let above = |name: &'_ str| {
             name.match_indices('/')
@@ -345,8 +347,12 @@ impl GateHistory<'_> {
         }
 
         let mut extras = BTreeSet::new();
-        for (name, leftover) in &self.leftovers.files {
-            if !self.site.is_output(name) && self.leftovers.maker(leftover).builds_like(&self.maker)
+        for (name, built_file) in &self.built_files.files {
+            if !self.context.is_output(name)
+                && self
+                    .built_files
+                    .recipe(built_file)
+                    .builds_like(&self.recipe)
             {
                 let mut folders = above(name).into_iter().map(|end| &name[..end]);
                 extras.insert(

@@ -48,15 +48,15 @@ pub struct Touch {
 }
 
 pub struct GateHistory<'a> {
-    pub(super) site: GateContext<'a>,
+    pub(super) context: GateContext<'a>,
     /// This run, as the maker of files.
-    pub(super) maker: Recipe,
+    pub(super) recipe: Recipe,
     /// As the gate's steps find it.
     pub(super) checkout: Scan,
     pub(super) tracked: HashSet<String>,
     pub(super) cmake_folders: Vec<String>,
     /// Those that are still as they were made.
-    pub(super) leftovers: BuiltFiles,
+    pub(super) built_files: BuiltFiles,
     pub(super) reads: Reads,
     /// Removed as stale, with a copy kept.
     pub(super) copied: Vec<String>,
@@ -135,37 +135,40 @@ impl GateContext<'_> {
 }
 
 impl<'a> GateHistory<'a> {
-    pub fn open(site: GateContext<'a>, owner: &Owner) -> io::Result<GateHistory<'a>> {
-        let tracked = git::tracked_from(site.root(), site.scope.env(), owner)?;
+    pub fn open(context: GateContext<'a>, owner: &Owner) -> io::Result<GateHistory<'a>> {
+        let tracked = git::tracked_from(context.root(), context.scope.env(), owner)?;
         let tracked = tracked
             .iter()
             .map(|path| path.to_string_lossy().into_owned())
             .collect();
-        let checkout = site.scan(&tracked, owner)?;
-        let mut leftovers = (*site.histories.leftovers(&site.label.gate)).clone();
+        let checkout = context.scan(&tracked, owner)?;
+        let mut built_files = (*context.histories.built_files(&context.label.gate)).clone();
         let mut any_is_there = false;
-        leftovers.files.retain(|name, leftover| {
+        built_files.files.retain(|name, built_file| {
             let stamp = checkout
                 .stamp(name)
-                .or_else(|| Stamp::of(&site.root().join(name)).ok());
+                .or_else(|| Stamp::of(&context.root().join(name)).ok());
             any_is_there |= stamp.is_some();
-            stamp.is_some_and(|stamp| stamp_id(&stamp) == leftover.stamp) && !tracked.contains(name)
+            stamp.is_some_and(|stamp| stamp_id(&stamp) == built_file.stamp)
+                && !tracked.contains(name)
         });
         let folders: HashSet<&String> = checkout.folders.iter().collect();
-        leftovers.folders.retain(|folder| folders.contains(folder));
-        let mut reads: Reads = records::load(&site.reads_file());
-        if reads.had_leftovers && !any_is_there {
+        built_files
+            .folders
+            .retain(|folder| folders.contains(folder));
+        let mut reads: Reads = records::load(&context.reads_file());
+        if reads.had_built_files && !any_is_there {
             // The build is a cold one, and will read all that it needs.
             reads = Reads::default();
         }
 
         let mut history = GateHistory {
-            maker: Recipe::of(site.label, &site.fingerprint, site.scope),
+            recipe: Recipe::of(context.label, &context.fingerprint, context.scope),
             cmake_folders: cmake::folders_in(&checkout),
-            site,
+            context,
             checkout,
             tracked,
-            leftovers,
+            built_files,
             reads,
             copied: Vec::new(),
             backdated: Vec::new(),
@@ -180,12 +183,13 @@ impl<'a> GateHistory<'a> {
 
     /// It may be half written, and it is not known what it was made from.
     fn adopt_what_a_killed_run_left(&mut self) {
-        let Some((since, maker)) = records::load::<Option<(i64, Recipe)>>(&self.site.run_marker())
+        let Some((since, recipe)) =
+            records::load::<Option<(i64, Recipe)>>(&self.context.run_marker())
         else {
             return;
         };
 
-        let earlier = self.site.histories.leftovers(&self.site.label.gate);
+        let earlier = self.context.histories.built_files(&self.context.label.gate);
         for (name, found) in &self.checkout.files {
             if found.stamp.ctime < since || self.tracked.contains(name) {
                 continue;
@@ -202,10 +206,10 @@ impl<'a> GateHistory<'a> {
                 let BuiltFile {
                     custom, adopted, ..
                 } = earlier.copied().unwrap_or_default();
-                let leftover = self
-                    .leftovers
-                    .add(name, &found.stamp, &maker, Freshness::Outdated);
-                (leftover.custom, leftover.adopted) = (custom, adopted);
+                let built_file =
+                    self.built_files
+                        .add(name, &found.stamp, &recipe, Freshness::Outdated);
+                (built_file.custom, built_file.adopted) = (custom, adopted);
             }
         }
     }
@@ -213,7 +217,10 @@ impl<'a> GateHistory<'a> {
     /// From here on, the gate's steps may start.
     pub fn start_watching(&mut self) -> io::Result<()> {
         self.started = files::file_clock();
-        records::save(&self.site.run_marker(), &Some((self.started, &self.maker)))?;
+        records::save(
+            &self.context.run_marker(),
+            &Some((self.started, &self.recipe)),
+        )?;
         if !self.needs_watching() {
             return Ok(());
         }
@@ -228,7 +235,7 @@ impl<'a> GateHistory<'a> {
             .folders
             .iter()
             .chain(links_and_caches.map(|(name, _)| name));
-        match Watch::start(self.site.root(), names) {
+        match Watch::start(self.context.root(), names) {
             Ok(watch) => self.watch = watch,
             Err(error) => self.reads.gap = Some(error.to_string()),
         }
@@ -237,7 +244,7 @@ impl<'a> GateHistory<'a> {
 
     /// A watch takes several milliseconds to end, which is much of a quick check's time.
     pub(super) fn needs_watching(&self) -> bool {
-        self.site.has_keys || !self.reads.built_nothing
+        self.context.has_keys || !self.reads.built_nothing
     }
 
     pub(super) fn compiles(&self) -> bool {
@@ -259,16 +266,16 @@ impl<'a> GateHistory<'a> {
     /// The CMake folders that a step configures in every run.
     pub(super) fn configured_folders(&self) -> BTreeSet<String> {
         let certain = self
-            .site
+            .context
             .fingerprint
             .commands
             .iter()
             .filter(|command| command.is_certain);
         let named = certain
             .filter_map(PlannedCommand::cmake_build_folder)
-            .map(|folder| depends::name_of(&folder, self.site.root()));
+            .map(|folder| depends::name_of(&folder, self.context.root()));
         let of_presets = self
-            .site
+            .context
             .presets()
             .and_then(|presets| self.reads.preset_folders.get(&presets));
         named
@@ -290,16 +297,16 @@ impl<'a> GateHistory<'a> {
         };
         !self.tracked.contains(name)
             && !self
-                .site
+                .context
                 .histories
-                .other_claims(&self.site.label.gate, name, &stamp)
+                .other_claims(&self.context.label.gate, name, &stamp)
                 .is_empty()
     }
 
     /// Neither git nor any gate accounts for it.
     pub(super) fn is_unknown(&self, name: &str) -> bool {
         !self.tracked.contains(name)
-            && !self.leftovers.files.contains_key(name)
+            && !self.built_files.files.contains_key(name)
             && !self.is_made_by_another_gate(name)
     }
 
@@ -307,7 +314,8 @@ impl<'a> GateHistory<'a> {
     pub(super) fn unknown_products(&self) -> Vec<String> {
         let is_installed = |name: &str| {
             name.split('/').any(|part| {
-                part.starts_with('.') || ["site-packages", "node_modules", "venv"].contains(&part)
+                part.starts_with('.')
+                    || ["context-packages", "node_modules", "venv"].contains(&part)
             })
         };
 

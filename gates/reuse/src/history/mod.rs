@@ -40,7 +40,7 @@ pub struct Histories {
     /// In the order in which they run.
     gates: Vec<String>,
     /// Each is read on first use.
-    leftovers: Mutex<HashMap<String, Arc<BuiltFiles>>>,
+    built_files: Mutex<HashMap<String, Arc<BuiltFiles>>>,
 }
 
 /// A gate's record of having made a file.
@@ -61,7 +61,7 @@ impl Histories {
             folder,
             root: root.to_owned(),
             gates,
-            leftovers: Mutex::default(),
+            built_files: Mutex::default(),
         }
     }
 
@@ -70,19 +70,19 @@ impl Histories {
             .join(format!("{kind}-{}", hash::short(owner.as_bytes())))
     }
 
-    fn leftovers(&self, gate: &str) -> Arc<BuiltFiles> {
-        let mut known = lock(&self.leftovers);
+    fn built_files(&self, gate: &str) -> Arc<BuiltFiles> {
+        let mut known = lock(&self.built_files);
         known
             .entry(gate.to_owned())
             .or_insert_with(|| Arc::new(records::load(&self.file("made", gate))))
             .clone()
     }
 
-    fn save_leftovers(&self, gate: &str, mut leftovers: BuiltFiles) -> io::Result<()> {
-        leftovers.drop_unused_makers();
-        if *self.leftovers(gate) != leftovers {
-            records::save(&self.file("made", gate), &leftovers)?;
-            lock(&self.leftovers).insert(gate.to_owned(), Arc::new(leftovers));
+    fn save_built_files(&self, gate: &str, mut built_files: BuiltFiles) -> io::Result<()> {
+        built_files.drop_unused_recipes();
+        if *self.built_files(gate) != built_files {
+            records::save(&self.file("made", gate), &built_files)?;
+            lock(&self.built_files).insert(gate.to_owned(), Arc::new(built_files));
         }
         Ok(())
     }
@@ -91,13 +91,13 @@ impl Histories {
     fn other_claims(&self, gate: &str, name: &str, stamp: &Stamp) -> Vec<Claim<'_>> {
         let mut claims = Vec::new();
         for other in self.gates.iter().filter(|other| *other != gate) {
-            let leftovers = self.leftovers(other);
-            if let Some(leftover) = leftovers.unchanged(name, stamp) {
-                let doubt = leftovers.maker(leftover).doubt.clone();
+            let built_files = self.built_files(other);
+            if let Some(built_file) = built_files.unchanged(name, stamp) {
+                let doubt = built_files.recipe(built_file).doubt.clone();
                 claims.push(Claim {
                     gate: other,
                     doubt,
-                    is_superseded: leftover.superseded,
+                    is_superseded: built_file.superseded,
                 });
             }
         }
@@ -112,15 +112,15 @@ impl Histories {
                 return;
             }
 
-            let added = self.leftovers(later);
+            let added = self.built_files(later);
             outputs.retain(|Stamped { path, stamp }| {
                 let name = path.to_string_lossy();
                 if stamp.kind == Kind::Folder {
                     return !added.folders.contains(&*name);
                 }
 
-                added.unchanged(&name, stamp).is_none_or(|leftover| {
-                    leftover.adopted
+                added.unchanged(&name, stamp).is_none_or(|built_file| {
+                    built_file.adopted
                         || kinds::role(&name, stamp.kind).is_product()
                         || self.has_made(gate, &name)
                 })
@@ -131,7 +131,7 @@ impl Histories {
     /// Whether the gate has made the file, and nobody has changed it since.
     pub fn has_made(&self, gate: &str, name: &str) -> bool {
         Stamp::of(&self.root.join(name))
-            .is_ok_and(|stamp| self.leftovers(gate).unchanged(name, &stamp).is_some())
+            .is_ok_and(|stamp| self.built_files(gate).unchanged(name, &stamp).is_some())
     }
 
     /// Records files that were restored in place of a run. A later run makes them anew, since it is not known
@@ -139,54 +139,54 @@ impl Histories {
     pub fn add_restored<'a>(
         &self,
         gate: &str,
-        maker: &Recipe,
+        recipe: &Recipe,
         names: impl Iterator<Item = &'a String>,
     ) -> io::Result<()> {
-        let mut leftovers = (*self.leftovers(gate)).clone();
+        let mut built_files = (*self.built_files(gate)).clone();
         let of_cell =
-            |leftover: &BuiltFile| self.leftovers(gate).maker(leftover).cell == maker.cell;
+            |built_file: &BuiltFile| self.built_files(gate).recipe(built_file).cell == recipe.cell;
 
-        for leftover in leftovers
+        for built_file in built_files
             .files
             .values_mut()
-            .filter(|leftover| of_cell(leftover))
+            .filter(|built_file| of_cell(built_file))
         {
-            leftover.superseded = true;
+            built_file.superseded = true;
         }
 
         for name in names {
-            leftovers.add(
+            built_files.add(
                 name,
                 &Stamp::of(&self.root.join(name))?,
-                maker,
+                recipe,
                 Freshness::Outdated,
             );
         }
 
-        self.save_leftovers(gate, leftovers)
+        self.save_built_files(gate, built_files)
     }
 
-    /// Stands for the gate's leftovers at and below these paths, as its last run left them.
-    pub fn digest_of_leftovers(&self, gate: &str, paths: &[String]) -> String {
-        let leftovers = self.leftovers(gate);
-        let inside = leftovers
+    /// Stands for the gate's built files at and below these paths, as its last run left them.
+    pub fn digest_of_built_files(&self, gate: &str, paths: &[String]) -> String {
+        let built_files = self.built_files(gate);
+        let inside = built_files
             .files
             .iter()
             .filter(|(name, _)| is_within_any(name, paths));
-        hash::of_texts(inside.map(|(name, leftover)| format!("{name} {}", leftover.stamp)))
+        hash::of_texts(inside.map(|(name, built_file)| format!("{name} {}", built_file.stamp)))
     }
 
-    /// Whether those leftovers are all still there, and only gates have changed them.
-    pub fn are_leftovers_intact(&self, gate: &str, paths: &[String]) -> bool {
-        let leftovers = self.leftovers(gate);
-        leftovers
+    /// Whether those built files are all still there, and only gates have changed them.
+    pub fn are_built_files_intact(&self, gate: &str, paths: &[String]) -> bool {
+        let built_files = self.built_files(gate);
+        built_files
             .files
             .keys()
             .filter(|name| is_within_any(name, paths))
             .all(|name| {
                 Stamp::of(&self.root.join(name)).is_ok_and(|stamp| {
                     stamp.kind == Kind::Folder
-                        || leftovers.unchanged(name, &stamp).is_some()
+                        || built_files.unchanged(name, &stamp).is_some()
                         || !self.other_claims(gate, name, &stamp).is_empty()
                 })
             })
@@ -208,15 +208,15 @@ impl KnownFiles {
         for entry in files::list(folder).unwrap_or_default() {
             let name = entry.file_name().to_string_lossy().into_owned();
             if name.starts_with("made-") {
-                let leftovers: BuiltFiles = records::load(&entry.path());
+                let built_files: BuiltFiles = records::load(&entry.path());
                 let is_unchanged = |name: &&String| {
                     Stamp::of(&root.join(name))
-                        .is_ok_and(|stamp| leftovers.unchanged(name, &stamp).is_some())
+                        .is_ok_and(|stamp| built_files.unchanged(name, &stamp).is_some())
                 };
 
                 known
                     .made
-                    .extend(leftovers.files.keys().filter(is_unchanged).cloned());
+                    .extend(built_files.files.keys().filter(is_unchanged).cloned());
             } else if name.starts_with("reads-") {
                 let reads: records::Reads = records::load(&entry.path());
                 known.read.extend(reads.files.into_keys());

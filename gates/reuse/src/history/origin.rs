@@ -106,17 +106,17 @@ impl GateHistory<'_> {
                 name,
                 stamp: found.stamp,
                 folder,
-                is_used: read.contains(name) || self.site.is_output(name),
+                is_used: read.contains(name) || self.context.is_output(name),
             };
-            let origin = match self.leftovers.files.get(name) {
-                Some(leftover) => self.origin_of_own(&file, leftover),
+            let origin = match self.built_files.files.get(name) {
+                Some(built_file) => self.origin_of_own(&file, built_file),
                 None => self.origin_of_other(&file, work),
             };
 
             if let Some(origin) = origin {
                 let folder = folder.filter(|folder| !folder.is_empty());
                 let name = folder
-                    .unwrap_or_else(|| self.widest_leftover(name))
+                    .unwrap_or_else(|| self.widest_built_file(name))
                     .to_owned();
                 return Some(Unaccounted { name, origin });
             }
@@ -132,20 +132,20 @@ impl GateHistory<'_> {
         };
 
         let is_adopted = self
-            .leftovers
+            .built_files
             .files
             .get(name)
             .map_or_else(|| self.is_unknown(name), |own| own.adopted);
         let has_grown = before.size > 0 && after.size > before.size;
-        has_grown && is_adopted && self.site.is_output(name) && !self.role(name).is_product()
+        has_grown && is_adopted && self.context.is_output(name) && !self.role(name).is_product()
     }
 
     /// The outermost folder around the file that holds only what gates have made; or else the file. The user
     /// can remove that in one go.
-    fn widest_leftover<'n>(&self, name: &'n str) -> &'n str {
+    fn widest_built_file<'n>(&self, name: &'n str) -> &'n str {
         let is_made = |(name, found): (&String, &Scanned)| {
             found.stamp.kind == Kind::Folder
-                || self.leftovers.files.contains_key(name)
+                || self.built_files.files.contains_key(name)
                 || self.is_made_by_another_gate(name)
         };
 
@@ -157,16 +157,16 @@ impl GateHistory<'_> {
     }
 
     /// `None` for a file that is in order.
-    fn origin_of_own(&self, file: &Survivor, leftover: &BuiltFile) -> Option<Origin> {
-        let maker = self.leftovers.maker(leftover);
-        if let Some(cause) = &maker.doubt
-            && (maker.cell == self.maker.cell || file.is_used)
+    fn origin_of_own(&self, file: &Survivor, built_file: &BuiltFile) -> Option<Origin> {
+        let recipe = self.built_files.recipe(built_file);
+        if let Some(cause) = &recipe.doubt
+            && (recipe.cell == self.recipe.cell || file.is_used)
         {
             return Some(Origin::DoubtedRun(cause.clone()));
         }
 
         let is_obsolete = match file.folder {
-            Some(_) => leftover.freshness == Freshness::Obsolete,
+            Some(_) => built_file.freshness == Freshness::Obsolete,
             None => {
                 file.is_used
                     && self.is_plain(file.name)
@@ -187,8 +187,8 @@ impl GateHistory<'_> {
             return None;
         }
 
-        let histories = self.site.histories;
-        let gate = &self.site.label.gate;
+        let histories = self.context.histories;
+        let gate = &self.context.label.gate;
         let claims = histories.other_claims(gate, file.name, &file.stamp);
         if !claims.is_empty() {
             if file.is_used && claims.iter().all(|claim| claim.is_superseded) {
@@ -205,9 +205,9 @@ impl GateHistory<'_> {
 
         let is_built = self.role(file.name) == Role::Object || file_name(file.name) == cmake::CACHE;
         let is_in_build_folder = file.folder.is_some_and(|folder| !folder.is_empty());
-        let was_made_once = histories.leftovers(gate).files.contains_key(file.name);
+        let was_made_once = histories.built_files(gate).files.contains_key(file.name);
         let stands_for_built = is_built
-            || self.site.is_output(file.name)
+            || self.context.is_output(file.name)
             || (file.is_used && (is_in_build_folder || was_made_once));
         let is_link_to_build_folder = work.after.folders.iter().any(|folder| folder == file.name);
         if stands_for_built && !is_link_to_build_folder {

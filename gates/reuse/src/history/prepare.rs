@@ -26,7 +26,7 @@ impl GateHistory<'_> {
     pub fn prepare(&mut self, cancel: &CancelToken) -> io::Result<()> {
         let makes = ["make", "gmake", "nmake", "mingw32-make"];
         self.reads.runs_make |= self
-            .site
+            .context
             .fingerprint
             .commands
             .iter()
@@ -40,28 +40,26 @@ impl GateHistory<'_> {
         self.drop_stale_objects(&changes)?;
         self.prepare_cargo_folders(&changes)?;
         self.drop_stale_bytecode(&changes)?;
-        self.mark_plain_leftovers(&changes);
-        self.retire_stale_leftovers(cancel)?;
-        self.site
+        self.mark_plain_built_files(&changes);
+        self.retire_stale_built_files(cancel)?;
+        self.context
             .histories
-            .save_leftovers(&self.site.label.gate, self.leftovers.clone())
+            .save_built_files(&self.context.label.gate, self.built_files.clone())
     }
 
-    /// The names of the leftovers that this run may build on. Another cell's are its own affair where their
-    /// path holds its name.
-    fn usable_leftovers(&self) -> Vec<String> {
+    /// The names of the built files that this run may build on. It skips the folders of other
+    /// cells, which have the cell's name in their path.
+    fn usable_built_files(&self) -> Vec<String> {
         let is_usable = |name: &str, cell: &Option<String>| {
-            *cell == self.maker.cell
+            *cell == self.recipe.cell
                 || !cell
                     .as_ref()
                     .is_some_and(|cell| kinds::parent(name).contains(cell))
         };
 
-        let files = self
-            .leftovers
-            .files
-            .iter()
-            .filter(|(name, leftover)| is_usable(name, &self.leftovers.maker(leftover).cell));
+        let files = self.built_files.files.iter().filter(|(name, built_file)| {
+            is_usable(name, &self.built_files.recipe(built_file).cell)
+        });
         files
             .map(|(name, _)| name.clone())
             .filter(|name| self.checkout.files.contains_key(name))
@@ -70,7 +68,7 @@ impl GateHistory<'_> {
 
     /// Gives a new time to each changed file that is no newer than what was built from it.
     fn touch_old_files(&mut self, changes: &mut Changes) {
-        if self.leftovers.files.is_empty() && !self.compiles() {
+        if self.built_files.files.is_empty() && !self.compiles() {
             return;
         }
 
@@ -92,7 +90,7 @@ impl GateHistory<'_> {
                 .map(|(name, _)| name)
                 .filter(|name| {
                     !self.reads.files.contains_key(*name)
-                        && !self.leftovers.files.contains_key(*name)
+                        && !self.built_files.files.contains_key(*name)
                 })
                 .cloned(),
         );
@@ -111,7 +109,7 @@ impl GateHistory<'_> {
             .map(|(_, found)| found.stamp.mtime.min(now))
             .fold(ended, i64::max);
         for name in names.into_iter().filter(|name| !is_outside(name)) {
-            let path = self.site.root().join(&name);
+            let path = self.context.root().join(&name);
             let Ok(real) = files::canonical(&path).and_then(|real| Stamp::of(&real)) else {
                 continue;
             };
@@ -164,7 +162,7 @@ impl GateHistory<'_> {
     fn drop_stale_objects(&mut self, changes: &Changes) -> io::Result<()> {
         let has_header_change =
             changes.header.is_some() || changes.other.is_some() || !changes.new_headers.is_empty();
-        let mut depends = Depends::new(self.site.scope.root());
+        let mut depends = Depends::new(self.context.scope.root());
         if has_header_change {
             for name in self.checkout.files.keys() {
                 if file_name(name) == ".ninja_deps" {
@@ -183,7 +181,7 @@ impl GateHistory<'_> {
         };
 
         let configured = self.configured_folders();
-        let mut candidates = self.usable_leftovers();
+        let mut candidates = self.usable_built_files();
         let in_configured = |name: &&String| {
             self.cmake_folder_of(name)
                 .is_some_and(|folder| configured.contains(folder))
@@ -202,14 +200,14 @@ impl GateHistory<'_> {
             .into_iter()
             .filter(|name| self.role(name) == Role::Object)
         {
-            let leftover = self.leftovers.files.get(&name);
+            let built_file = self.built_files.files.get(&name);
             let is_in_cmake_folder = self.cmake_folder_of(&name).is_some();
-            let is_of_another_run = leftover.is_some_and(|leftover| {
-                let maker = self.leftovers.maker(leftover);
+            let is_of_another_run = built_file.is_some_and(|built_file| {
+                let recipe = self.built_files.recipe(built_file);
                 let has_other_compilers =
-                    changes.compiler.is_some() || maker.compilers != self.maker.compilers;
-                (maker.cell == self.maker.cell && has_other_compilers)
-                    || (is_in_cmake_folder && leftover.freshness != Freshness::Current)
+                    changes.compiler.is_some() || recipe.compilers != self.recipe.compilers;
+                (recipe.cell == self.recipe.cell && has_other_compilers)
+                    || (is_in_cmake_folder && built_file.freshness != Freshness::Current)
             });
             let has_changed_input = match depends
                 .targets
@@ -244,9 +242,9 @@ impl GateHistory<'_> {
 
         for name in stale {
             let is_plain = self.is_plain(&name);
-            match self.leftovers.files.get_mut(&name) {
-                Some(leftover) if is_plain => {
-                    leftover.freshness = leftover.freshness.max(Freshness::Outdated)
+            match self.built_files.files.get_mut(&name) {
+                Some(built_file) if is_plain => {
+                    built_file.freshness = built_file.freshness.max(Freshness::Outdated)
                 }
                 _ => self.remove(&name)?,
             }
@@ -256,12 +254,15 @@ impl GateHistory<'_> {
 
     /// Cargo follows its own compiler, and not the one that a build script runs.
     fn prepare_cargo_folders(&mut self, changes: &Changes) -> io::Result<()> {
-        for name in self.usable_leftovers() {
-            let folder = self.site.root().join(&name);
+        for name in self.usable_built_files() {
+            let folder = self.context.root().join(&name);
             let is_cargos = self.checkout.files[&name].stamp.kind == Kind::Folder
                 && folder.join(".rustc_info.json").exists();
-            let compilers = &self.leftovers.maker(&self.leftovers.files[&name]).compilers;
-            if !is_cargos || (changes.compiler.is_none() && *compilers == self.maker.compilers) {
+            let compilers = &self
+                .built_files
+                .recipe(&self.built_files.files[&name])
+                .compilers;
+            if !is_cargos || (changes.compiler.is_none() && *compilers == self.recipe.compilers) {
                 continue;
             }
 
@@ -299,7 +300,7 @@ impl GateHistory<'_> {
             .filter(|name| name.ends_with(".py") && !is_outside(name))
         {
             let cache = join(kinds::parent(source), python::CACHE);
-            for entry in files::list(&self.site.root().join(&cache)).unwrap_or_default() {
+            for entry in files::list(&self.context.root().join(&cache)).unwrap_or_default() {
                 let name = join(&cache, &entry.file_name().to_string_lossy());
                 if python::source_of(&name).as_ref() == Some(source)
                     && !self.tracked.contains(&name)
@@ -313,7 +314,7 @@ impl GateHistory<'_> {
 
     /// Outside CMake's and cargo's folders nothing says what a file was made from. The build is trusted to follow
     /// only an edit to a translation unit.
-    fn mark_plain_leftovers(&mut self, changes: &Changes) {
+    fn mark_plain_built_files(&mut self, changes: &Changes) {
         let unfollowed = changes
             .header
             .as_ref()
@@ -329,9 +330,9 @@ impl GateHistory<'_> {
         };
 
         let mut count = 0;
-        for name in self.usable_leftovers() {
-            let maker = self.leftovers.maker(&self.leftovers.files[&name]);
-            let is_concerned = maker.cell == self.maker.cell || maker.builds_like(&self.maker);
+        for name in self.usable_built_files() {
+            let recipe = self.built_files.recipe(&self.built_files.files[&name]);
+            let is_concerned = recipe.cell == self.recipe.cell || recipe.builds_like(&self.recipe);
 
             // The objects that a header concerns are marked already.
             let is_checked = freshness == Freshness::Outdated
@@ -339,10 +340,10 @@ impl GateHistory<'_> {
             if is_concerned
                 && !is_checked
                 && self.is_plain(&name)
-                && let Some(leftover) = self.leftovers.files.get_mut(&name)
-                && leftover.freshness < freshness
+                && let Some(built_file) = self.built_files.files.get_mut(&name)
+                && built_file.freshness < freshness
             {
-                leftover.freshness = freshness;
+                built_file.freshness = freshness;
                 count += 1;
             }
         }
@@ -363,31 +364,35 @@ impl GateHistory<'_> {
     }
 
     pub(super) fn freshness(&self, name: &str) -> Freshness {
-        let leftover = &self.leftovers.files[name];
-        if self.leftovers.maker(leftover).builds_like(&self.maker) {
-            leftover.freshness
+        let built_file = &self.built_files.files[name];
+        if self
+            .built_files
+            .recipe(built_file)
+            .builds_like(&self.recipe)
+        {
+            built_file.freshness
         } else {
             Freshness::Obsolete
         }
     }
 
-    fn may_remove(&self, name: &str, leftover: &BuiltFile) -> bool {
-        if self.leftovers.maker(leftover).cell != self.maker.cell
+    fn may_remove(&self, name: &str, built_file: &BuiltFile) -> bool {
+        if self.built_files.recipe(built_file).cell != self.recipe.cell
             || self.is_made_by_another_gate(name)
         {
             return false;
         }
 
-        let is_all_built = !leftover.adopted || self.role(name).is_product();
-        self.site.is_snapshot
-            || (self.site.is_output(name)
+        let is_all_built = !built_file.adopted || self.role(name).is_product();
+        self.context.is_snapshot
+            || (self.context.is_output(name)
                 && is_all_built
                 && self.freshness(name) == Freshness::Obsolete)
     }
 
     /// Makes each stale file older than every source, so that make builds it again; or removes it where that is safe.
-    fn retire_stale_leftovers(&mut self, cancel: &CancelToken) -> io::Result<()> {
-        let mut stale = self.usable_leftovers();
+    fn retire_stale_built_files(&mut self, cancel: &CancelToken) -> io::Result<()> {
+        let mut stale = self.usable_built_files();
         stale.retain(|name| self.is_plain(name) && self.freshness(name) != Freshness::Current);
         if self.reads.runs_make {
             stale.extend(self.unknown_products());
@@ -411,12 +416,12 @@ impl GateHistory<'_> {
         for name in stale {
             cancel.check()?;
             let stamp = self.checkout.files[&name].stamp;
-            let leftover = self.leftovers.files.get(&name).copied();
-            if leftover.is_some_and(|leftover| self.may_remove(&name, &leftover)) {
+            let built_file = self.built_files.files.get(&name).copied();
+            if built_file.is_some_and(|built_file| self.may_remove(&name, &built_file)) {
                 self.remove(&name)?;
             } else if stamp.is_file() && stamp.mtime > older {
                 self.set_time(&name, older)?;
-                if leftover.is_some_and(|leftover| leftover.freshness == Freshness::Current) {
+                if built_file.is_some_and(|built_file| built_file.freshness == Freshness::Current) {
                     self.backdated.push((name, stamp.mtime));
                 }
             }

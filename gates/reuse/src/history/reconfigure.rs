@@ -31,14 +31,14 @@ impl GateHistory<'_> {
 
         let mark = cmake::first_configure_file(&self.checkout, folder).unwrap_or_default();
         let creator = self
-            .leftovers
+            .built_files
             .files
             .get(&mark)
-            .map(|leftover| self.leftovers.maker(leftover).clone());
+            .map(|built_file| self.built_files.recipe(built_file).clone());
         if !is_configured
             && creator
                 .as_ref()
-                .is_none_or(|creator| creator.cell != self.maker.cell)
+                .is_none_or(|creator| creator.cell != self.recipe.cell)
         {
             return self.drop_stale_binaries(folder, changes, false);
         }
@@ -47,7 +47,7 @@ impl GateHistory<'_> {
             .as_ref()
             .map_or(&self.reads.compilers, |creator| &creator.compilers);
         if changes.compiler.is_some()
-            || (!old_compilers.is_empty() && *old_compilers != self.maker.compilers)
+            || (!old_compilers.is_empty() && *old_compilers != self.recipe.compilers)
         {
             self.verbose_notes.push(format!(
                 "a compiler has changed, so {} is built anew",
@@ -57,12 +57,13 @@ impl GateHistory<'_> {
         }
 
         let reason = match (&creator, &changes.cmake_input) {
-            (Some(creator), _) if !creator.builds_like(&self.maker) => {
+            (Some(creator), _) if !creator.builds_like(&self.recipe) => {
                 "the gate's steps, values or tools have changed".to_owned()
             }
             (Some(_), Some(input)) => format!("{input} has changed"),
             (Some(_), None)
-                if self.leftovers.files[&mark].freshness != Freshness::Current && is_configured =>
+                if self.built_files.files[&mark].freshness != Freshness::Current
+                    && is_configured =>
             {
                 "it was not configured here in full".to_owned()
             }
@@ -75,14 +76,14 @@ impl GateHistory<'_> {
                 .push(format!("{reason}, so {} is configured anew", shown(folder)));
             self.remove(&join(folder, cmake::CACHE))?;
             self.remove_from_cmake_folder(folder, |_, name| !cmake::outlasts_a_configure(name))
-        } else if self.site.is_snapshot {
+        } else if self.context.is_snapshot {
             self.empty_cmake_folder(folder)
         } else {
             // Whatever configured it may not do so again while it is there.
-            self.leftovers
+            self.built_files
                 .files
                 .entry(mark)
-                .and_modify(|leftover| leftover.freshness = Freshness::Obsolete);
+                .and_modify(|built_file| built_file.freshness = Freshness::Obsolete);
             self.drop_stale_binaries(folder, changes, false)
         }
     }
@@ -90,10 +91,10 @@ impl GateHistory<'_> {
     fn mark_for_a_configure(&mut self, folder: &str, changes: &Changes) -> io::Result<()> {
         let first = cmake::first_configure_file(&self.checkout, folder).unwrap_or_default();
         if changes.cmake_input.is_some() {
-            self.leftovers
+            self.built_files
                 .files
                 .entry(first)
-                .and_modify(|leftover| leftover.freshness = Freshness::Outdated);
+                .and_modify(|built_file| built_file.freshness = Freshness::Outdated);
         }
 
         self.drop_stale_binaries(folder, changes, true)
@@ -127,7 +128,7 @@ impl GateHistory<'_> {
             if is_safe
                 && !is_cache_folder
                 && is_stale(self, &name[join(folder, "").len()..])
-                && (self.leftovers.files.contains_key(&name)
+                && (self.built_files.files.contains_key(&name)
                     || (!holds_sources && self.is_made_by_another_gate(&name)))
             {
                 self.remove(&name)?;
@@ -167,7 +168,7 @@ impl GateHistory<'_> {
             .collect();
         inside.sort();
         for name in inside.into_iter().rev() {
-            let _ = std::fs::remove_dir(self.site.root().join(name));
+            let _ = std::fs::remove_dir(self.context.root().join(name));
         }
         Ok(())
     }
@@ -186,14 +187,14 @@ impl GateHistory<'_> {
             .map(|(name, _)| name.clone())
             .collect();
         for name in names {
-            let Some(leftover) = self.leftovers.files.get(&name) else {
+            let Some(built_file) = self.built_files.files.get(&name) else {
                 continue;
             };
 
-            let maker = self.leftovers.maker(leftover);
+            let recipe = self.built_files.recipe(built_file);
             let inside = &name[join(folder, "").len()..];
-            let is_marked = leftover.freshness != Freshness::Current;
-            if maker.cell != self.maker.cell {
+            let is_marked = built_file.freshness != Freshness::Current;
+            if recipe.cell != self.recipe.cell {
                 continue;
             }
 
@@ -201,15 +202,15 @@ impl GateHistory<'_> {
                 if changes.library.is_some() || is_marked {
                     stale.insert(inside.to_owned());
                 }
-            } else if leftover.custom && (changes.other.is_some() || is_marked) {
-                if is_configured || !maker.has_configured {
+            } else if built_file.custom && (changes.other.is_some() || is_marked) {
+                if is_configured || !recipe.has_configured {
                     stale.insert(inside.to_owned());
                 } else {
                     // The script that configured the folder may have written it, and may not do so again.
-                    self.leftovers
+                    self.built_files
                         .files
                         .entry(name)
-                        .and_modify(|leftover| leftover.freshness = Freshness::Obsolete);
+                        .and_modify(|built_file| built_file.freshness = Freshness::Obsolete);
                 }
             }
         }

@@ -13,24 +13,19 @@ use crate::fingerprint::Fingerprint;
 use crate::listing::FileDigests;
 use gates_config::eval::Scope;
 use gates_config::plan::Label;
+use gates_host::hash;
 use gates_host::stamp::Stamp;
-use gates_host::{files, hash};
+use gates_host::store::Format;
 
-const HEADER: &[u8] = b"xtask-history 1\n";
+const FORMAT: Format = Format::with_first_line("xtask-history", 1);
 
 /// A missing or damaged file is an empty record. Files then count as being of unknown origin.
 pub fn load<T: Default + DeserializeOwned>(path: &Path) -> T {
-    let bytes = std::fs::read(path).unwrap_or_default();
-    bytes
-        .strip_prefix(HEADER)
-        .and_then(|json| serde_json::from_slice(json).ok())
-        .unwrap_or_default()
+    FORMAT.read_if_usable(path).unwrap_or_default()
 }
 
 pub fn save(path: &Path, record: &impl Serialize) -> io::Result<()> {
-    let mut bytes = HEADER.to_vec();
-    serde_json::to_writer(&mut bytes, record)?;
-    files::write_atomic(path, &bytes)
+    FORMAT.write(path, record)
 }
 
 /// The circumstances of a run that made files.
@@ -83,7 +78,9 @@ pub enum Freshness {
 pub struct BuiltFile {
     /// With another stamp, it is somebody else's file.
     pub stamp: u64,
-    pub maker: usize,
+    /// An index into `BuiltFiles::recipes`.
+    #[serde(rename = "maker")]
+    pub recipe: usize,
     pub freshness: Freshness,
     /// It is in a CMake folder, and a custom command may have made it.
     #[serde(skip_serializing_if = "Not::not")]
@@ -104,65 +101,70 @@ pub fn stamp_id(stamp: &Stamp) -> u64 {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BuiltFiles {
-    makers: Vec<Recipe>,
+    #[serde(rename = "makers")]
+    recipes: Vec<Recipe>,
     pub files: BTreeMap<String, BuiltFile>,
     pub folders: BTreeSet<String>,
 }
 
 impl BuiltFiles {
-    pub fn maker(&self, leftover: &BuiltFile) -> &Recipe {
+    pub fn recipe(&self, built_file: &BuiltFile) -> &Recipe {
         static UNKNOWN: LazyLock<Recipe> = LazyLock::new(Recipe::default);
-        self.makers.get(leftover.maker).unwrap_or(&UNKNOWN)
+        self.recipes.get(built_file.recipe).unwrap_or(&UNKNOWN)
     }
 
     /// The file's record, if it still is as it was made.
     pub fn unchanged(&self, name: &str, stamp: &Stamp) -> Option<&BuiltFile> {
         self.files
             .get(name)
-            .filter(|leftover| leftover.stamp == stamp_id(stamp))
+            .filter(|built_file| built_file.stamp == stamp_id(stamp))
     }
 
     pub fn add(
         &mut self,
         name: &str,
         stamp: &Stamp,
-        maker: &Recipe,
+        recipe: &Recipe,
         freshness: Freshness,
     ) -> &mut BuiltFile {
         let index = self
-            .makers
+            .recipes
             .iter()
-            .position(|known| known == maker)
+            .position(|known| known == recipe)
             .unwrap_or_else(|| {
-                self.makers.push(maker.clone());
-                self.makers.len() - 1
+                self.recipes.push(recipe.clone());
+                self.recipes.len() - 1
             });
-        let leftover = BuiltFile {
+        let built_file = BuiltFile {
             stamp: stamp_id(stamp),
-            maker: index,
+            recipe: index,
             freshness,
             ..BuiltFile::default()
         };
         self.files
             .entry(name.to_owned())
-            .insert_entry(leftover)
+            .insert_entry(built_file)
             .into_mut()
     }
 
-    pub fn drop_unused_makers(&mut self) {
-        let used: BTreeSet<usize> = self.files.values().map(|leftover| leftover.maker).collect();
-        self.makers = used
-            .iter()
-            .map(|&index| self.makers.get(index).cloned().unwrap_or_default())
+    pub fn drop_unused_recipes(&mut self) {
+        let used: BTreeSet<usize> = self
+            .files
+            .values()
+            .map(|built_file| built_file.recipe)
             .collect();
-        for leftover in self.files.values_mut() {
-            leftover.maker = used.range(..leftover.maker).count();
+        self.recipes = used
+            .iter()
+            .map(|&index| self.recipes.get(index).cloned().unwrap_or_default())
+            .collect();
+        for built_file in self.files.values_mut() {
+            built_file.recipe = used.range(..built_file.recipe).count();
         }
     }
 }
 
 /// What one gate in one cell has read. A warm build reads less than a cold one, so this grows for as long
-/// as the gate has leftovers.
+/// as the gate has built files.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Reads {
@@ -176,7 +178,8 @@ pub struct Reads {
     /// For each choice of CMake presets, the folders that it has configured.
     pub preset_folders: BTreeMap<String, BTreeSet<String>>,
     pub runs_make: bool,
-    pub had_leftovers: bool,
+    #[serde(rename = "had-leftovers")]
+    pub had_built_files: bool,
     /// The last run passed, and neither left a file nor compiled one elsewhere.
     pub built_nothing: bool,
     pub compilers: String,

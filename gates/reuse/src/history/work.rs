@@ -50,7 +50,7 @@ impl GateHistory<'_> {
                         .next()
                         .is_some_and(|file| is_within(file, name)),
                     None => self
-                        .site
+                        .context
                         .fingerprint
                         .commands
                         .iter()
@@ -60,7 +60,7 @@ impl GateHistory<'_> {
                 // The user may have saved a file of their own meanwhile.
                 Some(_) => {
                     !self.is_unknown(name)
-                        || self.site.is_output(name)
+                        || self.context.is_output(name)
                         || self.role(name).is_product()
                         || (found.ignored && !self.reads.files.contains_key(name))
                 }
@@ -70,8 +70,8 @@ impl GateHistory<'_> {
             }
         }
 
-        if !self.site.secrets.is_empty() {
-            for name in made.extract_if(.., |name| self.site.secrets.mask_text(name) != *name) {
+        if !self.context.secrets.is_empty() {
+            for name in made.extract_if(.., |name| self.context.secrets.mask_text(name) != *name) {
                 after.files.remove(&name);
                 self.reads.gap = Some("the name of a file holds a secret".to_owned());
             }
@@ -98,19 +98,19 @@ impl GateHistory<'_> {
 
     fn named_paths(&self) -> impl Iterator<Item = String> {
         let paths = self
-            .site
+            .context
             .fingerprint
             .commands
             .iter()
             .flat_map(|command| command.paths());
         paths
-            .filter(|path| path.starts_with(self.site.root()))
-            .map(|path| depends::name_of(&path, self.site.root()))
+            .filter(|path| path.starts_with(self.context.root()))
+            .map(|path| depends::name_of(&path, self.context.root()))
     }
 
     /// What was opened, what the commands name, and what the build's own records list.
     pub(super) fn files_read(&self, work: &Work) -> BTreeSet<String> {
-        let root = self.site.root();
+        let root = self.context.root();
         let is_unchanged = |name: &str| {
             work.after.stamp(name).is_some_and(|stamp| {
                 Some(stamp) == self.checkout.stamp(name) && stamp.kind != Kind::Folder
@@ -208,8 +208,8 @@ impl GateHistory<'_> {
         // A container has files of its own outside the root, and tools in the state folder count by their versions.
         read.retain(|name| {
             !is_outside(name)
-                || !(self.site.in_container
-                    || std::path::Path::new(name).starts_with(self.site.home.path()))
+                || !(self.context.in_container
+                    || std::path::Path::new(name).starts_with(self.context.home.path()))
         });
         read
     }
@@ -217,7 +217,7 @@ impl GateHistory<'_> {
     pub(super) fn has_run_make(&self, work: &Work) -> bool {
         let mut opened = work.opened.iter().flat_map(|opened| &opened.files);
         // Hooks open every file.
-        !self.site.runs_hooks
+        !self.context.runs_hooks
             && opened.any(|name| kinds::is_makefile(name) && self.cmake_folder_of(name).is_none())
     }
 }

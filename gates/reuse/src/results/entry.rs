@@ -2,24 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::listing::{Listing, mark};
+use crate::listing::{Listing, file_digest};
 use gates_config::eval::Captures;
 use gates_host::file_set::FileSet;
 use gates_host::meter::Meter;
 use gates_host::pack;
 use gates_host::stamp::Kind;
+use gates_host::store::{Format, FormatError};
 use gates_host::{files, hash, unpack};
 
-const VERSION: u32 = 1;
+const FORMAT: Format = Format::with_version_field(1);
 
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
-    version: u32,
     key: String,
     pub captures: Captures,
     /// Each output's path from the root, with its kind and its content's hash.
@@ -36,11 +36,10 @@ pub fn write(
     needles: &[Vec<u8>],
     meter: &Meter,
 ) -> io::Result<Vec<bool>> {
-    let manifest = serde_json::to_vec(&Manifest {
-        version: VERSION,
+    let manifest = FORMAT.encode(&Manifest {
         key: key.to_owned(),
         captures: captures.clone(),
-        outputs: outputs.marks(),
+        outputs: outputs.digests(),
     })?;
     let mut found = pack::write(file, &manifest, root, &outputs.files, needles, meter)?;
     for capture in captures.values() {
@@ -63,16 +62,21 @@ pub fn stage(
 ) -> io::Result<Manifest> {
     let mut archive = tar::Archive::new(BufReader::new(zstd::Decoder::new(meter.reader(file))?));
     let mut entries = archive.entries()?;
-    let manifest: Manifest = serde_json::from_reader(
-        entries
-            .next()
-            .ok_or_else(|| io::Error::other("it is empty"))??,
-    )?;
-    if manifest.version != VERSION || manifest.key != key {
-        return Err(io::Error::other(
-            "it is of another format, or for another key",
-        ));
-    }
+    let mut first = entries
+        .next()
+        .ok_or_else(|| io::Error::other("it is empty"))??;
+    let mut bytes = Vec::new();
+    first.read_to_end(&mut bytes)?;
+
+    let manifest = match FORMAT.decode::<Manifest>(&bytes) {
+        Ok(manifest) if manifest.key == key => manifest,
+        Ok(_) | Err(FormatError::OtherVersion { .. }) => {
+            return Err(io::Error::other(
+                "it is of another format, or for another key",
+            ));
+        }
+        Err(error) => return Err(error.into()),
+    };
 
     let mut staged = BTreeMap::new();
     let mut link_targets = BTreeMap::new();
@@ -89,23 +93,22 @@ pub fn stage(
             .ok_or_else(|| not_an_output(&full))?;
         let path: PathBuf = unpack::place(staging, name)?;
         let found = match (entry.header().entry_type(), entry.link_name()?) {
-            (tar::EntryType::Directory, _) => {
-                files::create_dir_all(&path).map(|()| mark(Kind::Folder, &Default::default()))?
-            }
+            (tar::EntryType::Directory, _) => files::create_dir_all(&path)
+                .map(|()| file_digest(Kind::Folder, &Default::default()))?,
             (tar::EntryType::Symlink, Some(target)) => {
                 files::create_parent(&path).and_then(|()| files::symlink(&target, &path))?;
                 link_targets.insert(
                     name.to_owned(),
                     files::link_target(&outputs.root().join(name), &target),
                 );
-                mark(
+                file_digest(
                     Kind::Link,
                     &hash::digest(files::slashed(&target).as_bytes()),
                 )
             }
             _ => {
                 unpack::write_file(&path, entry.header().mode()?, &mut entry)?;
-                mark(
+                file_digest(
                     gates_host::stamp::Stamp::of(&path)?.kind,
                     &hash::digest_of_file(&path, meter.cancel)?,
                 )

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use gates_host::store::Home;
+use gates_host::store::{Home, PASS_FORMAT};
 use gates_host::{files, hash};
 
 fn file(home: &Home, key: &str) -> PathBuf {
@@ -15,7 +15,8 @@ pub fn has_failed(home: &Home, key: &str) -> bool {
 }
 
 pub fn record_failure(home: &Home, key: &str) -> io::Result<()> {
-    files::write_atomic(&file(home, key), b"xtask-pass 2\nfailed\n")
+    let content = [&PASS_FORMAT.header()[..], b"failed\n"].concat();
+    files::write_atomic(&file(home, key), &content)
 }
 
 pub fn forget_failure(home: &Home, key: &str) -> io::Result<()> {

@@ -271,21 +271,21 @@ impl<'a> KeyMaker<'a> {
         index: usize,
         observed: &Observed,
     ) -> Result<(), KeyError> {
-        let mut marks = FileDigests::new();
+        let mut digests = FileDigests::new();
         if observed.depends_on_names() {
-            marks = observed.marks_of_names(&self.other_files(index)?);
+            digests = observed.marks_of_names(&self.other_files(index)?);
         }
 
-        marks.append(&mut self.results.contents.marks_of(
+        digests.append(&mut self.results.contents.digests_of(
             observed.files.iter().chain(&observed.made),
             &self.owner.cancel,
         )?);
         key.inputs.0.insert(
             Input::Reads,
-            hash::of_texts(marks.iter().flat_map(|(name, mark)| [name, mark])),
+            hash::of_texts(digests.iter().flat_map(|(name, mark)| [name, mark])),
         );
         key.text = digest_of(&key.inputs);
-        key.reads = marks;
+        key.reads = digests;
         Ok(())
     }
 
@@ -438,9 +438,12 @@ impl<'a> KeyMaker<'a> {
         let tracked = git::tracked_from(scope.root(), scope.env(), self.owner)?;
         let among_outputs = tracked.iter().filter(|path| set.has(path));
         let names = Vec::from_iter(among_outputs.map(|path| path.to_string_lossy().into_owned()));
-        let marks = self.results.contents.marks_of(&names, &self.owner.cancel)?;
+        let digests = self
+            .results
+            .contents
+            .digests_of(&names, &self.owner.cancel)?;
         Ok(hash::of_texts(
-            marks.iter().flat_map(|(name, mark)| [name, mark]),
+            digests.iter().flat_map(|(name, mark)| [name, mark]),
         ))
     }
 

@@ -77,9 +77,9 @@ impl Found {
 impl GateResult<'_> {
     fn find(&self) -> Result<Found, KeyError> {
         let state = self.results.states.read(self.index);
-        let mut maker = self.key_maker(Needs::AsFound);
-        let mut key = maker.declared_key(self.index, self.image)?;
-        maker.set_reads(&mut key, self.index, &state.observed)?;
+        let mut recipe = self.key_recipe(Needs::AsFound);
+        let mut key = recipe.declared_key(self.index, self.image)?;
+        recipe.set_reads(&mut key, self.index, &state.observed)?;
         let (set, outputs) = self.outputs()?;
         Ok(Found {
             state,
@@ -167,8 +167,9 @@ impl GateResult<'_> {
         let user = self.later_user_of(extras, |job| {
             ReadsIndex::of(results.home, results.plan, job).local()
         })?;
-        let is_intact = results.histories.digest_of_leftovers(gate, extras) == state.extras_digest
-            && results.histories.are_leftovers_intact(gate, extras);
+        let is_intact = results.histories.digest_of_built_files(gate, extras)
+            == state.extras_digest
+            && results.histories.are_built_files_intact(gate, extras);
         if is_intact || self.nothing_after_this_runs() {
             None
         } else {
@@ -217,12 +218,12 @@ fn explain(state: &State, details: &Details, key: &Key, outputs: &Listing) -> Mi
     }
 
     changes.extend(gone.into_keys().map(Change::Gone));
-    changes.extend(reason::changes(&details.sources, &key.marks()));
+    changes.extend(reason::changes(&details.sources, &key.digests()));
     if !changes.is_empty() {
         MissReason::InputsChanged(changes)
     } else if state.passed_key.is_empty() {
         MissReason::LastRunFailed
     } else {
-        MissReason::OutputsChanged(reason::changes(&details.outputs, &outputs.marks()))
+        MissReason::OutputsChanged(reason::changes(&details.outputs, &outputs.digests()))
     }
 }

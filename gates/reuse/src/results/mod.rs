@@ -18,7 +18,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub use self::failures::{forget_failure, has_failed, record_failure};
+pub(crate) use self::failures::{forget_failure, has_failed, record_failure};
 use self::key::KeyMaker;
 pub use self::key::output_set;
 pub use self::key::{KeyContribution, KeyError, Upstream};
@@ -155,7 +155,7 @@ impl<'a> GateResult<'a> {
         self.results.plan.gate(self.job())
     }
 
-    fn key_maker(&self, needs: Needs) -> KeyMaker<'a> {
+    fn key_recipe(&self, needs: Needs) -> KeyMaker<'a> {
         static NONE: BTreeMap<usize, KeyContribution> = BTreeMap::new();
         KeyMaker {
             results: self.results,
@@ -172,6 +172,6 @@ impl<'a> GateResult<'a> {
     }
 
     fn outputs(&self) -> Result<(FileSet, Listing), KeyError> {
-        self.key_maker(Needs::Afresh).outputs(self.index)
+        self.key_recipe(Needs::Afresh).outputs(self.index)
     }
 }

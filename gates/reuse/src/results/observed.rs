@@ -37,7 +37,7 @@ impl Observed {
 
     /// `rest` are the sorted names of the project's files that are neither sources nor outputs.
     pub fn marks_of_names(&self, rest: &[String]) -> FileDigests {
-        let mut marks = FileDigests::new();
+        let mut digests = FileDigests::new();
         for (folder, ending) in &self.listings {
             let prefix = join(folder, "");
             let inside = rest[rest.partition_point(|name| *name < prefix)..]
@@ -53,7 +53,7 @@ impl Observed {
                 format!("*.{ending}")
             };
 
-            marks.insert(
+            digests.insert(
                 format!("the list of {prefix}{shown}"),
                 hash::of_texts(counted),
             );
@@ -63,9 +63,9 @@ impl Observed {
             .iter()
             .filter(|name| self.header_names.contains(file_name(name)))
         {
-            marks.insert(name.clone(), "present".to_owned());
+            digests.insert(name.clone(), "present".to_owned());
         }
-        marks
+        digests
     }
 }
 
@@ -82,7 +82,7 @@ mod tests {
             header_names: ["v.h".to_owned()].into(),
             ..Observed::default()
         };
-        let marks = |new: &str| {
+        let digests = |new: &str| {
             let names = BTreeSet::from(
                 ["a.c", "data/x", "data/deep/y", "second/v.h", new].map(str::to_owned),
             );
@@ -99,7 +99,7 @@ mod tests {
             "data/deep/z",
             "data2/x",
         ]
-        .map(|new| marks(new) != marks("a.c"));
+        .map(|new| digests(new) != digests("a.c"));
         assert_eq!(counts, [true, true, true, true, false, false, false, false]);
     }
 }

@@ -9,10 +9,9 @@ use super::observed::Observed;
 use gates_config::plan::Plan;
 use gates_exec::remote::Remote;
 use gates_exec::step::Context;
-use gates_host::store::Home;
+use gates_host::store::{Home, READS_FORMAT};
 use gates_host::{files, hash};
 
-const HEADER: &[u8] = b"xtask-reads 1\n";
 const MOST_LISTS: usize = 8;
 
 pub(super) struct ReadsIndex<'a> {
@@ -21,14 +20,12 @@ pub(super) struct ReadsIndex<'a> {
 }
 
 fn parse(bytes: &[u8]) -> Vec<Observed> {
-    bytes
-        .strip_prefix(HEADER)
-        .and_then(|json| serde_json::from_slice(json).ok())
-        .unwrap_or_default()
+    // Without the lists, the gate only runs again.
+    READS_FORMAT.decode(bytes).unwrap_or_default()
 }
 
 fn serialize(lists: &[Observed]) -> io::Result<Vec<u8>> {
-    Ok([HEADER, &serde_json::to_vec(lists)?].concat())
+    Ok(READS_FORMAT.encode(&lists)?)
 }
 
 /// The first ones are kept.

@@ -130,7 +130,7 @@ impl<'a> GateResult<'a> {
                 .commands
                 .iter()
                 .all(|command| is_cmakes(command.name()));
-            let site = GateContext {
+            let context = GateContext {
                 histories: &results.histories,
                 contents: &results.contents,
                 home: results.home,
@@ -144,7 +144,9 @@ impl<'a> GateResult<'a> {
                 runs_hooks: gate.runs_pre_commit(),
                 has_keys: self.has_keys(),
             };
-            let history = started.history.insert(GateHistory::open(site, self.owner)?);
+            let history = started
+                .history
+                .insert(GateHistory::open(context, self.owner)?);
             let prepared = history.prepare(cancel);
             started.verbose_notes = std::mem::take(&mut history.verbose_notes);
             started.touched = std::mem::take(&mut history.touched);
@@ -155,7 +157,7 @@ impl<'a> GateResult<'a> {
             // Again, since files may have been touched or saved meanwhile. It comes before the watch, which
             // would take its reads for the gate's.
             started.key = self
-                .key_maker(Needs::AsFound)
+                .key_recipe(Needs::AsFound)
                 .declared_key(self.index, self.image)
                 .ok();
         }
@@ -235,7 +237,7 @@ impl<'a> GateResult<'a> {
         let extras_digest = self
             .results
             .histories
-            .digest_of_leftovers(&label.gate, &observed.extras);
+            .digest_of_built_files(&label.gate, &observed.extras);
         let mut state = State {
             observed,
             doubt,
@@ -246,11 +248,11 @@ impl<'a> GateResult<'a> {
         let index = ReadsIndex::of(self.results.home, self.results.plan, self.index);
 
         let (Some(before), Some(captures)) = (before, captures) else {
-            let marks = self.results.contents.marks_of(
+            let digests = self.results.contents.digests_of(
                 state.observed.files.iter().filter(|name| is_outside(name)),
                 context.cancel(),
             )?;
-            let provenance = state.provenance_without_key(marks);
+            let provenance = state.provenance_without_key(digests);
             if self.gate().sources.is_none() && self.is_in_reads_index() && state.doubt.is_none() {
                 index.add_local(&state.observed)?;
                 index.add_remote(context, remote, &state.observed);
@@ -260,8 +262,8 @@ impl<'a> GateResult<'a> {
             return Ok(provenance);
         };
 
-        let mut key_maker = self.key_maker(Needs::Afresh);
-        let mut key = key_maker.declared_key(self.index, self.image)?;
+        let mut key_recipe = self.key_recipe(Needs::Afresh);
+        let mut key = key_recipe.declared_key(self.index, self.image)?;
         if key.declared != before.declared || key.stamps != before.stamps {
             return Err(Failure::Error(format!(
                 "{} while it ran",
@@ -269,7 +271,7 @@ impl<'a> GateResult<'a> {
             )));
         }
 
-        key_maker.set_reads(&mut key, self.index, &state.observed)?;
+        key_recipe.set_reads(&mut key, self.index, &state.observed)?;
         let (_, outputs) = self.outputs()?;
         if let Some(glob) = outputs.unmatched.first() {
             return Err(Failure::Error(format!(
@@ -348,9 +350,9 @@ impl<'a> GateResult<'a> {
                 .flatten()
                 .flatten()
                 .any(|outputs: &FileSet| outputs.has(read.name.as_bytes()));
-            let has_no_outputs = |maker: &String| {
+            let has_no_outputs = |recipe: &String| {
                 needs
-                    .get(maker.as_str())
+                    .get(recipe.as_str())
                     .is_some_and(|cells| cells.iter().any(Option::is_none))
             };
 
@@ -396,7 +398,7 @@ impl<'a> GateResult<'a> {
             let is_made_by_a_need = read
                 .makers
                 .iter()
-                .any(|maker| needs.contains_key(maker.as_str()));
+                .any(|recipe| needs.contains_key(recipe.as_str()));
             if is_made_by_a_need {
                 &mut observed.made
             } else {

@@ -32,7 +32,7 @@ impl GateResult<'_> {
     /// For `xtask plan`.
     pub(super) fn is_in_local_store(&self, key: &mut Key) -> bool {
         self.reads_index(self.index).local().iter().any(|observed| {
-            self.key_maker(Needs::AsFound)
+            self.key_recipe(Needs::AsFound)
                 .set_reads(key, self.index, observed)
                 .is_ok()
                 && store::is_local(self.results.home, &key.text, self.scope.root())
@@ -65,7 +65,7 @@ impl GateResult<'_> {
         let mut refusal = None;
         for observed in local.iter().cloned().chain(only_remote) {
             if self
-                .key_maker(Needs::AsFound)
+                .key_recipe(Needs::AsFound)
                 .set_reads(key, self.index, &observed)
                 .is_err()
             {
@@ -104,25 +104,30 @@ impl GateResult<'_> {
                 && mark.is_none_or(|mark| in_place.last_written.get(name) == Some(mark))
         };
 
-        staged.put_in_place(context, &in_place.set, &in_place.now.marks(), &may_replace)?;
-        let maker = Recipe::of(&self.job().label, &key.fingerprint, self.scope);
+        staged.put_in_place(
+            context,
+            &in_place.set,
+            &in_place.now.digests(),
+            &may_replace,
+        )?;
+        let recipe = Recipe::of(&self.job().label, &key.fingerprint, self.scope);
         let files = staged
             .manifest
             .outputs
             .iter()
             .filter(|(_, mark)| !is_folder(mark));
-        histories.add_restored(gate, &maker, files.map(|(name, _)| name))?;
+        histories.add_restored(gate, &recipe, files.map(|(name, _)| name))?;
 
         let (_, outputs) = self.outputs().map_err(|_| NotRestored::Incomplete)?;
-        if outputs.marks() != staged.manifest.outputs {
+        if outputs.digests() != staged.manifest.outputs {
             return Err(NotRestored::Incomplete);
         }
 
-        let mut key_maker = self.key_maker(Needs::Afresh);
-        let mut after = key_maker
+        let mut key_recipe = self.key_recipe(Needs::Afresh);
+        let mut after = key_recipe
             .declared_key(self.index, self.image)
             .map_err(|_| NotRestored::InputsChanged)?;
-        key_maker
+        key_recipe
             .set_reads(&mut after, self.index, &observed)
             .map_err(|_| NotRestored::InputsChanged)?;
         if after.text != key.text || after.stamps != key.stamps {

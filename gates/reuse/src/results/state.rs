@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::observed::Observed;
@@ -13,10 +12,11 @@ use crate::fingerprint::Fingerprint;
 use crate::listing::{FileDigests, Listing};
 use gates_config::eval::{Captures, Inputs};
 use gates_config::plan::Plan;
+use gates_host::store::Format;
 use gates_host::{files, hash};
 
 /// A pass of version 1 does not count, since its key left out what the gate really read.
-const VERSION: u32 = 2;
+const FORMAT: Format = Format::with_version_field(2);
 
 /// Everything that a gate's result depends on, by name, so that a change can be named too.
 pub struct Key {
@@ -36,10 +36,10 @@ pub struct Key {
 
 impl Key {
     /// Of every file in it.
-    pub fn marks(&self) -> FileDigests {
-        let mut marks = self.reads.clone();
-        marks.append(&mut self.sources.marks());
-        marks
+    pub fn digests(&self) -> FileDigests {
+        let mut digests = self.reads.clone();
+        digests.append(&mut self.sources.digests());
+        digests
     }
 }
 
@@ -60,7 +60,6 @@ pub struct Provenance {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub(super) struct State {
-    pub version: u32,
     /// Empty from the moment a run starts until it has passed.
     pub passed_key: String,
     /// The declared key of a run that was started and did not pass. No stored result may stand in for it.
@@ -70,7 +69,7 @@ pub(super) struct State {
     pub captures: Captures,
     pub outputs_digest: String,
     pub observed: Observed,
-    /// Of its leftovers at `observed.extras`. Empty after a restore, which brings none.
+    /// Of its built files at `observed.extras`. Empty after a restore, which brings none.
     pub extras_digest: String,
     /// What the pass was built on that cannot be accounted for.
     pub doubt: Option<String>,
@@ -82,12 +81,12 @@ pub(super) struct State {
 
 impl State {
     pub fn provenance(&self, key: &Key) -> Provenance {
-        let mut outside = key.sources.marks_where(is_outside);
+        let mut outside = key.sources.digests_where(is_outside);
         outside.extend(
             key.reads
                 .iter()
                 .filter(|(name, _)| is_outside(name))
-                .map(|(name, mark)| (name.clone(), mark.clone())),
+                .map(|(name, digest)| (name.clone(), digest.clone())),
         );
         Provenance {
             key: Some(key.declared.clone()),
@@ -126,13 +125,6 @@ pub(super) struct States<'a> {
     is_needed: Vec<bool>,
 }
 
-fn read<T: Default + DeserializeOwned>(path: &Path) -> T {
-    std::fs::read(path)
-        .ok()
-        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-        .unwrap_or_default()
-}
-
 impl<'a> States<'a> {
     pub fn new(folder: PathBuf, plan: &'a Plan) -> States<'a> {
         let mut is_needed = vec![false; plan.jobs.len()];
@@ -167,26 +159,21 @@ impl<'a> States<'a> {
     }
 
     pub fn read(&self, job: usize) -> State {
-        let state: State = read(&self.file(job, "json"));
-        if state.version == VERSION {
-            state
-        } else {
-            State::default()
-        }
+        FORMAT
+            .read_if_usable(&self.file(job, "json"))
+            .unwrap_or_default()
     }
 
     pub fn read_details(&self, job: usize) -> Details {
-        read(&self.file(job, "details"))
+        // The details only explain a miss, and have the version of the state beside them.
+        let bytes = files::read_if_readable(&self.file(job, "details"));
+        bytes
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default()
     }
 
     pub fn write(&self, job: usize, state: State) -> io::Result<()> {
-        files::write_atomic(
-            &self.file(job, "json"),
-            &serde_json::to_vec(&State {
-                version: VERSION,
-                ..state
-            })?,
-        )
+        FORMAT.write(&self.file(job, "json"), &state)
     }
 
     pub fn write_pass(
@@ -197,8 +184,8 @@ impl<'a> States<'a> {
         outputs: &Listing,
     ) -> io::Result<()> {
         let details = Details {
-            sources: key.marks(),
-            outputs: outputs.marks(),
+            sources: key.digests(),
+            outputs: outputs.digests(),
         };
         files::write_atomic(&self.file(job, "details"), &serde_json::to_vec(&details)?)?;
         self.write(
