@@ -1,14 +1,14 @@
 //! Knowing that a working tree held exactly one tree of git's from the start of a run to its end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::GateReport;
 use gates_config::Checkout;
-use gates_host::files;
 use gates_host::git::{self, Entry, Repo};
 use gates_host::stamp::Stamp;
+use gates_host::{RelPath, files};
 
 /// HEAD's tree, if the index and the working tree hold exactly that.
 pub fn committed_tree(repo: &Repo) -> io::Result<Option<String>> {
@@ -17,34 +17,34 @@ pub fn committed_tree(repo: &Repo) -> io::Result<Option<String>> {
     };
 
     let index = repo.index()?;
-    let committed = repo.tree_by_path(&head)?;
-    let is_committed = |entry: &Entry| {
-        committed
-            .get(&entry.path)
-            .is_some_and(|old| old.has_same_content(entry))
-    };
-
-    let is_clean = index.len() == committed.len()
-        && index.iter().all(is_committed)
-        && repo.equals_index(&index)?;
-    if is_clean {
-        repo.tree_of(&head).map(Some)
-    } else {
-        Ok(None)
+    if !has_same_entries(&index, &repo.tree_by_path(&head)?) || !repo.equals_index(&index)? {
+        return Ok(None);
     }
+    repo.tree_of(&head).map(Some)
 }
 
-/// Whether the submodules are filled, or left empty, as `[checkout]` wants them for a push. git calls a tree
-/// clean either way.
-pub fn has_wanted_submodules(repo: &Repo, checkout: Checkout) -> io::Result<bool> {
-    let is_filled = |entry: &Entry| entry.path.under(&repo.top).join(".git").exists();
+fn has_same_entries(index: &[Entry], tree: &HashMap<RelPath, Entry>) -> bool {
+    index.len() == tree.len()
+        && index.iter().all(|entry| {
+            tree.get(&entry.path)
+                .is_some_and(|old| old.has_same_content(entry))
+        })
+}
 
-    let wanted = checkout.submodules != Some(false);
-    Ok(repo
-        .index()?
-        .iter()
-        .filter(|entry| entry.mode == git::SUBMODULE)
-        .all(|entry| is_filled(entry) == wanted))
+/// Whether the submodules are filled, or left empty, as `[checkout]` wants them for a push. git
+/// calls a tree clean either way.
+pub fn has_wanted_submodules(repo: &Repo, checkout: Checkout) -> io::Result<bool> {
+    let wants_filled = checkout.submodules != Some(false);
+
+    for entry in repo.index()? {
+        if entry.mode == git::SUBMODULE {
+            let is_filled = entry.path.under(&repo.top).join(".git").exists();
+            if is_filled != wants_filled {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
 }
 
 /// The stamps of the tracked files and of HEAD. They show a change even if it has been undone since.
@@ -66,7 +66,8 @@ impl Stamps {
         Stamps(paths.into_iter().zip(stamps).collect())
     }
 
-    /// The first file that anything but xtask's own touch has changed since. `root` is the project's.
+    /// The first file that has changed since, other than by xtask giving it a new time. `root` is
+    /// the project's.
     pub fn first_change(
         &self,
         root: &Path,
@@ -84,10 +85,9 @@ impl Stamps {
         let expected = Vec::from_iter(expected);
         let is_same =
             gates_host::parallel(&expected, |(path, stamp)| Stamp::of(path).ok() == *stamp);
-        expected
-            .into_iter()
-            .zip(is_same)
-            .find(|(_, is_same)| !is_same)
-            .map(|((path, _), _)| path.clone())
+
+        let first = is_same.iter().position(|is_same| !is_same)?;
+        let (path, _) = expected[first];
+        Some(path.clone())
     }
 }

@@ -25,16 +25,16 @@ impl Contents {
         }
     }
 
-    pub fn marks_of<'a>(
+    pub fn digests_of<'a>(
         &self,
         names: impl IntoIterator<Item = &'a String>,
         cancel: &CancelToken,
     ) -> io::Result<FileDigests> {
         let (outside, inside): (Vec<_>, Vec<_>) =
             names.into_iter().partition(|name| is_outside(name));
-        let mut marks = self.checkout.marks_of(inside, cancel)?;
-        marks.append(&mut self.fingerprinter.marks_of(outside, cancel)?);
-        Ok(marks)
+        let mut digests = self.checkout.digests_of(inside, cancel)?;
+        digests.append(&mut self.fingerprinter.digests_of(outside, cancel)?);
+        Ok(digests)
     }
 
     pub fn save(&self) {

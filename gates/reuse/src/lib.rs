@@ -1,11 +1,24 @@
-//! Reusing the work of earlier runs. No error here fails a gate: it costs a warning.
+//! Reusing the work of earlier runs, without ever turning a failure into a pass.
+//!
+//! Three things are remembered. Each rests on a gate's *fingerprint*: all that can change its
+//! verdict, apart from the files in the checkout.
+//!
+//! | Module | Remembers | So that |
+//! |---|---|---|
+//! | [`results`] | A gate's outputs, under a key of its fingerprint and its sources | The gate is skipped, or restored |
+//! | [`history`] | What each gate has made and read in a checkout | An incremental build sees every change |
+//! | [`passes`] | That a gate passed on a tree of git's | A push need not run it again |
+//!
+//! This crate runs no step, and knows neither the scheduler nor git hooks. An error in a store
+//! costs a warning, and never fails a gate. Start reading at `results/lookup.rs`.
 
 pub mod clean_tree;
-pub mod contents;
-pub mod fingerprint;
+mod contents;
+mod fingerprint;
 pub mod history;
-pub mod listing;
+mod listing;
 pub mod passes;
+mod programs;
 mod report;
 pub mod results;
 

@@ -12,15 +12,15 @@ use gates_host::stamp::{Kind, Stamp};
 use gates_host::store::StatCache;
 use gates_host::{RelPath, files, lock};
 
-/// For each name, what tells one state of that file from another.
+/// For each file's name, a digest of its kind and content, or [`ABSENT`].
 pub type FileDigests = BTreeMap<String, String>;
 
-pub fn mark(kind: Kind, digest: &Digest) -> String {
+pub fn file_digest(kind: Kind, digest: &Digest) -> String {
     format!("{}{}", kind as u8, &hash::hex(*digest)[..32])
 }
 
-pub fn is_folder(mark: &str) -> bool {
-    mark.starts_with(&(Kind::Folder as u8).to_string())
+pub fn is_folder(file_digest: &str) -> bool {
+    file_digest.starts_with(&(Kind::Folder as u8).to_string())
 }
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Of the names, kinds and contents.
+    /// A digest of the names, kinds and contents.
     pub fn digest(&self) -> String {
         let mut bytes = Vec::with_capacity(self.files.len() * 100);
         for (Stamped { path, stamp }, digest) in self.files.iter().zip(&self.digests) {
@@ -45,36 +45,32 @@ impl Listing {
         hash::hex(hash::digest(&bytes))
     }
 
-    /// Of the stamps, which show a change even if it has been undone since.
+    /// A digest of the stamps, which show a change even if it has been undone since.
     pub fn digest_of_stamps(&self) -> String {
-        hash::short(
-            self.files
-                .iter()
-                .map(|file| file.stamp.bytes())
-                .collect::<Vec<_>>()
-                .as_flattened(),
-        )
+        let stamps: Vec<[u8; 32]> = self.files.iter().map(|file| file.stamp.bytes()).collect();
+        hash::short(stamps.as_flattened())
     }
 
-    pub fn marks(&self) -> FileDigests {
-        self.marks_where(|_| true)
+    pub fn digests(&self) -> FileDigests {
+        self.digests_where(|_| true)
     }
 
-    pub fn marks_where(&self, is_wanted: impl Fn(&str) -> bool) -> FileDigests {
-        let mut marks = FileDigests::new();
+    pub fn digests_where(&self, is_wanted: impl Fn(&str) -> bool) -> FileDigests {
+        let mut digests = FileDigests::new();
         for (Stamped { path, stamp }, digest) in self.files.iter().zip(&self.digests) {
             let name = path.to_string_lossy();
             if is_wanted(&name) {
-                marks.insert(name.into_owned(), mark(stamp.kind, digest));
+                digests.insert(name.into_owned(), file_digest(stamp.kind, digest));
             }
         }
-        marks
+        digests
     }
 }
 
-/// The mark of a file that is not there.
+/// The digest of a file that is not there.
 pub const ABSENT: &str = "absent";
-/// A larger file that a gate happens to read is marked by its stamp, which holds on this machine only.
+
+/// A larger file that a gate happens to read goes by its stamp, which holds on this machine only.
 const LARGEST_HASHED_READ: u64 = 256 << 20;
 
 /// The content hashes of one checkout, which all its gates share; or those of the files outside any.
@@ -120,13 +116,13 @@ impl FileHashes {
         })
     }
 
-    /// The mark of what each name leads to, through any link.
-    pub fn marks_of<'a>(
+    /// The digest of what each name leads to, through any link.
+    pub fn digests_of<'a>(
         &self,
         names: impl IntoIterator<Item = &'a String>,
         cancel: &CancelToken,
     ) -> io::Result<FileDigests> {
-        let mut marks = FileDigests::new();
+        let mut digests = FileDigests::new();
         let mut hashed = Vec::new();
         let listing = self.list(cancel, || {
             let mut files = Vec::new();
@@ -136,8 +132,12 @@ impl FileHashes {
                         hashed.push(name);
                         files.push(Stamped { path, stamp });
                     }
-                    Ok((_, stamp)) => drop(marks.insert(name.clone(), hash::short(&stamp.bytes()))),
-                    Err(_) => drop(marks.insert(name.clone(), ABSENT.to_owned())),
+                    Ok((_, stamp)) => {
+                        digests.insert(name.clone(), hash::short(&stamp.bytes()));
+                    }
+                    Err(_) => {
+                        digests.insert(name.clone(), ABSENT.to_owned());
+                    }
                 }
             }
 
@@ -146,13 +146,12 @@ impl FileHashes {
                 unmatched: Vec::new(),
             })
         })?;
-        for (name, (Stamped { stamp, .. }, digest)) in hashed
-            .into_iter()
-            .zip(listing.files.iter().zip(&listing.digests))
-        {
-            marks.insert(name.clone(), mark(stamp.kind, digest));
+
+        let contents = listing.files.iter().zip(&listing.digests);
+        for (name, (file, digest)) in hashed.into_iter().zip(contents) {
+            digests.insert(name.clone(), file_digest(file.stamp.kind, digest));
         }
-        Ok(marks)
+        Ok(digests)
     }
 
     fn follow(&self, name: &str) -> io::Result<(RelPath, Stamp)> {

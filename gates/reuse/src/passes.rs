@@ -1,8 +1,7 @@
 //! Remembered passes: a gate that passed on a tree need not run on it again for a push.
 
-use gates_exec::step::ContainerCommands;
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -11,28 +10,40 @@ use crate::fingerprint::Fingerprinter;
 use crate::listing::FileDigests;
 use crate::results;
 use gates_config::GateId;
-use gates_config::eval::Container;
+
 use gates_config::plan::{Job, Plan};
+use gates_exec::container::local_image_id;
 use gates_host::git::Repo;
 use gates_host::process::Owner;
-use gates_host::store::Home;
-use gates_host::{files, hash};
+use gates_host::store::{Home, PASS_FORMAT};
+use gates_host::{RelPath, files, hash};
 use serde::{Deserialize, Serialize};
+use tracing::debug;
 
-/// The first line of a pass's file, whose name is the key. A pass of version 1 does not count.
-const HEADER: &[u8] = b"xtask-pass 2\n";
-/// Stands in a key for the extent, where a gate has failed whatever it checked.
+/// Takes the place of the extent in the key of a failure, which counts whatever was checked.
 const FAILED: &str = "failed";
 
 /// What must still hold for a pass to count.
 #[derive(Default, Serialize, Deserialize)]
 struct Conditions {
-    /// The files outside the repository that it read, such as system headers.
+    /// The files outside the repository that the gate read, such as system headers.
     outside: FileDigests,
     /// The keys of the results that it rests on. None of them may have failed since.
     results: Vec<String>,
 }
 
+/// Why a gate's pass says nothing about the tree.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum NotRemembered {
+    #[error("a tool changed during the run")]
+    ToolChanged,
+    #[error("{job} cannot be vouched for: {reason}")]
+    UnknownProvenance { job: String, reason: String },
+    #[error("{job} read {file}, which the commit lacks")]
+    ReadUntrackedFile { job: String, file: String },
+}
+
+/// The passes of one plan's gates on one tree. A job is named by its index in the plan.
 pub struct Passes<'a> {
     home: Home,
     plan: &'a Plan,
@@ -41,7 +52,7 @@ pub struct Passes<'a> {
     prefix: String,
     owner: &'a Owner,
     fingerprinter: Fingerprinter,
-    /// Each job's, once it has been asked for. `None` where it cannot be known.
+    /// Each job's fingerprint, once it has been asked for. `None` where it cannot be known.
     fingerprints: Vec<OnceCell<Option<String>>>,
 }
 
@@ -77,11 +88,7 @@ impl<'a> Passes<'a> {
         let gate = self.plan.gate(job);
         let mut image = None;
         if let Some(keys) = &gate.container {
-            image = Some(Container::local_image_id(
-                &scope.inside(gate).ok()?,
-                keys,
-                self.owner,
-            )?);
+            image = Some(local_image_id(&scope.inside(gate).ok()?, keys, self.owner)?);
         }
 
         let fingerprint = self
@@ -89,6 +96,10 @@ impl<'a> Passes<'a> {
             .of(&scope, job.gate, image.as_deref(), &self.owner.cancel)
             .ok()?;
         if fingerprint.has_unknown_program() {
+            debug!(
+                "{} has no pass to remember, since one of its programs is unknown",
+                job.label
+            );
             return None;
         }
 
@@ -100,14 +111,14 @@ impl<'a> Passes<'a> {
         running.map(|index| self.fingerprint(index)).collect()
     }
 
-    /// Before a run, so that its passes are recorded for the tools that it started with.
+    /// Call this before a run, so that its passes are recorded for the tools that it started with.
     pub fn take_fingerprints(&self) {
         self.fingerprints();
         self.fingerprinter.save();
     }
 
     /// Whether the fingerprints would come out the same now.
-    pub fn is_unchanged(&self) -> bool {
+    fn is_unchanged(&self) -> bool {
         let now = Passes::new(
             self.home.clone(),
             self.plan,
@@ -140,7 +151,8 @@ impl<'a> Passes<'a> {
         Some(self.home.passes().join(hash::of_texts(parts)))
     }
 
-    /// The gate's `pre-commit` steps saw the files changed since `bases`; with none, all files.
+    /// The part of a key that says which files the gate's `pre-commit` steps saw: those changed
+    /// since `bases`. It is empty for all files.
     fn extent(&self, index: usize, bases: &[String]) -> String {
         if self.plan.gate(&self.plan.jobs[index]).runs_pre_commit() {
             bases.join(" ")
@@ -167,143 +179,171 @@ impl<'a> Passes<'a> {
 
     /// Whether every gate of the plan has passed, over all files or over those changed since `bases`.
     pub fn cover(&self, bases: &[String]) -> bool {
-        let has_passed = |index: usize| {
-            let extents = [String::new(), self.extent(index, bases)];
-            self.failure_key(index)
-                .is_some_and(|key| !results::has_failed(&self.home, &key))
-                && extents
-                    .iter()
-                    .filter_map(|extent| self.file(index, extent))
-                    .any(|file| self.still_holds(&file))
+        self.gates().next().is_some() && self.gates().all(|index| self.has_passed(index, bases))
+    }
+
+    fn has_passed(&self, index: usize, bases: &[String]) -> bool {
+        let label = &self.plan.jobs[index].label;
+        let Some(failure_key) = self.failure_key(index) else {
+            return false;
         };
-        self.gates().next().is_some() && self.gates().all(has_passed)
+        if results::has_failed(&self.home, &failure_key) {
+            debug!("{label} has failed on this tree");
+            return false;
+        }
+
+        for extent in [String::new(), self.extent(index, bases)] {
+            if let Some(file) = self.file(index, &extent)
+                && self.still_holds(&file)
+            {
+                debug!("{label} has passed on this tree");
+                return true;
+            }
+        }
+
+        debug!("{label} has no pass on this tree with these steps, variables and tools");
+        false
     }
 
     fn still_holds(&self, file: &Path) -> bool {
-        let bytes = std::fs::read(file).unwrap_or_default();
-        let Some(Ok(conditions)) = bytes
-            .strip_prefix(HEADER)
-            .map(serde_json::from_slice::<Conditions>)
-        else {
+        let Some(conditions) = PASS_FORMAT.read_if_usable::<Conditions>(file) else {
             return false;
         };
 
-        !conditions
+        if conditions
             .results
             .iter()
             .any(|key| results::has_failed(&self.home, key))
-            && self
-                .fingerprinter
-                .marks_of(conditions.outside.keys(), &self.owner.cancel)
-                .is_ok_and(|marks| marks == conditions.outside)
+        {
+            debug!("a pass does not count, since a result that it rests on has failed since");
+            return false;
+        }
+
+        let now = self
+            .fingerprinter
+            .digests_of(conditions.outside.keys(), &self.owner.cancel);
+        let is_unchanged = now.is_ok_and(|digests| digests == conditions.outside);
+        if !is_unchanged {
+            debug!("a pass does not count, since a file outside the repository has changed");
+        }
+        is_unchanged
     }
 
     /// Takes away every pass of the gates that failed.
     pub fn record_failures(&self, reports: &BTreeMap<usize, GateReport>) -> io::Result<()> {
-        let failed = self.gates().filter(|index| {
-            reports
-                .get(index)
-                .is_some_and(|report| report.outcome.is_failure())
-        });
-        for key in failed.filter_map(|index| self.failure_key(index)) {
-            results::record_failure(&self.home, &key)?;
+        for index in self.gates() {
+            if let Some(report) = reports.get(&index)
+                && report.outcome.is_failure()
+                && let Some(key) = self.failure_key(index)
+            {
+                results::record_failure(&self.home, &key)?;
+            }
         }
         Ok(())
     }
 
-    /// Records the gates that passed in `repo`, which holds the tree. Returns why the first that cannot be
-    /// vouched for is left out.
+    /// Records the gates that passed in `repo`, which holds the tree. If some are left out, returns
+    /// the reason for the first.
     pub fn record(
         &self,
         repo: &Repo,
         reports: &BTreeMap<usize, GateReport>,
         bases: &[String],
-    ) -> io::Result<Option<String>> {
-        // `[setup]` and `[cleanup]` are part of every pass.
-        let is_gate = |index: usize| matches!(self.plan.jobs[index].gate, GateId::Gate(_));
-        if reports
-            .iter()
-            .any(|(&index, report)| !report.outcome.is_ok() && !is_gate(index))
-        {
-            return Ok(None);
+    ) -> io::Result<Option<NotRemembered>> {
+        if !self.is_unchanged() {
+            return Ok(Some(NotRemembered::ToolChanged));
         }
 
-        let doubts = self.doubts(repo, reports)?;
-        let mut first_doubt = None;
+        // `[setup]` and `[cleanup]` are part of every pass.
+        for (&index, report) in reports {
+            let is_gate = matches!(self.plan.jobs[index].gate, GateId::Gate(_));
+            if !is_gate && !report.outcome.is_ok() {
+                return Ok(None);
+            }
+        }
+
+        let reasons = self.reasons_not_to_remember(repo, reports)?;
+        let mut first_reason = None;
         for index in self.gates() {
             let counted = self.counted_jobs(index);
-            let reports: Vec<&GateReport> = counted
-                .iter()
-                .filter_map(|index| reports.get(index))
-                .collect();
-            if reports.len() < counted.len()
-                || reports
-                    .iter()
-                    .any(|report| !report.outcome.is_ok() || report.partial)
-            {
+            let Some(conditions) = Conditions::of(&counted, reports) else {
                 continue;
-            }
+            };
 
-            if let Some(doubt) = counted.iter().find_map(|index| doubts.get(index)) {
-                first_doubt.get_or_insert_with(|| doubt.clone());
-                continue;
-            }
-
-            let mut conditions = Conditions::default();
-            for report in reports {
-                conditions.outside.extend(report.provenance.outside.clone());
-                conditions.results.extend(report.provenance.key.clone());
-            }
-
-            if let (Some(file), Some(key)) = (
-                self.file(index, &self.extent(index, bases)),
-                self.failure_key(index),
-            ) {
-                files::write_atomic(&file, &[HEADER, &serde_json::to_vec(&conditions)?].concat())?;
-                // A pass over some files does not outweigh a failure that others may have caused.
-                if self.extent(index, bases).is_empty() {
-                    results::forget_failure(&self.home, &key)?;
-                }
+            match counted.iter().find_map(|index| reasons.get(index)) {
+                Some(reason) => first_reason = first_reason.or(Some(reason)),
+                None => self.write(index, bases, &conditions)?,
             }
         }
-        Ok(first_doubt)
+        Ok(first_reason.cloned())
     }
 
-    /// For each job whose pass says nothing about the tree, why.
-    fn doubts(
+    fn write(&self, index: usize, bases: &[String], conditions: &Conditions) -> io::Result<()> {
+        let extent = self.extent(index, bases);
+        let (Some(file), Some(failure_key)) = (self.file(index, &extent), self.failure_key(index))
+        else {
+            return Ok(());
+        };
+
+        debug!("remembering the pass of {}", self.plan.jobs[index].label);
+        PASS_FORMAT.write(&file, conditions)?;
+
+        // A pass over some files does not outweigh a failure that other files may have caused.
+        if extent.is_empty() {
+            results::forget_failure(&self.home, &failure_key)?;
+        }
+        Ok(())
+    }
+
+    fn reasons_not_to_remember(
         &self,
         repo: &Repo,
         reports: &BTreeMap<usize, GateReport>,
-    ) -> io::Result<BTreeMap<usize, String>> {
-        let mut tracked = None;
-        let mut doubts = BTreeMap::new();
+    ) -> io::Result<BTreeMap<usize, NotRemembered>> {
+        let mut tracked = HashSet::new();
+        if reports
+            .values()
+            .any(|report| !report.provenance.inside.is_empty())
+        {
+            tracked = repo.tracked_files()?;
+        }
+
+        let mut reasons = BTreeMap::new();
         for (&index, report) in reports {
-            let label = &self.plan.jobs[index].label;
-            if let Some(doubt) = &report.provenance.doubt {
-                doubts.insert(index, format!("{label} cannot be vouched for: {doubt}"));
-                continue;
-            }
+            let job = self.plan.jobs[index].label.to_string();
+            let mut read = report.provenance.inside.iter();
 
-            for name in &report.provenance.inside {
-                let tracked = match &mut tracked {
-                    Some(tracked) => tracked,
-                    none => none.insert(repo.tracked_files()?),
-                };
-
-                // Behind a link, the link is what the commit has.
-                let path = files::normalize(&Path::new(&self.prefix).join(name));
-                if !path
-                    .ancestors()
-                    .any(|above| tracked.contains(&gates_host::RelPath::from(above)))
-                {
-                    doubts.insert(
-                        index,
-                        format!("{label} read {name}, which the commit lacks"),
-                    );
-                    break;
-                }
+            if let Some(reason) = report.provenance.doubt.clone() {
+                reasons.insert(index, NotRemembered::UnknownProvenance { job, reason });
+            } else if let Some(file) = read.find(|name| !self.is_in_commit(name, &tracked)) {
+                let file = file.clone();
+                reasons.insert(index, NotRemembered::ReadUntrackedFile { job, file });
             }
         }
-        Ok(doubts)
+        Ok(reasons)
+    }
+
+    /// A file behind a link counts if the commit has the link.
+    fn is_in_commit(&self, name: &str, tracked: &HashSet<RelPath>) -> bool {
+        let path = files::normalize(&Path::new(&self.prefix).join(name));
+        path.ancestors()
+            .any(|above| tracked.contains(&RelPath::from(above)))
+    }
+}
+
+impl Conditions {
+    /// `None` unless each of the jobs has passed, and has checked all that it would for a push.
+    fn of(jobs: &[usize], reports: &BTreeMap<usize, GateReport>) -> Option<Conditions> {
+        let mut conditions = Conditions::default();
+
+        for index in jobs {
+            let report = reports.get(index)?;
+            if !report.outcome.is_ok() || report.partial {
+                return None;
+            }
+            conditions.outside.extend(report.provenance.outside.clone());
+            conditions.results.extend(report.provenance.key.clone());
+        }
+        Some(conditions)
     }
 }
