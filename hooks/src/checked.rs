@@ -1,11 +1,12 @@
 //! What a run checks: which files, and for which git hook.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::PathBuf;
 
 use gates_config::HookKind;
 use gates_host::RelPath;
+use gates_host::files::At;
 use gates_host::git::{Index, Repo};
 use gates_host::hash::{self, Digest};
 
@@ -24,6 +25,7 @@ pub enum Files {
     Message(PathBuf),
 }
 
+/// All that a `pre-commit` step is told about the run.
 #[derive(Default)]
 pub struct Checked {
     pub files: Files,
@@ -41,7 +43,8 @@ pub struct Checked {
 }
 
 impl Checked {
-    /// The files that differ from any of `bases`: in `commit`, or else in the index and the working tree.
+    /// The files that differ from any of `bases`: in `commit`, or else in the index and the working
+    /// tree.
     pub fn since(repo: &Repo, bases: Vec<String>, commit: Option<&str>) -> io::Result<Checked> {
         let entries = match commit {
             Some(commit) => repo.tree_entries(commit)?.into(),
@@ -56,16 +59,16 @@ impl Checked {
             files.extend(repo.unstaged()?);
         }
 
-        let variables = range_variables(
+        let mut checked = Checked {
+            files: Files::Changed(files),
+            ..Checked::default()
+        };
+        checked.set_range(
             bases.first().map_or("", String::as_str),
             commit.unwrap_or("HEAD"),
         );
-        Ok(Checked {
-            files: Files::Changed(files),
-            bases,
-            variables,
-            ..Checked::default()
-        })
+        checked.bases = bases;
+        Ok(checked)
     }
 
     /// The files that a commit of the index would change.
@@ -78,81 +81,122 @@ impl Checked {
         })
     }
 
+    /// Gives hooks the variable `PRE_COMMIT_<name>`.
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        self.variables
+            .push((format!("PRE_COMMIT_{name}"), value.to_owned()));
+    }
+
     /// Adds the variables that stand for the arguments which git gives a hook.
     pub fn add_arguments(&mut self, hook: HookKind, arguments: &[String]) {
-        let names: &[&str] = match hook {
-            HookKind::PrepareCommitMsg => &["", "COMMIT_MSG_SOURCE", "COMMIT_OBJECT_NAME"],
-            HookKind::PostCheckout => &["", "", "CHECKOUT_TYPE"],
-            HookKind::PostMerge => &["IS_SQUASH_MERGE"],
-            HookKind::PostRewrite => &["REWRITE_COMMAND"],
-            HookKind::PreRebase => &["PRE_REBASE_UPSTREAM", "PRE_REBASE_BRANCH"],
-            HookKind::PrePush => &["REMOTE_NAME", "REMOTE_URL"],
+        // How many arguments have no variable of their own, and the variables of the others.
+        let (skipped, names): (usize, &[&str]) = match hook {
+            HookKind::PrepareCommitMsg => (1, &["COMMIT_MSG_SOURCE", "COMMIT_OBJECT_NAME"]),
+            HookKind::PostCheckout => (2, &["CHECKOUT_TYPE"]),
+            HookKind::PostMerge => (0, &["IS_SQUASH_MERGE"]),
+            HookKind::PostRewrite => (0, &["REWRITE_COMMAND"]),
+            HookKind::PreRebase => (0, &["PRE_REBASE_UPSTREAM", "PRE_REBASE_BRANCH"]),
+            HookKind::PrePush => (0, &["REMOTE_NAME", "REMOTE_URL"]),
             HookKind::PreCommit
             | HookKind::PreMergeCommit
             | HookKind::CommitMsg
-            | HookKind::PostCommit => &[],
+            | HookKind::PostCommit => return,
         };
 
-        for (name, value) in names
-            .iter()
-            .zip(arguments)
-            .filter(|(name, _)| !name.is_empty())
-        {
-            self.variables
-                .push((format!("PRE_COMMIT_{name}"), value.clone()));
+        for (name, value) in names.iter().zip(arguments.iter().skip(skipped)) {
+            self.set_variable(name, value);
         }
-
         if let (HookKind::PostCheckout, [from, to, ..]) = (hook, arguments) {
-            self.variables.extend(range_variables(from, to));
+            self.set_range(from, to);
         }
     }
 
-    /// Stands for all that hooks go by, apart from the content of the working tree.
-    pub fn digest(&self, repo: Option<&Repo>) -> io::Result<Digest> {
-        let files = match &self.files {
-            Files::All => "all".to_owned(),
-            Files::Changed(paths) => {
-                let sorted =
-                    std::collections::BTreeSet::from_iter(paths.iter().map(RelPath::as_bytes));
-                format!("{sorted:?}")
-            }
-            Files::Named(paths) => format!("{paths:?}"),
-            Files::Message(file) => format!("message {:?}", std::fs::read(file)?),
-        };
+    /// pre-commit has two names for each end of the range, and hooks use both.
+    fn set_range(&mut self, from: &str, to: &str) {
+        self.set_variable("FROM_REF", from);
+        self.set_variable("ORIGIN", from);
+        self.set_variable("TO_REF", to);
+        self.set_variable("SOURCE", to);
+    }
 
-        let mut text = format!(
-            "{:?}",
-            (
-                files,
-                &self.bases,
-                self.hook,
-                self.accepts_staged_fixes,
-                &self.variables
-            )
-        );
+    /// A digest of all that hooks go by, apart from the content of the working tree.
+    pub fn digest(&self, repo: Option<&Repo>) -> io::Result<Digest> {
+        let variables = self
+            .variables
+            .iter()
+            .flat_map(|(name, value)| [name, value]);
+        let mut parts = vec![
+            self.files.digest()?,
+            hash::of_texts(&self.bases),
+            hash::of_texts(self.hook.map(HookKind::name)),
+            self.accepts_staged_fixes.to_string(),
+            hash::of_texts(variables),
+        ];
+
         if let Some(repo) = repo {
-            text += &format!(
-                "{:?}",
-                (repo.branch()?, repo.is_merging(), repo.resolve("HEAD")?)
-            );
-            for entry in repo.index()? {
-                text += &format!("{:o} {} {}\0", entry.mode, entry.id(), entry.path);
-            }
+            parts.push(hash::of_texts(repo.branch()?));
+            parts.push(repo.is_merging().to_string());
+            parts.push(hash::of_texts(repo.resolve("HEAD")?));
+            parts.push(digest_of_index(repo)?);
         }
 
-        Ok(hash::digest(text.as_bytes()))
+        Ok(hash::digest(hash::of_texts(parts).as_bytes()))
     }
 }
 
-/// Each end has an older name too.
-fn range_variables(from: &str, to: &str) -> Vec<(String, String)> {
-    let names = [
-        ("FROM_REF", from),
-        ("ORIGIN", from),
-        ("TO_REF", to),
-        ("SOURCE", to),
-    ];
-    names
-        .map(|(name, value)| (format!("PRE_COMMIT_{name}"), value.to_owned()))
-        .to_vec()
+impl Files {
+    fn digest(&self) -> io::Result<String> {
+        let (kind, content) = match self {
+            Files::All => ("all", String::new()),
+            Files::Changed(paths) => ("changed", hash::of_texts(BTreeSet::from_iter(paths))),
+            Files::Named(paths) => {
+                let names = paths.iter().map(|path| path.as_os_str().as_encoded_bytes());
+                ("named", hash::of_texts(names))
+            }
+            Files::Message(file) => {
+                let message = std::fs::read(file).at("read", file)?;
+                ("message", hash::of_texts([message]))
+            }
+        };
+
+        Ok(hash::of_texts([kind, &content]))
+    }
+}
+
+fn digest_of_index(repo: &Repo) -> io::Result<String> {
+    let mut parts = Vec::new();
+    for entry in repo.index()? {
+        parts.push(entry.mode.to_le_bytes().to_vec());
+        parts.push(entry.id().into_bytes());
+        parts.push(entry.path.as_bytes().to_vec());
+    }
+    Ok(hash::of_texts(parts))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn digest_of_changed(names: &[&str]) -> Digest {
+        let files = Files::Changed(names.iter().map(|&name| RelPath::from(name)).collect());
+        Checked {
+            files,
+            ..Checked::default()
+        }
+        .digest(None)
+        .unwrap()
+    }
+
+    #[test]
+    fn the_digest_tells_sets_of_files_apart_and_ignores_their_order() {
+        assert_eq!(
+            digest_of_changed(&["a", "b"]),
+            digest_of_changed(&["b", "a"])
+        );
+        assert_ne!(digest_of_changed(&["a", "b"]), digest_of_changed(&["ab"]));
+        assert_ne!(
+            digest_of_changed(&[]),
+            Checked::default().digest(None).unwrap()
+        );
+    }
 }
