@@ -20,7 +20,8 @@ pub struct Update {
 pub struct Pushed {
     pub commit: String,
     pub tree: String,
-    /// The commits that the remote already has, and that this one descends from. Empty means all files.
+    /// The commits that the remote already has, and that this one descends from. With none, all
+    /// files are checked.
     pub bases: Vec<String>,
     pub updates: Vec<Update>,
 }
@@ -40,18 +41,36 @@ impl Pushed {
     }
 }
 
-pub fn parse(input: &[u8]) -> Result<Vec<Update>, String> {
+#[derive(Debug, thiserror::Error)]
+#[error("line {number} from git is not `<local ref> <id> <remote ref> <id>`: {line}")]
+pub struct MalformedLine {
+    number: usize,
+    line: String,
+}
+
+/// A pushed reference that needs no check, with its name on the remote.
+#[derive(Debug, thiserror::Error)]
+pub enum Skipped<'a> {
+    #[error("{0} is being deleted, so there is nothing to check")]
+    Deleted(&'a str),
+    #[error("{0} points at no commit, so there is nothing to check")]
+    NoCommit(&'a str),
+    #[error("{0} adds no commit that the remote lacks, so there is nothing to check")]
+    NothingNew(&'a str),
+}
+
+/// Reads the hook's standard input.
+pub fn parse(input: &[u8]) -> Result<Vec<Update>, MalformedLine> {
     let mut updates = Vec::new();
-    for (index, line) in String::from_utf8_lossy(input).lines().enumerate() {
+
+    for (number, line) in (1..).zip(String::from_utf8_lossy(input).lines()) {
         if line.trim().is_empty() {
             continue;
         }
 
         let Some(update) = parse_line(line) else {
-            return Err(format!(
-                "line {} from git is not `<local ref> <id> <remote ref> <id>`: {line}",
-                index + 1
-            ));
+            let line = line.to_owned();
+            return Err(MalformedLine { number, line });
         };
         updates.push(update);
     }
@@ -89,27 +108,23 @@ fn unless_null(id: &str) -> Option<String> {
     }
 }
 
-/// The distinct trees that a push brings. `skip` gets the reason for each reference that needs no check.
+/// The distinct trees that a push brings. `skip` hears of each reference that needs no check.
 pub fn trees_to_check(
     repo: &Repo,
     remote: &str,
     updates: Vec<Update>,
-    mut skip: impl FnMut(String),
+    mut skip: impl FnMut(Skipped),
 ) -> io::Result<Vec<Pushed>> {
     let mut pushed: Vec<Pushed> = Vec::new();
     for update in updates {
         let name = &update.remote_ref;
         let Some(id) = &update.local_id else {
-            skip(format!(
-                "{name} is being deleted, so there is nothing to check"
-            ));
+            skip(Skipped::Deleted(name));
             continue;
         };
 
         let Some(commit) = repo.resolve(id)? else {
-            skip(format!(
-                "{name} points at no commit, so there is nothing to check"
-            ));
+            skip(Skipped::NoCommit(name));
             continue;
         };
 
@@ -121,12 +136,11 @@ pub fn trees_to_check(
 
         let new = repo.new_commits(&commit, old_tip.as_slice(), remote)?;
 
-        // A branch that moves is checked even without new commits: they may have reached another branch unchecked.
+        // A branch that moves is checked even without new commits: they may have reached another
+        // branch unchecked.
         let moves_branch = name.starts_with("refs/heads/") && update.remote_id.is_some();
         if new.count == 0 && !moves_branch {
-            skip(format!(
-                "{name} adds no commit that the remote lacks, so there is nothing to check"
-            ));
+            skip(Skipped::NothingNew(name));
             continue;
         }
 
@@ -136,6 +150,11 @@ pub fn trees_to_check(
             }
             old_tip => bases_of_new_commits(repo, &commit, new.bases, old_tip)?,
         };
+
+        tracing::debug!(
+            "{name} is checked against these commits: {}",
+            bases.join(" ")
+        );
 
         let tree = repo.tree_of(&commit)?;
         match pushed.iter_mut().find(|earlier| earlier.tree == tree) {
@@ -151,7 +170,7 @@ pub fn trees_to_check(
     Ok(pushed)
 }
 
-/// All that changes on it is checked, wherever that has been before.
+/// All that changes on the default branch is checked, even commits that another branch already has.
 fn is_default_branch(repo: &Repo, remote: &str, reference: &str) -> io::Result<bool> {
     let Some(branch) = reference.strip_prefix("refs/heads/") else {
         return Ok(false);
@@ -162,7 +181,8 @@ fn is_default_branch(repo: &Repo, remote: &str, reference: &str) -> io::Result<b
     })
 }
 
-/// Of the remote's commits that the new ones grow from, those that leave just the branch's own files to check.
+/// Picks among the remote's commits that the new ones grow from, so that just the branch's own
+/// files are left to check.
 fn bases_of_new_commits(
     repo: &Repo,
     commit: &str,
@@ -183,7 +203,8 @@ fn bases_of_new_commits(
     match old_tip {
         // After a merge, the old tip lacks the files that other people have changed.
         Some(old_tip) if bases.len() > 1 => bases.retain(|base| *base != old_tip),
-        // The commits in between may have reached another branch unchecked. After a rebase there are none.
+        // The commits in between may have reached another branch unchecked. After a rebase there
+        // are none.
         Some(old_tip)
             if !bases.is_empty()
                 && !grown_from.contains(&old_tip)
@@ -236,7 +257,7 @@ mod tests {
     fn every_cut_or_damaged_line_is_read_or_refused() {
         let line = format!("refs/heads/é {0} refs/heads/é {0}\n", "ab".repeat(20)).into_bytes();
         for at in 1..line.len() - 1 {
-            assert!(parse(&line[..at]).unwrap_err().starts_with("line 1"));
+            assert_eq!(parse(&line[..at]).unwrap_err().number, 1);
             for byte in [b' ', b'\n', 0, 0xff] {
                 let damaged = [&line[..at], &[byte], &line[at + 1..]].concat();
                 assert!(parse(&damaged).map_or(true, |updates| updates.len() == 1));

@@ -2,8 +2,7 @@
 
 use std::str::FromStr;
 
-use gates_config::HookKind;
-use gates_config::syntax;
+use gates_config::{HookKind, syntax};
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -13,9 +12,20 @@ pub enum Stage {
     Manual,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("unknown stage `{0}`; {hint}", hint = syntax::suggest(.0, Stage::all().map(Stage::name)))]
+pub struct UnknownStage(String);
+
 impl Stage {
     pub const PRE_COMMIT: Stage = Stage::Hook(HookKind::PreCommit);
     pub const PRE_PUSH: Stage = Stage::Hook(HookKind::PrePush);
+
+    fn all() -> impl Iterator<Item = Stage> {
+        HookKind::ALL
+            .into_iter()
+            .map(Stage::Hook)
+            .chain([Stage::Manual])
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -26,38 +36,26 @@ impl Stage {
 }
 
 impl FromStr for Stage {
-    type Err = String;
+    type Err = UnknownStage;
 
-    fn from_str(name: &str) -> Result<Stage, String> {
-        let all = || {
-            HookKind::ALL
-                .into_iter()
-                .map(Stage::Hook)
-                .chain([Stage::Manual])
+    fn from_str(name: &str) -> Result<Stage, UnknownStage> {
+        // pre-commit also takes three of the names without their prefix.
+        let full_name = match name {
+            "commit" => "pre-commit",
+            "merge-commit" => "pre-merge-commit",
+            "push" => "pre-push",
+            other => other,
         };
 
-        // Older configs name three of them without the prefix.
-        let is_short = ["commit", "merge-commit", "push"].contains(&name);
-        let full_name = if is_short {
-            format!("pre-{name}")
-        } else {
-            name.to_owned()
-        };
-
-        let found = all().find(|stage| stage.name() == full_name);
-        found.ok_or_else(|| {
-            format!(
-                "unknown stage `{name}`; {}",
-                syntax::suggest(name, all().map(Stage::name))
-            )
-        })
+        let found = Stage::all().find(|stage| stage.name() == full_name);
+        found.ok_or_else(|| UnknownStage(name.to_owned()))
     }
 }
 
 impl TryFrom<String> for Stage {
-    type Error = String;
+    type Error = UnknownStage;
 
-    fn try_from(name: String) -> Result<Stage, String> {
+    fn try_from(name: String) -> Result<Stage, UnknownStage> {
         name.parse()
     }
 }

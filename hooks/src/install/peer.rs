@@ -1,4 +1,4 @@
-//! Telling the hook that pre-commit or prek has installed.
+//! Recognising the hook that pre-commit or prek has installed.
 
 /// Each script names itself by one of these.
 const IDS: [&str; 2] = [
@@ -7,7 +7,7 @@ const IDS: [&str; 2] = [
 ];
 
 /// How the lines of their scripts begin.
-const KNOWN_STARTS: [&str; 16] = [
+const KNOWN_STARTS: [&str; 14] = [
     "#",
     "INSTALL_PYTHON=",
     "PREK=",
@@ -22,28 +22,22 @@ const KNOWN_STARTS: [&str; 16] = [
     "exec \"$PREK\" ",
     "echo '`pre-commit` not found.",
     "exit 1",
-    "else",
-    "fi",
 ];
+
+/// The other lines of their scripts.
+const KNOWN_LINES: [&str; 3] = ["", "else", "fi"];
 
 /// Whether a script does nothing but run the usual config's hooks, which xtask can do in its place.
 pub fn only_runs_the_config(script: &[u8]) -> bool {
     let text = String::from_utf8_lossy(script);
-    let is_known = |line: &str| {
-        let starts_with = |start: &&str| {
-            if start.contains([' ', '=', '#']) {
-                line.starts_with(start)
-            } else {
-                line == *start
-            }
-        };
-        line.is_empty() || KNOWN_STARTS.iter().any(starts_with)
-    };
-
+    let has_id = IDS.iter().any(|id| text.contains(id));
     let has_own_config = text
         .replace("--config=.pre-commit-config.yaml ", "")
         .contains("--config");
-    IDS.iter().any(|id| text.contains(id))
-        && !has_own_config
-        && text.lines().map(str::trim).all(is_known)
+
+    has_id && !has_own_config && text.lines().map(str::trim).all(is_known_line)
+}
+
+fn is_known_line(line: &str) -> bool {
+    KNOWN_LINES.contains(&line) || KNOWN_STARTS.iter().any(|start| line.starts_with(start))
 }

@@ -1,6 +1,6 @@
-//! The text of a hook: a short sh script, which Git for Windows runs too, with one line for each project.
+//! The text of a hook: a short sh script, which Git for Windows runs too, with one line for each
+//! project.
 
-use std::io;
 use std::path::PathBuf;
 
 use gates_config::HookKind;
@@ -33,13 +33,25 @@ pub struct Script {
     lines: Vec<Vec<u8>>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum ScriptError {
+    #[error("a path with a line break cannot go into a hook")]
+    LineBreakInPath,
+    #[error("it has been edited so that the project's line has no place; move it away")]
+    NoPlaceForProject,
+}
+
 /// The words of a project's line: `project`, its folder, the binary and cargo.
 fn project_words(line: &[u8]) -> Option<Vec<String>> {
-    shlex::split(
-        str::from_utf8(line)
-            .ok()
-            .filter(|line| line.starts_with(PROJECT_LINE))?,
-    )
+    let line = str::from_utf8(line).ok()?;
+    if !line.starts_with(PROJECT_LINE) {
+        return None;
+    }
+    shlex::split(line)
+}
+
+fn is_project_line(line: &[u8]) -> bool {
+    project_words(line).is_some()
 }
 
 impl Script {
@@ -75,14 +87,15 @@ impl Script {
         self.lines.join(&b'\n')
     }
 
-    /// Of the lines that are the same in every hook of one release.
+    /// A digest of the lines that are the same in every hook of one release.
     fn digest(&self) -> String {
         let name = format!("name={}", self.kind.name());
-        let is_common = |line: &&Vec<u8>| {
-            !line.is_empty() && **line != name.as_bytes() && project_words(line).is_none()
-        };
+        let common = self
+            .lines
+            .iter()
+            .filter(|line| !line.is_empty() && **line != name.as_bytes() && !is_project_line(line));
 
-        hash::of_texts(self.lines.iter().filter(is_common))
+        hash::of_texts(common)
     }
 
     pub fn is_edited(&self) -> bool {
@@ -91,7 +104,7 @@ impl Script {
     }
 
     pub fn has_projects(&self) -> bool {
-        self.lines.iter().any(|line| project_words(line).is_some())
+        self.lines.iter().any(|line| is_project_line(line))
     }
 
     fn position_of(&self, folder: &str) -> Option<usize> {
@@ -100,44 +113,41 @@ impl Script {
         })
     }
 
-    /// The binary that it calls for a project.
+    /// The binary that the script calls for the project in `folder`.
     pub fn binary_for(&self, folder: &str) -> Option<PathBuf> {
-        project_words(&self.lines[self.position_of(folder)?])?
-            .get(2)
-            .map(PathBuf::from)
+        let words = project_words(&self.lines[self.position_of(folder)?])?;
+        words.get(2).map(PathBuf::from)
     }
 
-    /// Says whether it had the project.
+    /// Removes a project's line, and says whether there was one.
     pub fn remove(&mut self, folder: &str) -> bool {
-        self.position_of(folder)
-            .map(|position| self.lines.remove(position))
-            .is_some()
+        let Some(position) = self.position_of(folder) else {
+            return false;
+        };
+
+        self.lines.remove(position);
+        true
     }
 
     /// Adds a project, or renews its line. The rest is renewed too, unless the user has edited it.
-    pub fn set(&mut self, launch: &Launch) -> io::Result<()> {
-        let cargo = launch
-            .cargo
-            .as_deref()
-            .map(files::slashed)
-            .unwrap_or_default();
+    pub fn set(&mut self, launch: &Launch) -> Result<(), ScriptError> {
+        let cargo = match &launch.cargo {
+            Some(cargo) => files::slashed(cargo),
+            None => String::new(),
+        };
         let words = [&launch.folder, &files::slashed(&launch.binary), &cargo]
             .map(|word| quote(word))
             .join(" ");
         if words.contains('\n') {
-            return Err(io::Error::other(
-                "a path with a line break cannot go into a hook",
-            ));
+            return Err(ScriptError::LineBreakInPath);
         }
 
         if !self.is_edited() {
             let earlier = std::mem::replace(self, Script::new(self.kind));
-            for line in earlier
-                .lines
-                .into_iter()
-                .filter(|line| project_words(line).is_some())
-            {
-                self.insert(line)?;
+            for line in earlier.lines {
+                if is_project_line(&line) {
+                    self.insert(line)?;
+                }
             }
         }
 
@@ -153,15 +163,13 @@ impl Script {
         Ok(())
     }
 
-    fn insert(&mut self, line: Vec<u8>) -> io::Result<()> {
+    fn insert(&mut self, line: Vec<u8>) -> Result<(), ScriptError> {
         let Some(position) = self
             .lines
             .iter()
             .position(|line| line.starts_with(AFTER_PROJECTS.as_bytes()))
         else {
-            return Err(io::Error::other(
-                "it has been edited so that the project's line has no place; move it away",
-            ));
+            return Err(ScriptError::NoPlaceForProject);
         };
 
         self.lines.insert(position, line);

@@ -1,30 +1,32 @@
-//! Giving what hooks did in a snapshot to the user's files, without losing anything that those hold.
+//! Applying what hooks did in a snapshot to the user's files, without losing anything in those.
 
 use std::io;
 use std::path::Path;
 
+use gates_config::syntax::quote;
 use gates_exec::step::Context;
 use gates_host::files::{self, At};
-use gates_host::git;
 use gates_host::stamp::{Kind, Stamp};
+use gates_host::{RelPath, git};
 
-use super::loans::Generated;
+use super::untracked_mirror::Generated;
 
 /// A tracked file that hooks have changed.
 pub struct Fix {
-    pub name: String,
-    pub path: std::path::PathBuf,
+    pub path: RelPath,
+    /// The content that the hooks started from.
     pub checked: Vec<u8>,
-    /// `None` if they removed it.
+    /// `None` if the hooks removed the file.
     pub fixed: Option<Vec<u8>>,
     /// Whether it is executable now, if that has changed.
     pub is_executable: Option<bool>,
 }
 
-pub struct Delivery<'a> {
+/// Writes the hooks' work into the user's checkout, and reports what it could not write.
+pub struct HandBack<'a> {
     context: &'a Context<'a>,
     checkout: &'a Path,
-    /// The user's file is what was checked with unstaged edits on top, so a fix to other lines still applies.
+    /// The user's file is what was checked plus unstaged edits, so a fix to other lines applies.
     merges: bool,
     written: Vec<String>,
     /// The files whose removal or new content the user does not get, and why.
@@ -33,9 +35,9 @@ pub struct Delivery<'a> {
     unwritten: Vec<&'a Fix>,
 }
 
-impl<'a> Delivery<'a> {
-    pub fn new(context: &'a Context<'a>, checkout: &'a Path, merges: bool) -> Delivery<'a> {
-        Delivery {
+impl<'a> HandBack<'a> {
+    pub fn new(context: &'a Context<'a>, checkout: &'a Path, merges: bool) -> HandBack<'a> {
+        HandBack {
             context,
             checkout,
             merges,
@@ -49,10 +51,10 @@ impl<'a> Delivery<'a> {
     pub fn fix(&mut self, fix: &'a Fix, is_staged: bool) {
         match (self.write(fix), &fix.fixed) {
             (Ok(true), _) if is_staged => {}
-            (Ok(true), _) => self.written.push(fix.name.clone()),
+            (Ok(true), _) => self.written.push(fix.path.to_string()),
             (Ok(false), None) => self.withheld.push(format!(
                 "{} is not removed, since you have edited it",
-                fix.name
+                fix.path
             )),
             (Ok(false), Some(_)) => self.unwritten.push(fix),
             (Err(error), _) => {
@@ -66,55 +68,52 @@ impl<'a> Delivery<'a> {
 
     /// False if the user's file has changes that the fix would undo.
     fn write(&self, fix: &Fix) -> io::Result<bool> {
-        let file = self.checkout.join(&fix.path);
+        let file = fix.path.under(self.checkout);
         let Some(stamp) = Stamp::of(&file).ok().filter(Stamp::is_file) else {
             return Ok(fix.fixed.is_none());
         };
 
         let own = std::fs::read(&file).at("read", &file)?;
         let Some(fixed) = &fix.fixed else {
-            return if own == fix.checked {
-                files::remove(&file).map(|()| true)
-            } else {
-                Ok(false)
-            };
+            if own != fix.checked {
+                return Ok(false);
+            }
+            files::remove(&file)?;
+            return Ok(true);
         };
 
-        let content = match (own == fix.checked, self.merges) {
-            (true, _) => Some(fixed.clone()),
-            (false, true) if *fixed == fix.checked || *fixed == own => Some(own.clone()),
-            (false, true) => git::merge(&fix.checked, &own, fixed),
-            (false, false) => None,
-        };
-
-        let Some(content) = content else {
+        let Some(content) = self.fixed_content(&fix.checked, &own, fixed) else {
             return Ok(false);
         };
 
-        if content != own
-            && !self
-                .context
-                .scratch
-                .replace_if_unchanged(&file, &stamp, &content[..])?
-        {
+        let scratch = self.context.scratch;
+        if content != own && !scratch.replace_if_unchanged(&file, &stamp, &content[..])? {
             return Ok(false);
         }
 
         if let Some(is_executable) = fix.is_executable {
-            let opened = files::open_regular(&file)?;
-            let mode = files::mode(&opened.metadata()?).unwrap_or_default();
-            let mode = if is_executable {
-                mode | (mode & 0o444) >> 2
-            } else {
-                mode & !0o111
-            };
-
-            files::set_mode(&opened, mode).at("write", &file)?;
+            set_executable(&file, is_executable)?;
         }
         Ok(true)
     }
 
-    /// Copies a new file, unless that would replace one that hooks had no copy of, or that has changed meanwhile.
+    /// The user's file with the fix. `None` if the two conflict.
+    fn fixed_content(&self, checked: &[u8], own: &[u8], fixed: &[u8]) -> Option<Vec<u8>> {
+        if own == checked {
+            return Some(fixed.to_vec());
+        }
+        if !self.merges {
+            return None;
+        }
+        if fixed == checked || fixed == own {
+            return Some(own.to_vec());
+        }
+
+        git::merge(checked, own, fixed)
+    }
+
+    /// Copies a new file. It replaces a file of the user's only if the hooks had a copy of that,
+    /// and it has not changed since.
     pub fn generated(&mut self, snapshot: &Path, generated: &Generated) {
         let from = snapshot.join(&generated.path);
         let to = self.checkout.join(&generated.path);
@@ -141,57 +140,61 @@ impl<'a> Delivery<'a> {
         }
     }
 
-    /// Says what was done. The fixes that were not written go to the end of `patch`, which is kept in `folder`.
+    /// Says what was done. The fixes that were not written are added to `patch`, which is saved in
+    /// `folder`.
     pub fn finish(self, folder: &Path, patch: &mut Vec<u8>) -> io::Result<()> {
-        let Delivery {
-            context,
-            written,
-            withheld,
-            unwritten,
-            merges,
-            ..
-        } = self;
-        if !written.is_empty() {
-            context.events.warn(format!(
-                "fixed in your working tree; review and `git add`: {}",
-                written.join(", ")
+        let events = self.context.events;
+
+        if !self.written.is_empty() {
+            let names = self.written.join(", ");
+            events.warn(format!(
+                "fixed in your working tree; review and `git add`: {names}"
             ));
         }
-
-        if !withheld.is_empty() {
-            context.events.warn(format!(
-                "not all that the hooks did is in your working tree:\n{}",
-                withheld.join("\n")
+        if !self.withheld.is_empty() {
+            let reasons = self.withheld.join("\n");
+            events.warn(format!(
+                "not all that the hooks did is in your working tree:\n{reasons}"
             ));
         }
-
-        if !unwritten.is_empty() {
-            let mut shown = String::new();
-            for Fix {
-                name,
-                checked,
-                fixed,
-                ..
-            } in unwritten
-            {
-                let fixed = fixed.as_deref().unwrap_or_default();
-                patch.extend(git::exact_patch(name, checked, fixed));
-                shown += &git::patch(name, checked, fixed);
-            }
-
-            let file = folder.join("fixes.patch");
-            files::write_atomic(&file, patch)?;
-            let file = gates_config::syntax::quote(&files::slashed(&file));
-            let advice = if merges {
-                format!("`git apply --cached {file}` stages them")
-            } else {
-                format!("`git apply {file}` tries them")
-            };
-
-            context.events.warn(format!(
-                "these fixes were not written, since your files differ from what was checked; {advice}:\n{shown}"
-            ));
+        if self.unwritten.is_empty() {
+            return Ok(());
         }
+
+        let mut shown = String::new();
+        for fix in &self.unwritten {
+            let name = fix.path.to_string();
+            let Some(fixed) = &fix.fixed else { continue };
+            patch.extend(git::exact_patch(&name, &fix.checked, fixed));
+            shown += &git::patch(&name, &fix.checked, fixed);
+        }
+
+        let file = folder.join("fixes.patch");
+        files::write_atomic(&file, patch)?;
+
+        let file = quote(&files::slashed(&file));
+        let advice = if self.merges {
+            format!("`git apply --cached {file}` stages them")
+        } else {
+            format!("`git apply {file}` tries them")
+        };
+        events.warn(format!(
+            "these fixes were not written, since your files differ from what was checked; \
+             {advice}:\n{shown}"
+        ));
         Ok(())
     }
+}
+
+/// Whoever may read the file may then run it, or nobody may.
+fn set_executable(file: &Path, is_executable: bool) -> io::Result<()> {
+    let opened = files::open_regular(file)?;
+    let mode = files::mode(&opened.metadata()?).unwrap_or(0);
+
+    let mode = if is_executable {
+        mode | (mode & 0o444) >> 2
+    } else {
+        mode & !0o111
+    };
+    files::set_mode(&opened, mode).at("write", file)
 }

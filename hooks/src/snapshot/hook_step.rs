@@ -1,33 +1,46 @@
-//! A `pre-commit` step in a snapshot. What its hooks change goes to the user, and what any other step changes does not.
+//! A `pre-commit` step in a snapshot. What its hooks change goes to the user, and what any other
+//! step changes does not.
 //!
-//! Before a commit, the hooks also get what they would have in the user's checkout: its repository, with the branch
-//! and the settings, and its untracked files.
+//! Before a commit, the hooks also get what they would have in the user's checkout: its repository,
+//! with the branch and the settings, and its untracked files.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use gates_exec::step::{Context, Failure, StepReport};
+use gates_host::files::At;
 use gates_host::git::{Entry, IndexChanges, Repo};
 use gates_host::stamp::{Kind, Stamp};
 use gates_host::{RelPath, files};
 
 use super::Content;
-use super::fixes::{Delivery, Fix};
-use super::loans::Loans;
+use super::fixes::{Fix, HandBack};
+use super::untracked_mirror::UntrackedMirror;
 
-/// A larger file that an earlier step has changed is not kept in memory, so a fix to it stays in the snapshot.
+/// A larger file that an earlier step has changed is not kept in memory, so a fix to it stays in
+/// the snapshot.
 const LARGEST_KEPT_FILE: u64 = 8 << 20;
 
-/// For all such steps of one run.
+#[derive(Debug, thiserror::Error)]
+enum HandBackError {
+    #[error("they staged {0}, which an earlier step has changed too")]
+    ChangedByEarlierStep(RelPath),
+    #[error("they moved {}; commit again without unstaged edits", files::slashed(.0))]
+    MovedLink(PathBuf),
+    #[error("what the hooks did is not handed back: {0}")]
+    Failed(io::Error),
+}
+
+/// Runs all the `pre-commit` steps of one run in a snapshot.
 pub struct HookSteps<'a> {
     origin: &'a Repo,
     copy: &'a Repo,
     content: Content,
     files: Vec<CheckedOut>,
-    /// Untracked entries that hooks have made. Later steps may need them, and the next run must not find them.
-    leftovers: Mutex<Vec<PathBuf>>,
-    /// Of the fixes that could not be written.
+    /// Untracked entries. Later steps may need them, and the next run must not find them.
+    made_by_hooks: Mutex<Vec<PathBuf>>,
+    /// The fixes that could not be written.
     patch: Mutex<Vec<u8>>,
 }
 
@@ -40,12 +53,24 @@ struct CheckedOut {
 /// A tracked file when the hooks begin.
 struct Before {
     stamp: Option<Stamp>,
-    /// Read only if it is no longer as it was checked out.
+    /// Read only if an earlier step has changed the file.
     content: Option<Vec<u8>>,
 }
 
+impl Before {
+    fn of(file: &CheckedOut) -> Before {
+        let stamp = Stamp::of(&file.path).ok();
+
+        let mut content = None;
+        if stamp != file.stamp && stamp.is_some_and(|now| now.size <= LARGEST_KEPT_FILE) {
+            content = std::fs::read(&file.path).ok();
+        }
+        Before { stamp, content }
+    }
+}
+
 impl<'a> HookSteps<'a> {
-    /// Before any step has run in `copy`.
+    /// Call this before any step has run in `copy`.
     pub fn new(origin: &'a Repo, copy: &'a Repo, content: Content) -> io::Result<HookSteps<'a>> {
         let files = gates_host::parallel(&copy.index()?, |entry| {
             let path = entry.path.under(&copy.top);
@@ -60,7 +85,7 @@ impl<'a> HookSteps<'a> {
             copy,
             content,
             files,
-            leftovers: Mutex::default(),
+            made_by_hooks: Mutex::default(),
             patch: Mutex::default(),
         })
     }
@@ -70,17 +95,7 @@ impl<'a> HookSteps<'a> {
         context: &Context,
         hooks: impl FnOnce() -> Result<StepReport, Failure>,
     ) -> Result<StepReport, Failure> {
-        let before = gates_host::parallel(&self.files, |file| {
-            let stamp = Stamp::of(&file.path).ok();
-            let is_worth_keeping =
-                stamp != file.stamp && stamp.is_some_and(|own| own.size <= LARGEST_KEPT_FILE);
-            Before {
-                stamp,
-                content: is_worth_keeping
-                    .then(|| std::fs::read(&file.path).ok())
-                    .flatten(),
-            }
-        });
+        let before = gates_host::parallel(&self.files, Before::of);
         if self.content == Content::Index {
             return self.run_for_a_commit(context, &before, hooks);
         }
@@ -106,107 +121,102 @@ impl<'a> HookSteps<'a> {
     ) -> Result<StepReport, Failure> {
         let index = self.copy.index()?;
 
-        // It lasts until the loans have ended: a snapshot that a kill leaves without its own git folder is emptied.
+        // The worktree stays attached until the mirror is cleared. If the run is killed before
+        // that, the snapshot lacks its own git folder, and the next run empties it.
         let worktree = self.origin.attach_worktree(&self.copy.top)?;
-        let mut loans = Loans::new(&self.copy.top, &self.origin.top, &index);
-        if let Some(error) = loans.lend().first() {
+        let mut mirror = UntrackedMirror::new(&self.copy.top, &self.origin.top, &index);
+        if let Some(error) = mirror.fill().first() {
             context.events.warn(format!(
                 "hooks do not see all your untracked files: {error}"
             ));
         }
 
         let result = hooks();
-        let handed_back = self
-            .staged_by_hooks(context, &index, before, &loans)
-            .and_then(|staged| {
-                self.hand_back(context, before, &staged, Some(&loans))?;
-                self.stage(&staged, &loans)?;
-                Ok(staged)
-            });
-        gates_host::lock(&self.leftovers).extend(loans.foreign_entries());
-        let is_staged = |path: &Path| {
-            handed_back
-                .as_ref()
-                .is_ok_and(|staged| staged.has(&RelPath::from(path)))
-        };
+        let handed_back = self.hand_back_and_stage(context, &index, before, &mirror);
+        gates_host::lock(&self.made_by_hooks).extend(mirror.added_entries());
 
-        let ended = loans.end(is_staged);
+        let cleared = mirror.clear(|path| match &handed_back {
+            Ok(staged) => staged.has(&RelPath::from(path)),
+            Err(_) => false,
+        });
         drop(worktree);
-        if ended.is_err() {
-            super::distrust(&self.copy.top)?;
+        if cleared.is_err() {
+            super::invalidate(&self.copy.top)?;
         }
 
         context.cancel().check()?;
-        let staged = handed_back.map_err(|error| {
-            Failure::Error(format!("what the hooks did is not handed back: {error}"))
-        })?;
-        ended?;
+        let staged = handed_back.map_err(|error| Failure::error(HandBackError::Failed(error)))?;
+        cleared?;
 
-        // For the steps that follow.
+        // The steps that follow must see what the hooks have staged.
         self.copy.stage(&staged)?;
         result
     }
 
-    /// After the run.
+    /// Removes what the hooks have made. Call this after the run.
     pub fn finish(self) -> io::Result<()> {
-        let leftovers = gates_host::lock(&self.leftovers);
-        if leftovers
+        let made_by_hooks = gates_host::lock(&self.made_by_hooks);
+        if made_by_hooks
             .iter()
             .any(|path| files::remove(&self.copy.top.join(path)).is_err())
         {
-            super::distrust(&self.copy.top)?;
+            super::invalidate(&self.copy.top)?;
         }
         Ok(())
     }
 
-    /// Without what a `git add --all` has picked up of earlier steps' work.
+    /// Returns what the hooks have staged.
+    fn hand_back_and_stage(
+        &self,
+        context: &Context,
+        index: &[Entry],
+        before: &[Before],
+        mirror: &UntrackedMirror,
+    ) -> io::Result<IndexChanges> {
+        let staged = self.staged_by_hooks(context, index, before, mirror)?;
+        self.hand_back(context, before, &staged, Some(mirror))?;
+        self.stage(&staged, mirror)?;
+        Ok(staged)
+    }
+
+    /// What the hooks have staged, less what a `git add --all` has picked up of earlier steps' work.
     fn staged_by_hooks(
         &self,
         context: &Context,
         index: &[Entry],
         before: &[Before],
-        loans: &Loans,
+        mirror: &UntrackedMirror,
     ) -> io::Result<IndexChanges> {
         context.cancel().check()?;
-        let shared = Repo::discover(&self.copy.top, &context.env, context.owner)?;
-        let mut staged = IndexChanges::between(
-            index,
-            &shared
-                .map(|repo| repo.index())
-                .transpose()?
-                .unwrap_or_default(),
-        );
-        let is_new = |entry: &Entry| {
-            index
-                .binary_search_by(|old| old.path.cmp(&entry.path))
-                .is_err()
+        let now = match Repo::discover(&self.copy.top, &context.env, context.owner)? {
+            Some(worktree) => worktree.index()?,
+            None => Vec::new(),
         };
 
-        staged
-            .entries
-            .retain(|entry| !is_new(entry) || !loans.is_snapshots_own(&entry.path.as_path()));
+        let mut staged = IndexChanges::between(index, &now);
+        staged.entries.retain(|entry| {
+            find(index, &entry.path).is_some() || !mirror.was_there_before(&entry.path.as_path())
+        });
+
         for (file, before) in self.files.iter().zip(before) {
-            if !staged.has(&file.entry.path) || before.stamp == file.stamp {
+            let path = &file.entry.path;
+            if !staged.has(path) || before.stamp == file.stamp {
                 continue;
             }
-            let is_as_staged = |entry: &Entry| self.checked_out_form(entry).ok() == before.content;
-            if index
-                .iter()
-                .find(|entry| entry.path == file.entry.path)
-                .is_some_and(is_as_staged)
+
+            // An earlier step has touched the file. That is harmless if its content is the index's.
+            if let Some(entry) = find(index, path)
+                && self.checked_out_form(entry).ok() == before.content
             {
                 continue;
             }
-
             if Stamp::of(&file.path).ok() != before.stamp {
-                let name = &file.entry.path;
-                return Err(io::Error::other(format!(
-                    "they staged {name}, which an earlier step has changed too"
-                )));
+                let error = HandBackError::ChangedByEarlierStep(path.clone());
+                return Err(io::Error::other(error));
             }
 
-            staged.entries.retain(|entry| entry.path != file.entry.path);
-            staged.removed.retain(|entry| entry.path != file.entry.path);
+            staged.entries.retain(|entry| entry.path != *path);
+            staged.removed.retain(|entry| entry.path != *path);
         }
         Ok(staged)
     }
@@ -216,26 +226,26 @@ impl<'a> HookSteps<'a> {
         context: &Context,
         before: &[Before],
         staged: &IndexChanges,
-        loans: Option<&Loans>,
+        mirror: Option<&UntrackedMirror>,
     ) -> io::Result<()> {
         let stamps = gates_host::parallel(&self.files, |file| Stamp::of(&file.path).ok());
         let mut fixes = Vec::new();
         for ((file, before), now) in self.files.iter().zip(before).zip(stamps) {
-            fixes.extend(
-                self.fix_of(file, before, now)?
-                    .map(|fix| (fix, staged.has(&file.entry.path))),
-            );
+            fixes.extend(self.fix_of(file, before, now)?);
         }
 
-        let mut delivery = Delivery::new(context, &self.origin.top, self.content == Content::Index);
-        for (fix, is_staged) in &fixes {
-            delivery.fix(fix, *is_staged);
+        let mut hand_back =
+            HandBack::new(context, &self.origin.top, self.content == Content::Index);
+        for fix in &fixes {
+            hand_back.fix(fix, staged.has(&fix.path));
         }
-        for generated in loans.map(Loans::generated).transpose()?.unwrap_or_default() {
-            delivery.generated(&self.copy.top, &generated);
+        if let Some(mirror) = mirror {
+            for generated in mirror.generated()? {
+                hand_back.generated(&self.copy.top, &generated);
+            }
         }
 
-        delivery.finish(
+        hand_back.finish(
             &context.home.checkout(context.root()),
             &mut gates_host::lock(&self.patch),
         )
@@ -262,7 +272,10 @@ impl<'a> HookSteps<'a> {
             None => return Ok(None),
         };
 
-        let fixed = now.map(|_| std::fs::read(&file.path)).transpose()?;
+        let fixed = match now {
+            Some(_) => Some(std::fs::read(&file.path).at("read", &file.path)?),
+            None => None,
+        };
         let is_executable = now
             .filter(|now| now.kind != old.kind)
             .map(|now| now.kind == Kind::Executable);
@@ -270,18 +283,16 @@ impl<'a> HookSteps<'a> {
             return Ok(None);
         }
 
-        let name = file.entry.path.to_string();
-        let path = file.entry.path.as_path().into_owned();
         Ok(Some(Fix {
-            name,
-            path,
+            path: file.entry.path.clone(),
             checked,
             fixed,
             is_executable,
         }))
     }
 
-    /// It is as git writes it, unless it was made like a file of the user's that has other line ends.
+    /// The content that the snapshot started with: as git writes it, unless `sync_metadata` has
+    /// copied a file of the user's with other line ends.
     fn content_as_prepared(&self, file: &CheckedOut, stamp: Stamp) -> io::Result<Vec<u8>> {
         let checked_out = self.checked_out_form(&file.entry)?;
         if checked_out.len() as u64 == stamp.size {
@@ -289,13 +300,19 @@ impl<'a> HookSteps<'a> {
         }
 
         let users = file.entry.path.under(&self.origin.top);
-        let content = std::fs::read(&users).unwrap_or_default();
-        let is_its_model =
-            Stamp::of(&users).is_ok_and(|own| (own.size, own.mtime) == (stamp.size, stamp.mtime));
-        Ok(if is_its_model { content } else { checked_out })
+        let content = std::fs::read(&users);
+
+        // The stamp is taken after the read, so that it vouches for what was read.
+        match Stamp::of(&users) {
+            Ok(own) if own.size == stamp.size && own.mtime == stamp.mtime => {
+                content.at("read", &users)
+            }
+            _ => Ok(checked_out),
+        }
     }
 
-    /// While the copy is shared, only the git program finds its objects. The origin has them too.
+    /// While the copy is attached as a worktree, only the git program finds its objects. Without
+    /// that program, the origin has them too.
     fn checked_out_form(&self, entry: &Entry) -> io::Result<Vec<u8>> {
         let repo = if self.copy.has_program() {
             self.copy
@@ -305,7 +322,7 @@ impl<'a> HookSteps<'a> {
         repo.checked_out_form(entry)
     }
 
-    fn stage(&self, staged: &IndexChanges, loans: &Loans) -> io::Result<()> {
+    fn stage(&self, staged: &IndexChanges, mirror: &UntrackedMirror) -> io::Result<()> {
         let mut own = IndexChanges {
             entries: Vec::new(),
             removed: staged.removed.clone(),
@@ -314,15 +331,10 @@ impl<'a> HookSteps<'a> {
         for entry in &staged.entries {
             let path = entry.path.as_path();
             // Git has staged our link, and not the user's file behind it.
-            match loans.link_at(&path) {
+            match mirror.link_at(&path) {
                 None => own.entries.push(entry.clone()),
-                Some(lent) if lent == path => linked.push(&entry.path),
-                Some(lent) => {
-                    let lent = files::slashed(&lent);
-                    return Err(io::Error::other(format!(
-                        "they moved {lent}; commit again without unstaged edits"
-                    )));
-                }
+                Some(original) if original == path => linked.push(&entry.path),
+                Some(original) => return Err(io::Error::other(HandBackError::MovedLink(original))),
             }
         }
 
@@ -332,4 +344,10 @@ impl<'a> HookSteps<'a> {
         }
         Ok(())
     }
+}
+
+/// `index` is sorted by path.
+fn find<'a>(index: &'a [Entry], path: &RelPath) -> Option<&'a Entry> {
+    let position = index.binary_search_by(|entry| entry.path.cmp(path)).ok()?;
+    Some(&index[position])
 }

@@ -1,7 +1,8 @@
-//! The user's untracked and ignored files, such as `.venv`, lent to a snapshot for as long as a commit's hooks run.
+//! The user's untracked and ignored files, such as `.venv`, mirrored in a snapshot for as long as a
+//! commit's hooks run.
 //!
-//! What is small is copied, so that a hook can move it, or back it up and overwrite it, as it would the original.
-//! The rest is linked.
+//! Small files are copied, so that a hook can move one, or back it up and overwrite it, as it would
+//! the original. The rest is linked.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -27,22 +28,25 @@ struct Size {
     bytes: u64,
 }
 
-/// All paths in it are from the top.
-pub struct Loans {
+/// All its paths are from the top of the repository.
+pub struct UntrackedMirror {
     snapshot: PathBuf,
     checkout: PathBuf,
     /// The folders with tracked files. Hooks' work shows there as a new entry.
     tracked_folders: BTreeSet<PathBuf>,
-    /// What they held before anything was lent.
+    /// What the tracked folders held before anything was mirrored.
     own_entries: BTreeSet<PathBuf>,
-    files: BTreeMap<PathBuf, Loan>,
-    /// Each after the one that holds it. They are never links, which a pattern such as `.venv/` would not match.
+    files: BTreeMap<PathBuf, Mirrored>,
+    /// The folders that were created, each after its parent. They are never links, since an ignore
+    /// pattern such as `.venv/` does not match a link.
     folders: Vec<PathBuf>,
     copied: Size,
 }
 
-struct Loan {
+struct Mirrored {
+    /// The stamp of the copy or the link.
     own: Stamp,
+    /// The stamp of the user's file.
     users: Stamp,
     is_link: bool,
 }
@@ -54,12 +58,17 @@ pub struct Generated {
     pub replaces: Option<Stamp>,
 }
 
+/// The entries of a folder, from `top`. A folder that cannot be listed has none: it may be missing
+/// from one of the two trees.
 fn entries(top: &Path, folder: &Path) -> Vec<PathBuf> {
-    let listed = files::list(&top.join(folder)).unwrap_or_default();
-    listed
-        .iter()
-        .filter(|entry| entry.file_name() != ".git")
-        .map(|entry| folder.join(entry.file_name()))
+    let Ok(listed) = files::list(&top.join(folder)) else {
+        return Vec::new();
+    };
+
+    let names = listed.iter().map(|entry| entry.file_name());
+    names
+        .filter(|name| name != ".git")
+        .map(|name| folder.join(name))
         .collect()
 }
 
@@ -75,7 +84,7 @@ impl Size {
         self.files <= most.files && self.bytes <= most.bytes
     }
 
-    /// `None` if it is too large to copy, or holds something that cannot be.
+    /// `None` if the file or folder is too large to copy, or holds something that cannot be copied.
     fn of_small(path: &Path) -> Option<Size> {
         let mut size = Size::default();
         let counted = files::walk(path, &mut |_, meta| {
@@ -94,23 +103,25 @@ impl Size {
     }
 }
 
-impl Loans {
+impl UntrackedMirror {
     /// `index` is the snapshot's.
-    pub fn new(snapshot: &Path, checkout: &Path, index: &[Entry]) -> Loans {
+    pub fn new(snapshot: &Path, checkout: &Path, index: &[Entry]) -> UntrackedMirror {
         let mut tracked_folders = BTreeSet::from([PathBuf::new()]);
         for entry in index {
             let path = entry.path.as_path();
-            for folder in path
-                .ancestors()
-                .skip(usize::from(entry.mode != git::SUBMODULE))
-            {
+            let mut folders = path.ancestors();
+            if entry.mode != git::SUBMODULE {
+                folders.next();
+            }
+
+            for folder in folders {
                 if !tracked_folders.insert(folder.to_owned()) {
                     break;
                 }
             }
         }
 
-        Loans {
+        UntrackedMirror {
             snapshot: snapshot.to_owned(),
             checkout: checkout.to_owned(),
             own_entries: tracked_folders
@@ -124,27 +135,33 @@ impl Loans {
         }
     }
 
-    /// Lends all that the snapshot lacks. Returns the errors, each of which leaves one thing out.
-    pub fn lend(&mut self) -> Vec<io::Error> {
-        let mut missing = Vec::from_iter(
-            self.tracked_folders
-                .iter()
-                .flat_map(|folder| entries(&self.checkout, folder)),
-        );
-        missing.retain(|path| {
-            // The snapshot may have it with letters of another case, and `GATES_HOME` may lie in the checkout.
-            !self.own_entries.contains(path)
-                && Stamp::of(&self.snapshot.join(path)).is_err()
-                && !self.snapshot.starts_with(self.checkout.join(path))
-        });
-        let lent = missing
+    /// Mirrors all that the snapshot lacks. Returns the errors, each of which leaves one entry out.
+    pub fn fill(&mut self) -> Vec<io::Error> {
+        let users = self
+            .tracked_folders
             .iter()
-            .map(|path| self.lend_entry(path).at("lend", path));
-        lent.filter_map(Result::err).collect()
+            .flat_map(|folder| entries(&self.checkout, folder));
+        let missing: Vec<PathBuf> = users.filter(|path| self.lacks(path)).collect();
+
+        let mut errors = Vec::new();
+        for path in missing {
+            if let Err(error) = self.mirror_entry(&path).at("lend", &path) {
+                errors.push(error);
+            }
+        }
+        errors
     }
 
-    fn lend_entry(&mut self, path: &Path) -> io::Result<()> {
-        if self.has_room_to_copy(path) {
+    /// The snapshot may have the entry in another letter case, and may itself lie inside it, if
+    /// `GATES_HOME` is in the checkout.
+    fn lacks(&self, path: &Path) -> bool {
+        !self.own_entries.contains(path)
+            && Stamp::of(&self.snapshot.join(path)).is_err()
+            && !self.snapshot.starts_with(self.checkout.join(path))
+    }
+
+    fn mirror_entry(&mut self, path: &Path) -> io::Result<()> {
+        if self.reserve_copy_budget(path) {
             return self.copy(path);
         }
         if Stamp::of(&self.checkout.join(path))?.kind != Kind::Folder {
@@ -154,7 +171,7 @@ impl Loans {
         self.create_folder(path)?;
         for inside in entries(&self.checkout, path) {
             let is_folder = self.checkout.join(&inside).is_dir();
-            if !is_folder && self.has_room_to_copy(&inside) {
+            if !is_folder && self.reserve_copy_budget(&inside) {
                 self.copy(&inside)?
             } else {
                 self.link(&inside)?
@@ -163,8 +180,8 @@ impl Loans {
         Ok(())
     }
 
-    /// Takes the room if so.
-    fn has_room_to_copy(&mut self, path: &Path) -> bool {
+    /// Reserves the copy budget for `path`. False if too little is left.
+    fn reserve_copy_budget(&mut self, path: &Path) -> bool {
         let Some(size) = Size::of_small(&self.checkout.join(path)) else {
             return false;
         };
@@ -198,14 +215,14 @@ impl Loans {
                 std::fs::copy(&from, &to)?;
                 files::set_modified(&to, from.metadata()?.modified()?)?;
             }
-            // A relative one may lead out of the checkout.
+            // A relative link may lead out of the checkout.
             Kind::Link if from.exists() => return self.link(path),
             Kind::Link | Kind::Other => return Ok(()),
         }
 
         self.files.insert(
             path.to_owned(),
-            Loan {
+            Mirrored {
                 own: Stamp::of(&to)?,
                 users,
                 is_link: false,
@@ -221,7 +238,7 @@ impl Loans {
         files::link_to_existing(&target, &link)?;
         self.files.insert(
             path.to_owned(),
-            Loan {
+            Mirrored {
                 own: Stamp::of(&link)?,
                 users,
                 is_link: true,
@@ -233,15 +250,15 @@ impl Loans {
     /// If the snapshot has one of our links at this path, the path that it was made for.
     pub fn link_at(&self, path: &Path) -> Option<PathBuf> {
         let target = self.snapshot.join(path).read_link().ok()?;
-        let lent = target.strip_prefix(&self.checkout).ok()?;
+        let mirrored = target.strip_prefix(&self.checkout).ok()?;
         self.files
-            .get(lent)
-            .is_some_and(|loan| loan.is_link)
-            .then(|| lent.to_owned())
+            .get(mirrored)
+            .is_some_and(|mirrored| mirrored.is_link)
+            .then(|| mirrored.to_owned())
     }
 
-    /// The entries that are lent, or that hooks have made.
-    pub fn foreign_entries(&self) -> Vec<PathBuf> {
+    /// The entries that are mirrored, or that hooks have made.
+    pub fn added_entries(&self) -> Vec<PathBuf> {
         let now = self
             .tracked_folders
             .iter()
@@ -250,15 +267,15 @@ impl Loans {
             .collect()
     }
 
-    /// Whether this was there before the hooks, or lies in a folder that was, and is not a tracked one.
-    pub fn is_snapshots_own(&self, path: &Path) -> bool {
+    /// Whether an untracked `path` was there before the hooks, or lies in a folder that was.
+    pub fn was_there_before(&self, path: &Path) -> bool {
         path.ancestors()
             .any(|above| self.own_entries.contains(above) && !self.tracked_folders.contains(above))
     }
 
-    fn foreign_files(&self) -> io::Result<Vec<PathBuf>> {
+    fn added_files(&self) -> io::Result<Vec<PathBuf>> {
         let mut found = Vec::new();
-        for entry in self.foreign_entries() {
+        for entry in self.added_entries() {
             files::walk(&self.snapshot.join(entry), &mut |path, meta| {
                 if !meta.is_dir()
                     && let Ok(inside) = path.strip_prefix(&self.snapshot)
@@ -271,44 +288,43 @@ impl Loans {
         Ok(found)
     }
 
-    fn is_as_lent(&self, path: &Path) -> bool {
-        let is_unchanged =
-            |loan: &Loan| Stamp::of(&self.snapshot.join(path)).ok() == Some(loan.own);
-        self.files.get(path).is_some_and(is_unchanged) || self.link_at(path).is_some()
+    fn is_as_mirrored(&self, path: &Path) -> bool {
+        if let Some(mirrored) = self.files.get(path)
+            && Stamp::of(&self.snapshot.join(path)).ok() == Some(mirrored.own)
+        {
+            return true;
+        }
+        self.link_at(path).is_some()
     }
 
+    /// The untracked files that hooks have written.
     pub fn generated(&self) -> io::Result<Vec<Generated>> {
-        let written = self
-            .foreign_files()?
-            .into_iter()
-            .filter(|path| !self.is_as_lent(path));
+        let mut generated = Vec::new();
 
-        // A hook that has replaced a link may think that it has kept the old content, by moving the link.
-        let replaces = |path: &PathBuf| {
-            self.files
-                .get(path)
-                .filter(|loan| !loan.is_link)
-                .map(|loan| loan.users)
-        };
+        for path in self.added_files()? {
+            if self.is_as_mirrored(&path) {
+                continue;
+            }
 
-        Ok(written
-            .map(|path| Generated {
-                replaces: replaces(&path),
-                path,
-            })
-            .collect())
+            // A hook that moves a link to keep a backup has kept nothing, so only a file that was
+            // copied may be replaced.
+            let copy = self.files.get(&path).filter(|mirrored| !mirrored.is_link);
+            let replaces = copy.map(|mirrored| mirrored.users);
+            generated.push(Generated { path, replaces });
+        }
+        Ok(generated)
     }
 
-    /// Takes back all that hooks have neither written nor staged.
-    pub fn end(&self, is_staged: impl Fn(&Path) -> bool) -> io::Result<()> {
-        for path in self.foreign_files()? {
-            if self.link_at(&path).is_some() || (self.is_as_lent(&path) && !is_staged(&path)) {
+    /// Removes all that hooks have neither written nor staged.
+    pub fn clear(&self, is_staged: impl Fn(&Path) -> bool) -> io::Result<()> {
+        for path in self.added_files()? {
+            if self.link_at(&path).is_some() || (self.is_as_mirrored(&path) && !is_staged(&path)) {
                 files::remove(&self.snapshot.join(path))?;
             }
         }
 
         for folder in self.folders.iter().rev() {
-            // One that is not empty goes after the run.
+            // A folder that is not empty is removed after the run.
             let _ = std::fs::remove_dir(self.snapshot.join(folder));
         }
         Ok(())
