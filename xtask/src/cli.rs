@@ -350,9 +350,13 @@ fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
     gates_config::parse_duration(text).ok_or("write it with a unit, such as 12h or 30d")
 }
 
-fn key_value(text: &str) -> Result<(String, String), String> {
+#[derive(Debug, thiserror::Error)]
+#[error("write {0}=VALUE")]
+struct MissingValue(String);
+
+fn key_value(text: &str) -> Result<(String, String), MissingValue> {
     let Some((key, value)) = text.split_once('=') else {
-        return Err(format!("write {text}=VALUE"));
+        return Err(MissingValue(text.to_owned()));
     };
     Ok((key.to_owned(), value.to_owned()))
 }

@@ -7,13 +7,19 @@
 //!     xtask::main()
 //! }
 //! ```
+//!
+//! That function is the whole supported API. This crate owns the flags (`cli`), the commands, the
+//! choice between the checkout and a snapshot (`target`, `invocation`), signals, and the reporters.
+//! It does not know how a step runs. Start reading at `commands/gate.rs`.
 
 mod cli;
 mod commands;
 mod completions;
 mod error;
+mod exit_code;
 mod invocation;
 mod project;
+mod readiness;
 mod report;
 mod signals;
 mod target;
@@ -21,7 +27,6 @@ mod timeline;
 mod workflows;
 
 use std::ffi::OsString;
-
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -31,20 +36,23 @@ use crate::error::Error;
 
 /// Runs the `xtask` command line with this process's arguments, and returns its exit code.
 ///
-/// Call it first in `main`: the program starts itself again as the guardian of a run, and to wrap compilers.
+/// Call it first in `main`: the program starts itself again as the guardian of a run, and to wrap
+/// compilers.
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    if let Some(result) =
-        gates_compiler_cache::act_as_wrapper(arguments.get(1..).unwrap_or_default())
+    if let [_, rest @ ..] = arguments.as_slice()
+        && let Some(result) = gates_compiler_cache::act_as_wrapper(rest)
     {
         return ExitCode::from(result.unwrap_or_else(|error| report::of_wrapper(&error)));
     }
 
     gates_host::grow_heap_in_large_steps();
     gates_host::keep_to_built_in_name_lookup();
+
     gates_host::console::use_utf8();
     let code = run(arguments);
     gates_host::console::restore();
+
     ExitCode::from(code)
 }
 
@@ -54,13 +62,15 @@ fn run(mut arguments: Vec<OsString>) -> u8 {
             return u8::from(gates_engine::guard().is_err());
         }
         // Under the name `cargo-xtask`, cargo passes the subcommand's name first.
-        [_, first, ..] if first == "xtask" => drop(arguments.remove(1)),
+        [_, first, ..] if first == "xtask" => {
+            arguments.remove(1);
+        }
         _ => {}
     }
 
     match completions::answer(cli::Cli::command, &arguments) {
         Ok(false) => {}
-        Ok(true) => return 0,
+        Ok(true) => return exit_code::PASSED,
         Err(message) => return report::from_clap(&message),
     }
 
@@ -69,18 +79,18 @@ fn run(mut arguments: Vec<OsString>) -> u8 {
         Err(message) => return report::from_clap(&message),
     };
 
-    if let Err(error) = debug_log::start() {
-        return report::error(&Error::usage(error), &cli.global);
-    }
+    dispatch(&cli).unwrap_or_else(|error| report::error(&error, &cli.global))
+}
+
+fn dispatch(cli: &cli::Cli) -> Result<u8, Error> {
+    debug_log::start().map_err(Error::usage)?;
 
     // Windows gives the main thread 1 MB, which is too little for the deepest config that is allowed.
-    std::thread::scope(|threads| {
-        let worker = gates_host::thread().spawn_scoped(threads, || commands::dispatch(&cli));
-        let result = worker.map_err(Error::from).and_then(|worker| {
-            worker
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        });
-        result.unwrap_or_else(|error| report::error(&error, &cli.global))
+    std::thread::scope(|scope| {
+        let worker =
+            gates_host::threads::thread().spawn_scoped(scope, || commands::dispatch(cli))?;
+        worker
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

@@ -1,22 +1,25 @@
 //! Finding the project, and reading its config.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use gates_config::Config;
-use gates_config::eval::Facts;
+use gates_config::eval::{Facts, load_config};
 use gates_config::plan::{Plan, Request};
+use gates_config::{Config, FILE, limits};
 use gates_engine::{CheckoutLock, Engine};
 use gates_host::env::Env;
 use gates_host::files::{self, At};
 use gates_host::git::{self, Repo};
 use gates_host::store::Home;
 use gates_toolchain::{ProbeFor, ToolProbe};
+use tracing::debug;
 
 use crate::cli::Global;
 use crate::error::Error;
 
+/// The folder that a command works in, with the engine and the environment for it.
 pub struct Project<'a> {
     pub engine: &'a Engine,
     pub root: PathBuf,
@@ -25,41 +28,39 @@ pub struct Project<'a> {
     repo: OnceLock<Option<Repo>>,
 }
 
-fn usage(error: std::io::Error) -> Error {
-    Error::Usage(error.to_string())
+#[derive(Debug, thiserror::Error)]
+enum ProjectError {
+    #[error("the path {} is not valid Unicode; rename the folder", .0.display())]
+    NotUnicode(PathBuf),
+    #[error("there is no {FILE} in {} or above it; `xtask init` writes a first one", files::slashed(.0))]
+    NoConfig(PathBuf),
+    #[error("{needed_by} needs a git repository, and {} is in none", files::slashed(.root))]
+    NoRepository {
+        needed_by: &'static str,
+        root: PathBuf,
+    },
+}
+
+impl From<ProjectError> for Error {
+    fn from(error: ProjectError) -> Error {
+        Error::usage(error)
+    }
 }
 
 impl<'a> Project<'a> {
-    /// The nearest folder upward that holds a config; else the starting folder, which then has none.
+    /// Finds the project that the command line means. It need not have a config.
     pub fn locate(global: &Global, engine: &'a Engine) -> Result<Project<'a>, Error> {
-        let start = files::canonical(global.start_dir()).map_err(usage)?;
+        let start = files::canonical(global.start_dir()).map_err(Error::usage)?;
         if start.to_str().is_none() {
-            return Err(Error::Usage(format!(
-                "the path {} is not valid Unicode; rename the folder",
-                start.display()
-            )));
+            return Err(ProjectError::NotUnicode(start).into());
         }
 
-        let nearest = || {
-            start
-                .ancestors()
-                .find(|folder| folder.join(gates_config::FILE).is_file())
-                .unwrap_or(&start)
-                .to_owned()
+        let Some(named) = &global.config else {
+            return Ok(Project::at(nearest_root(&start), engine));
         };
 
-        let (root, config_file) = match &global.config {
-            None => (nearest(), nearest().join(gates_config::FILE)),
-            Some(file) => {
-                let file = files::locate(&start.join(file)).map_err(usage)?;
-                let own_root = file
-                    .parent()
-                    .filter(|folder| folder.ends_with(".config"))
-                    .and_then(Path::parent);
-                (own_root.map_or_else(nearest, Path::to_owned), file)
-            }
-        };
-
+        let config_file = files::locate(&start.join(named)).map_err(Error::usage)?;
+        let root = root_of(&config_file).unwrap_or_else(|| nearest_root(&start));
         Ok(Project {
             config_file,
             ..Project::at(root, engine)
@@ -67,9 +68,10 @@ impl<'a> Project<'a> {
     }
 
     pub fn at(root: PathBuf, engine: &'a Engine) -> Project<'a> {
+        debug!("the project's root is {}", root.display());
         Project {
             engine,
-            config_file: root.join(gates_config::FILE),
+            config_file: root.join(FILE),
             root,
             env: Env::inherited(),
             repo: OnceLock::new(),
@@ -88,62 +90,58 @@ impl<'a> Project<'a> {
         self.config_file.exists() || self.has_config_override()
     }
 
+    /// Whether `--config` names another file than the project's usual one.
+    pub fn has_config_override(&self) -> bool {
+        self.config_file != self.root.join(FILE)
+    }
+
+    /// Reads and checks the config in the working tree.
+    pub fn config(&self) -> Result<Arc<Config>, Error> {
+        if !self.has_config() {
+            return Err(ProjectError::NoConfig(self.root.clone()).into());
+        }
+
+        let path = &self.config_file;
+        let bytes = read_up_to_limit(path)
+            .at("read", path)
+            .map_err(Error::usage)?;
+        let config = load_config(&files::shown(path, &self.root), &bytes)?;
+        Ok(Arc::new(config))
+    }
+
     pub fn home(&self) -> Result<Home, Error> {
         Ok(Home::locate(&self.env)?)
     }
 
     pub fn facts(&self, config: &Config) -> Result<Facts, Error> {
+        let owner = self.engine.owner();
         Ok(gates_toolchain::facts(
-            config,
-            &self.root,
-            &self.env,
-            self.engine.owner(),
+            config, &self.root, &self.env, owner,
         )?)
     }
 
     /// Waits for any other run that works in `root`, which is the project's or a snapshot's.
     pub fn lock(&self, root: &Path) -> Result<CheckoutLock, Error> {
+        let home = self.home()?;
         let events = self.engine.events();
         let cancel = &self.engine.owner().cancel;
-        Ok(CheckoutLock::take(
-            &self.home()?,
-            root,
-            &self.root,
-            &self.env,
-            events,
-            cancel,
-        )?)
+
+        let lock = CheckoutLock::take(&home, root, &self.root, &self.env, events, cancel)?;
+        Ok(lock)
     }
 
     /// `None` if another run works in the checkout.
     pub fn try_lock(&self) -> Result<Option<CheckoutLock>, Error> {
-        Ok(CheckoutLock::try_take(
-            &self.home()?,
-            &self.root,
-            &self.root,
-            &self.env,
-        )?)
+        let lock = CheckoutLock::try_take(&self.home()?, &self.root, &self.root, &self.env)?;
+        Ok(lock)
     }
 
-    pub fn config(&self) -> Result<Arc<Config>, Error> {
-        let path = &self.config_file;
-        if !self.has_config() {
-            let root = files::slashed(&self.root);
-            return Err(Error::Usage(format!(
-                "there is no {} in {root} or above it; `xtask init` writes a first one",
-                gates_config::FILE
-            )));
-        }
-
-        let mut bytes = Vec::new();
-        let most = gates_config::limits::FILE_BYTES as u64 + 1;
-        std::fs::File::open(path)
-            .and_then(|file| file.take(most).read_to_end(&mut bytes))
-            .at("read", path)
-            .map_err(usage)?;
-        gates_config::eval::load_config(&files::shown(path, &self.root), &bytes)
-            .map(Arc::new)
-            .map_err(Error::Config)
+    /// For work that builds nothing, and so need not wait for the run that holds the lock.
+    pub fn lock_beside_the_holder(&self) -> Result<CheckoutLock, Error> {
+        let home = self.home()?;
+        Ok(CheckoutLock::beside_the_holder(
+            &home, &self.root, &self.root,
+        ))
     }
 
     /// A plan without its preview, and the host's tools for it.
@@ -156,40 +154,61 @@ impl<'a> Project<'a> {
     ) -> Result<(Plan, ToolProbe), Error> {
         let plan = Plan::draft(config.clone(), facts, &self.env, request)?;
         let tools = ToolProbe::run(&plan, &self.home()?, self.engine.owner(), purpose)
-            .map_err(|error| Error::Config(config.source.error(vec![error.problem])))?;
+            .map_err(|error| config.source.error(vec![error.problem]))?;
+
         Ok((plan.with_facts(tools.facts.clone()), tools))
     }
 
     pub fn draft_every_gate(&self, purpose: ProbeFor) -> Result<(Plan, ToolProbe), Error> {
         let config = self.config()?;
+        let facts = self.facts(&config)?;
         let request = Request {
             gates: config.gate_names().map(str::to_owned).collect(),
             ..Request::default()
         };
-        self.draft(config.clone(), self.facts(&config)?, &request, purpose)
+
+        self.draft(config, facts, &request, purpose)
     }
 
-    /// Whether `--config` names another file than the project's usual one.
-    pub fn has_config_override(&self) -> bool {
-        self.config_file != self.root.join(gates_config::FILE)
-    }
-
-    /// Opened on first use, since most runs never ask.
+    /// The repository is opened on first use, since most runs never ask.
     pub fn repo(&self) -> Result<Option<&Repo>, Error> {
-        if self.repo.get().is_none() {
-            let _ = self
-                .repo
-                .set(Repo::discover(&self.root, &self.env, self.engine.owner())?);
+        if let Some(repo) = self.repo.get() {
+            return Ok(repo.as_ref());
         }
-        Ok(self.repo.get().and_then(Option::as_ref))
+
+        let found = Repo::discover(&self.root, &self.env, self.engine.owner())?;
+        Ok(self.repo.get_or_init(|| found).as_ref())
     }
 
-    pub fn require_repo(&self, what: &str) -> Result<&Repo, Error> {
-        self.repo()?.ok_or_else(|| {
-            Error::Usage(format!(
-                "{what} needs a git repository, and {} is in none",
-                files::slashed(&self.root)
-            ))
-        })
+    /// `needed_by` is the flag or the feature that the error names.
+    pub fn require_repo(&self, needed_by: &'static str) -> Result<&Repo, Error> {
+        let Some(repo) = self.repo()? else {
+            let root = self.root.clone();
+            return Err(ProjectError::NoRepository { needed_by, root }.into());
+        };
+        Ok(repo)
     }
+}
+
+/// The nearest folder from `start` upward that holds a config, or else `start` itself.
+fn nearest_root(start: &Path) -> PathBuf {
+    let found = start.ancestors().find(|folder| folder.join(FILE).is_file());
+    found.unwrap_or(start).to_owned()
+}
+
+/// A config in a `.config` folder belongs to the folder above that.
+fn root_of(config_file: &Path) -> Option<PathBuf> {
+    let folder = config_file.parent()?;
+    if !folder.ends_with(".config") {
+        return None;
+    }
+    folder.parent().map(Path::to_owned)
+}
+
+/// Reads one byte more than a config may have, so that the parser can refuse a larger one.
+fn read_up_to_limit(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let limit = limits::FILE_BYTES as u64 + 1;
+    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

@@ -6,18 +6,18 @@ use std::path::Path;
 
 use gates_config::plan::Label;
 use gates_exec::events::{Event, Outcome, StepId, Timed};
-use gates_host::files;
+use gates_host::store::Format;
 use serde::{Deserialize, Serialize};
 
 const FILE: &str = "timings.json";
-const VERSION: u32 = 1;
+const FORMAT: Format = Format::with_version_field(1);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     Gate,
     Step,
-    /// xtask's own.
+    /// xtask's own work, such as computing a key.
     Work,
     Compile,
 }
@@ -26,11 +26,11 @@ pub enum Kind {
 #[serde(rename_all = "kebab-case")]
 pub struct Interval {
     pub kind: Kind,
-    /// With its cell. Empty for work that belongs to no gate.
+    /// The gate and its cell. Empty for work that belongs to no gate.
     pub gate: String,
     /// A step's name or command, or a compile's output.
     pub name: String,
-    /// Since 1970.
+    /// Milliseconds since 1970.
     pub started_ms: u64,
     pub ms: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -42,7 +42,6 @@ pub struct Interval {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Timeline {
-    version: u32,
     pub outcome: Option<Outcome>,
     pub ms: u64,
     /// In the order in which they were reported.
@@ -52,23 +51,30 @@ pub struct Timeline {
     running: HashMap<StepId, String>,
 }
 
-impl Timeline {
-    pub fn note(&mut self, Timed { event, time_ms }: &Timed) {
-        let just_ended = |kind, label: Option<&Label>, name: String, ms: u64| Interval {
+impl Interval {
+    fn new(kind: Kind, label: Option<&Label>, name: String, ms: u64, ended_ms: u64) -> Interval {
+        Interval {
             kind,
-            gate: label.map(Label::to_string).unwrap_or_default(),
+            gate: label.map_or_else(String::new, Label::to_string),
             name,
-            started_ms: time_ms.saturating_sub(ms),
+            started_ms: ended_ms.saturating_sub(ms),
             ms,
             outcome: None,
             peak_memory: None,
-        };
-        match event {
+        }
+    }
+}
+
+impl Timeline {
+    pub fn note(&mut self, timed: &Timed) {
+        let now = timed.time_ms;
+
+        match &timed.event {
             Event::StepStarted {
                 id, name, command, ..
             } => {
-                self.running
-                    .insert(id.clone(), name.as_ref().unwrap_or(command).clone());
+                let name = name.as_ref().unwrap_or(command);
+                self.running.insert(id.clone(), name.clone());
             }
             Event::StepFinished {
                 id,
@@ -77,78 +83,65 @@ impl Timeline {
                 peak_memory,
                 ..
             } => {
-                let step = just_ended(
-                    Kind::Step,
-                    Some(&id.label),
-                    self.running.remove(id).unwrap_or_default(),
-                    *ms,
-                );
+                let name = self.running.remove(id).unwrap_or_default();
                 self.intervals.push(Interval {
                     outcome: Some(*outcome),
                     peak_memory: *peak_memory,
-                    ..step
+                    ..Interval::new(Kind::Step, Some(&id.label), name, *ms, now)
                 });
             }
             Event::Span { label, work, ms } => {
-                self.intervals.push(just_ended(
-                    Kind::Work,
-                    label.as_deref(),
-                    work.to_string(),
-                    *ms,
-                ));
+                let interval =
+                    Interval::new(Kind::Work, label.as_deref(), work.to_string(), *ms, now);
+                self.intervals.push(interval);
             }
             Event::Compiles { label, compiles } => {
                 for compile in compiles {
-                    let interval = just_ended(
+                    let name = compile.output.clone();
+                    let interval = Interval::new(
                         Kind::Compile,
                         Some(label),
-                        compile.output.clone(),
+                        name,
                         compile.ms,
+                        compile.ended_ms,
                     );
-                    self.intervals.push(Interval {
-                        started_ms: compile.ended_ms.saturating_sub(compile.ms),
-                        ..interval
-                    });
+                    self.intervals.push(interval);
                 }
             }
             Event::GateFinished {
                 label, outcome, ms, ..
             } => {
-                let gate = just_ended(Kind::Gate, Some(label), label.to_string(), *ms);
                 self.intervals.push(Interval {
                     outcome: Some(*outcome),
-                    ..gate
+                    ..Interval::new(Kind::Gate, Some(label), label.to_string(), *ms, now)
                 });
             }
             Event::RunFinished { outcome, ms, .. } => {
-                (self.version, self.outcome, self.ms) = (VERSION, Some(*outcome), *ms);
+                self.outcome = Some(*outcome);
+                self.ms = *ms;
             }
             _ => {}
         }
     }
 
+    /// The intervals of one kind, the slowest first.
     pub fn slowest(&self, kind: Kind) -> Vec<&Interval> {
-        let mut found = Vec::from_iter(
-            self.intervals
-                .iter()
-                .filter(|interval| interval.kind == kind),
-        );
+        let mut found: Vec<&Interval> = self
+            .intervals
+            .iter()
+            .filter(|interval| interval.kind == kind)
+            .collect();
         found.sort_by_key(|interval| std::cmp::Reverse(interval.ms));
         found
     }
 
     pub fn save(&self, logs: &Path) -> io::Result<()> {
-        files::write_atomic(&logs.join(FILE), &serde_json::to_vec(self)?)
+        FORMAT.write(&logs.join(FILE), self)
     }
 
     /// `None` for a run that ran no step, or did not end.
     pub fn load(logs: &Path) -> Option<Timeline> {
-        let timeline: Timeline =
-            serde_json::from_slice(&std::fs::read(logs.join(FILE)).ok()?).ok()?;
-        if timeline.version == VERSION {
-            Some(timeline)
-        } else {
-            None
-        }
+        let timeline: Timeline = FORMAT.read_if_usable(&logs.join(FILE))?;
+        timeline.outcome.is_some().then_some(timeline)
     }
 }

@@ -5,99 +5,84 @@ use std::sync::Arc;
 
 use gates_config::plan::{Plan, Request};
 use gates_config::{Config, Exec};
-use gates_engine::Options;
 use gates_host::env::Env;
 use gates_host::{Os, files};
 
 use crate::cli::{ExecArgs, Global};
 use crate::error::Error;
-use crate::invocation::Invocation;
+use crate::invocation::{Conclusion, Invocation};
 use crate::project::Project;
-use crate::report;
-use crate::target::{Target, Task};
+use crate::target::{Mode, Target};
+use crate::{exit_code, report};
 
-/// A shell's, for a program that cannot be started.
+/// The exit code that a shell has for a program that cannot be started.
 const NOT_STARTED: u8 = 127;
 
 pub fn run(global: &Global, project: &Project, args: &ExecArgs) -> Result<u8, Error> {
     report::with_notices(global, project.engine, || {
         let dir = files::canonical(global.start_dir())?;
-        let shell = users_shell(&project.env, &dir);
         let exec = Exec {
             gate: args.gate.clone(),
             command: args.command.clone(),
-            shell,
+            shell: users_shell(&project.env, &dir).to_owned(),
             dir: files::slashed(&dir),
         };
-        let target = Target {
-            task: Task::Exec(exec),
-            ..Target::working_tree()
-        };
+        let target = Target::working_tree().with_mode(Mode::Exec(exec));
         let config = target.require_config(project)?;
+
         let mut request = Request {
             params: args.params.clone(),
             cells: args.cells.clone(),
             ..Request::default()
         };
-        request.cells = one_cell(project, &config, &request)?;
-        let conclusion = Invocation {
-            project,
-            target: &target,
-            request,
-            options: Options::default(),
+        if let Some(cell) = first_of_several_cells(project, &config, &request)? {
+            let events = project.engine.events();
+            events.info(format!("using the cell {cell}; --cell chooses another"));
+            request.cells = vec![cell];
         }
-        .run(config, |_| {})?;
-        Ok(match conclusion.program_exit_code {
-            // Windows has larger codes, none of which may pass for 0.
-            Some(code) => u8::try_from(code).unwrap_or(1),
-            None if conclusion.failed.is_empty() => conclusion.exit_code,
-            None => NOT_STARTED,
-        })
+
+        let conclusion = Invocation::new(project, &target, request).run(config, |_| {})?;
+        Ok(exit_code_of(&conclusion))
     })
 }
 
-fn users_shell(env: &Env, dir: &Path) -> String {
-    let shell = match Os::HERE {
+fn exit_code_of(conclusion: &Conclusion) -> u8 {
+    match conclusion.program_exit_code {
+        // Windows has larger codes, none of which may pass for 0.
+        Some(code) => u8::try_from(code).unwrap_or(exit_code::FAILED),
+        None if conclusion.failed.is_empty() => conclusion.exit_code,
+        None => NOT_STARTED,
+    }
+}
+
+fn users_shell<'a>(env: &'a Env, dir: &Path) -> &'a str {
+    match Os::HERE {
         Os::Linux => env.text("SHELL").unwrap_or("sh"),
         // Git's bash sets this, and nothing else does.
         Os::Windows if env.get("MSYSTEM").is_some() => "bash",
-        Os::Windows => ["pwsh", "powershell"]
-            .into_iter()
-            .find(|name| env.which(name, dir).is_some())
-            .unwrap_or("cmd"),
-    };
-    shell.to_owned()
+        Os::Windows if env.which("pwsh", dir).is_some() => "pwsh",
+        Os::Windows if env.which("powershell", dir).is_some() => "powershell",
+        Os::Windows => "cmd",
+    }
 }
 
-/// The command runs once, so of several cells it gets the first.
-fn one_cell(
+/// The command runs once, so if the request selects several cells, it gets the first.
+fn first_of_several_cells(
     project: &Project,
     config: &Arc<Config>,
     request: &Request,
-) -> Result<Vec<String>, Error> {
+) -> Result<Option<String>, Error> {
     if config.cells.len() < 2 {
-        return Ok(request.cells.clone());
+        return Ok(None);
     }
 
-    let plan = Plan::draft(
-        config.clone(),
-        project.facts(config)?,
-        &project.env,
-        request,
-    )?;
-    let slugs = Vec::from_iter(
-        plan.jobs
-            .iter()
-            .filter(|job| job.runs())
-            .filter_map(|job| job.label.cell.clone()),
-    );
-    let [first, _, ..] = &slugs[..] else {
-        return Ok(request.cells.clone());
-    };
+    let facts = project.facts(config)?;
+    let plan = Plan::draft(config.clone(), facts, &project.env, request)?;
+    let running = plan.jobs.iter().filter(|job| job.runs());
+    let cells: Vec<&String> = running.filter_map(|job| job.label.cell.as_ref()).collect();
 
-    project
-        .engine
-        .events()
-        .info(format!("using the cell {first}; --cell chooses another"));
-    Ok(vec![first.clone()])
+    match cells[..] {
+        [first, _, ..] => Ok(Some(first.clone())),
+        _ => Ok(None),
+    }
 }

@@ -1,6 +1,7 @@
 //! `xtask gate`.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use gates_config::plan::{Handover, Request};
 use gates_engine::Options;
@@ -17,10 +18,10 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
     report::with_events(global, Some(args), project.engine, || {
         let target = Target::from_flags(project, &args.select)?;
         let config = target.require_config(project)?;
-        let flags_to_repeat = Some(flags_to_repeat(global, &args.select));
+
         let request = Request {
             handover: handover(global, &args.handover)?,
-            flags_to_repeat,
+            flags_to_repeat: Some(flags_to_repeat(global, &args.select)),
             ..args.select.request(&config)
         };
         let options = Options {
@@ -29,6 +30,7 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
             force: args.select.force,
             ..Options::default()
         };
+
         let invocation = Invocation {
             project,
             target: &target,
@@ -39,43 +41,41 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
     })
 }
 
-/// Not `--only`, since the gates that other jobs of a workflow have run must run too.
+/// The flags for the command that repeats a failure. `--only` is not among them, since the gates
+/// that other jobs of a workflow have run must run too.
 fn flags_to_repeat(global: &Global, args: &SelectArgs) -> Vec<String> {
-    let shown = |path: &Option<PathBuf>| path.as_deref().map(files::slashed);
-    let single = [
-        ("-C", shown(&global.dir)),
-        ("--config", shown(&global.config)),
+    let with_values = [
+        ("-C", global.dir.as_deref().map(files::slashed)),
+        ("--config", global.config.as_deref().map(files::slashed)),
         ("--since", args.since.clone()),
         ("--rev", args.rev.clone()),
     ];
+
     let mut words = Vec::new();
-    for (flag, value) in single
-        .into_iter()
-        .chain(args.skip.iter().map(|gate| ("--skip", Some(gate.clone()))))
-    {
+    for (flag, value) in with_values {
         if let Some(value) = value {
             words.extend([flag.to_owned(), value]);
         }
     }
-
+    for gate in &args.skip {
+        words.extend(["--skip".to_owned(), gate.clone()]);
+    }
     if args.staged {
         words.push("--staged".to_owned());
     }
     words
 }
 
-fn handover(global: &Global, args: &HandoverArgs) -> Result<Handover, Error> {
-    let start = global.start_dir();
-    let absolute = |path: &Option<PathBuf>| {
-        path.as_ref()
-            .map(|path| std::path::absolute(start.join(path)))
-            .transpose()
-    };
-
+fn handover(global: &Global, args: &HandoverArgs) -> io::Result<Handover> {
     Ok(Handover {
-        receive: absolute(&args.receive)?,
+        receive: absolute(global, args.receive.as_deref())?,
         expected: args.expect.unwrap_or(1),
-        send: absolute(&args.send)?,
+        send: absolute(global, args.send.as_deref())?,
         sends_outputs: args.send_outputs,
     })
+}
+
+fn absolute(global: &Global, path: Option<&Path>) -> io::Result<Option<PathBuf>> {
+    let Some(path) = path else { return Ok(None) };
+    std::path::absolute(global.start_dir().join(path)).map(Some)
 }

@@ -1,125 +1,139 @@
 //! `xtask lint`: the hooks of `.pre-commit-config.yaml`, without the gates around them.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use gates_config::Action;
 use gates_config::plan::{Plan, Request};
-use gates_engine::{CheckoutLock, Options};
 use gates_host::files;
 use gates_toolchain::ProbeFor;
-use hooks::pre_commit::{self, ConfigFile};
-use hooks::{Checked, Files, Stage};
+use hooks::pre_commit::{self, CONFIG_FILE, ConfigFile};
+use hooks::{Files, Stage};
 
 use crate::cli::{Global, LintArgs, SelectArgs};
 use crate::error::Error;
 use crate::invocation::Invocation;
 use crate::project::Project;
-use crate::report;
-use crate::target::{Target, Task};
+use crate::target::{Mode, Target};
+use crate::{exit_code, report};
 
-pub fn run(global: &Global, project: Project, args: &LintArgs) -> Result<u8, Error> {
-    let project = &project.or_repository();
-    report::with_events(global, None, project.engine, || {
-        let selection = SelectArgs {
-            staged: args.staged,
-            since: args.since.clone(),
-            ..SelectArgs::default()
-        };
-        let target = Target {
-            task: Task::Lint,
-            ..Target::from_flags(project, &selection)?
-        };
-        let config = target.require_config(project)?;
-        let (plan, _) = project.draft(
-            config.clone(),
-            project.facts(&config)?,
-            &Request::default(),
-            ProbeFor::Run,
-        )?;
-        let file = config_file(&plan)?;
-        if args.update {
-            let lock =
-                CheckoutLock::beside_the_holder(&project.home()?, &project.root, &project.root);
-            project.engine.install(&plan.scope, &lock, |context| {
-                pre_commit::update(context, &file.path)
-            })?;
-            return Ok(0);
-        }
-
-        file.require_hooks(&args.hooks).map_err(Error::Usage)?;
-        let files = files_of(global, project, args)?;
-        let adjust = |checked: &mut Checked| {
-            checked.named_hooks = args.hooks.clone();
-            checked.stage = args.stage;
-            if let Some(files) = &files {
-                checked.files = files.clone();
-            }
-        };
-
-        let invocation = Invocation {
-            project,
-            target: &target,
-            request: Request::default(),
-            options: Options::default(),
-        };
-        Ok(invocation.run(config, adjust)?.exit_code)
-    })
+#[derive(Debug, thiserror::Error)]
+enum LintError {
+    #[error("there is no {CONFIG_FILE}")]
+    NoConfigFile,
+    #[error("the stage {0} checks a message; name its file with --files")]
+    NoMessageFile(&'static str),
+    #[error("--files: {0}")]
+    UnreadableFile(io::Error),
+    #[error("{} is not in {}", files::slashed(.path), files::slashed(.top))]
+    OutsideRepository { path: PathBuf, top: PathBuf },
 }
 
-/// Of the plan's one step.
-fn config_file(plan: &Plan) -> Result<ConfigFile, Error> {
-    let of_step = || {
-        let job = plan.jobs.first()?;
-        let step = plan.gate(job).steps.first()?;
-        let Action::PreCommit(keys) = &step.action else {
-            return None;
-        };
-
-        ConfigFile::of_step(&plan.scope_of_step(job, step)?, keys)
-    };
-
-    let found = of_step().or_else(|| ConfigFile::of_project(plan.scope.root()));
-    found
-        .unwrap_or_else(|| Err(format!("there is no {}", pre_commit::CONFIG_FILE)))
-        .map_err(Error::Usage)
-}
-
-/// `None` leaves the choice to the target.
-fn files_of(global: &Global, project: &Project, args: &LintArgs) -> Result<Option<Files>, Error> {
-    let start = global.start_dir();
-    let top = project.repo()?.map_or(&project.root, |repo| &repo.top);
-    let paths: Vec<PathBuf> = args
-        .files
-        .iter()
-        .map(|name| locate(&start.join(name)))
-        .collect::<Result<_, _>>()?;
-    match (args.stage, &paths[..]) {
-        (Some(Stage::Hook(hook)), [message]) if hook.checks_the_message() => {
-            Ok(Some(Files::Message(message.clone())))
-        }
-        (Some(Stage::Hook(hook)), _) if hook.checks_the_message() => Err(Error::Usage(format!(
-            "the stage {} checks a message; name its file with --files",
-            hook.name()
-        ))),
-        (Some(Stage::Hook(hook)), []) if hook.has_no_files() => Ok(Some(Files::Named(Vec::new()))),
-        (_, []) => Ok(None),
-        _ => match paths.iter().find(|path| !path.starts_with(top)) {
-            Some(path) => Err(Error::Usage(format!(
-                "{} is not in {}",
-                files::slashed(path),
-                files::slashed(top)
-            ))),
-            None => Ok(Some(Files::Named(paths))),
-        },
+impl From<LintError> for Error {
+    fn from(error: LintError) -> Error {
+        Error::usage(error)
     }
 }
 
-/// A link is checked as the link.
-fn locate(path: &Path) -> Result<PathBuf, Error> {
-    let found = if path.is_symlink() {
+pub fn run(global: &Global, project: Project, args: &LintArgs) -> Result<u8, Error> {
+    let project = &project.or_repository();
+    report::with_events(global, None, project.engine, || lint(global, project, args))
+}
+
+fn lint(global: &Global, project: &Project, args: &LintArgs) -> Result<u8, Error> {
+    let selection = SelectArgs {
+        staged: args.staged,
+        since: args.since.clone(),
+        ..SelectArgs::default()
+    };
+    let target = Target::from_flags(project, &selection)?.with_mode(Mode::Lint);
+    let config = target.require_config(project)?;
+
+    let facts = project.facts(&config)?;
+    let (plan, _) = project.draft(config.clone(), facts, &Request::default(), ProbeFor::Run)?;
+    let file = config_file(&plan)?;
+
+    if args.update {
+        let lock = project.lock_beside_the_holder()?;
+        project.engine.install(&plan.scope, &lock, |context| {
+            pre_commit::update(context, &file.path)
+        })?;
+        return Ok(exit_code::PASSED);
+    }
+
+    file.check_hook_names(&args.hooks).map_err(Error::usage)?;
+    let files = named_files(global, project, args)?;
+
+    let invocation = Invocation::new(project, &target, Request::default());
+    let conclusion = invocation.run(config, |checked| {
+        checked.named_hooks = args.hooks.clone();
+        checked.stage = args.stage;
+        if let Some(files) = &files {
+            checked.files = files.clone();
+        }
+    })?;
+    Ok(conclusion.exit_code)
+}
+
+/// The file that the plan's one step names, or else the project's usual one.
+fn config_file(plan: &Plan) -> Result<ConfigFile, Error> {
+    if let Some(job) = plan.jobs.first()
+        && let Some(step) = plan.gate(job).steps.first()
+        && let Action::PreCommit(keys) = &step.action
+        && let Some(scope) = plan.scope_of_step(job, step)
+        && let Some(file) = ConfigFile::for_step(&scope, keys)
+    {
+        return file.map_err(Error::usage);
+    }
+
+    let file = ConfigFile::for_project(plan.scope.root()).ok_or(LintError::NoConfigFile)?;
+    file.map_err(Error::usage)
+}
+
+/// The files that `--files` and `--stage` ask for. `None` leaves the choice to the target.
+fn named_files(
+    global: &Global,
+    project: &Project,
+    args: &LintArgs,
+) -> Result<Option<Files>, Error> {
+    let top = project.repo()?.map_or(&project.root, |repo| &repo.top);
+
+    let mut paths = Vec::new();
+    for name in &args.files {
+        let path = locate(&global.start_dir().join(name)).map_err(LintError::UnreadableFile)?;
+        paths.push(path);
+    }
+
+    if let Some(Stage::Hook(hook)) = args.stage {
+        if hook.checks_the_message() {
+            let [message] = &paths[..] else {
+                return Err(LintError::NoMessageFile(hook.name()).into());
+            };
+            return Ok(Some(Files::Message(message.clone())));
+        }
+        if hook.has_no_files() && paths.is_empty() {
+            return Ok(Some(Files::Named(Vec::new())));
+        }
+    }
+
+    if paths.is_empty() {
+        return Ok(None);
+    }
+    if let Some(path) = paths.iter().find(|path| !path.starts_with(top)) {
+        return Err(LintError::OutsideRepository {
+            path: path.clone(),
+            top: top.clone(),
+        }
+        .into());
+    }
+    Ok(Some(Files::Named(paths)))
+}
+
+/// A link is not followed, since hooks check the link itself.
+fn locate(path: &Path) -> io::Result<PathBuf> {
+    if path.is_symlink() {
         files::locate(path)
     } else {
         files::canonical(path)
-    };
-    found.map_err(|error| Error::Usage(format!("--files: {error}")))
+    }
 }

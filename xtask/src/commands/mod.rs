@@ -22,7 +22,7 @@ use gates_host::process::Guardian;
 use crate::cli::{Cli, Command, Global};
 use crate::error::Error;
 use crate::project::Project;
-use crate::{completions, report, signals};
+use crate::{completions, exit_code, report, signals};
 
 pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
     match command {
@@ -30,9 +30,7 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
             in_project(global, |project| watch::run(global, &project, args))
         }
         Command::Gate(args) => in_project(global, |project| gate::run(global, &project, args)),
-        Command::List => in_project(global, |project| {
-            Ok(report::list(global, &*project.config()?).map(|()| 0)?)
-        }),
+        Command::List => in_project(global, |project| list(global, &project)),
         Command::Exec(args) => in_project(global, |project| exec::run(global, &project, args)),
         Command::Plan(args) => in_project(global, |project| plan::run(global, &project, args)),
         Command::Lint(args) => in_project(global, |project| lint::run(global, project, args)),
@@ -58,6 +56,12 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
     }
 }
 
+fn list(global: &Global, project: &Project) -> Result<u8, Error> {
+    let config = project.config()?;
+    report::list(global, &config)?;
+    Ok(exit_code::PASSED)
+}
+
 /// Gives a command its project, with an engine that signals cancel.
 fn in_project(
     global: &Global,
@@ -65,10 +69,11 @@ fn in_project(
 ) -> Result<u8, Error> {
     let engine = Arc::new(Engine::new(Guardian::this_program()?));
     signals::forward_to(&engine, |_| {})?;
+
     let result = Project::locate(global, &engine).and_then(command);
     match (engine.cancelled_by(), result) {
         // A failure that came before the cancel stands.
-        (Some(_), Ok(1)) => Ok(1),
+        (Some(_), Ok(exit_code::FAILED)) => Ok(exit_code::FAILED),
         // Whatever else the command came to, it was cut short.
         (Some(reason), _) => Ok(reason.exit_code()),
         (None, result) => result,

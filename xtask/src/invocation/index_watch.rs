@@ -1,7 +1,9 @@
-//! Checking the index: whether the working tree can stand for it, and whether it is still the same afterwards.
+//! Checking the index: whether the working tree can stand for it, and whether it is still the same
+//! afterwards.
 
+use std::collections::HashSet;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use gates_config::Action;
 use gates_config::plan::Plan;
@@ -13,12 +15,12 @@ use gates_reuse::clean_tree::Stamps;
 use hooks::pre_commit::ConfigFile;
 use hooks::{Checked, Files};
 
-/// Watches that a run checks what is going to be committed.
+/// Makes sure that a run checks what is going to be committed.
 pub struct IndexWatch<'a> {
     repo: &'a Repo,
     index_stamp: Option<Stamp>,
     index: Index,
-    /// In a run in place, of the files that it can read.
+    /// In a run in place, the stamps of the files that the run can read.
     stamps: Option<Stamps>,
 }
 
@@ -36,13 +38,20 @@ impl<'a> IndexWatch<'a> {
         Checked::staged(self.repo, &self.index)
     }
 
-    /// False if the run needs a snapshot.
+    /// Whether every file that the plan can read is as the index has it. If not, the run needs a
+    /// snapshot.
     pub fn can_run_in_place(&mut self, plan: &Plan, checked: &Checked) -> io::Result<bool> {
-        self.stamps = vouch_for_working_tree(self.repo, &self.index.entries, plan, checked)?;
+        self.stamps = match &checked.files {
+            Files::Changed(staged) if plan.only_checks() => {
+                self.stamps_for_hooks(plan, checked, staged)?
+            }
+            _ => self.stamps_for_builds()?,
+        };
         Ok(self.stamps.is_some())
     }
 
-    /// Hooks may have staged their fixes. If all other steps are still to come, that is what the run checks.
+    /// Hooks may have staged their fixes. If all other steps are still to come, the new index is
+    /// what the run checks.
     pub fn after_hooks(
         &mut self,
         plan: &Plan,
@@ -67,78 +76,91 @@ impl<'a> IndexWatch<'a> {
 
     /// Whether the index has changed under the run, or a file that stood for it has.
     pub fn is_outdated(&self, root: &Path, report: &RunReport) -> io::Result<bool> {
-        Ok(self.index_has_changed()?
-            || self
-                .stamps
-                .as_ref()
-                .is_some_and(|stamps| stamps.first_change(root, &report.gates).is_some()))
+        if self.index_has_changed()? {
+            return Ok(true);
+        }
+
+        let Some(stamps) = &self.stamps else {
+            return Ok(false);
+        };
+        Ok(stamps.first_change(root, &report.gates).is_some())
     }
 
     fn index_has_changed(&self) -> io::Result<bool> {
         if Stamp::of(&self.repo.index_path()).ok() == self.index_stamp {
             return Ok(false);
         }
-        // `git status` writes the file too.
+
+        // `git status` writes the file too, so a new stamp proves nothing.
         Ok(!IndexChanges::between(&self.index.entries, &self.repo.index()?).is_empty())
     }
-}
 
-/// The stamps of the files that the plan can read, if all of those are as the index has them. Each is taken
-/// before its file is compared, so that no change can fall between the two.
-fn vouch_for_working_tree(
-    repo: &Repo,
-    index: &[Entry],
-    plan: &Plan,
-    checked: &Checked,
-) -> io::Result<Option<Stamps>> {
-    let (Files::Changed(staged), true) = (&checked.files, plan.only_checks()) else {
-        // A build could use an untracked file, which the commit would lack.
-        let stamps = Stamps::take(repo)?;
-        return Ok(repo.equals_index(index)?.then_some(stamps));
-    };
-
-    if let Some(configs) = configs_of_simple_hooks(plan, checked) {
-        let configs = Vec::from_iter(configs.iter().map(|config| RelPath::of(config, &repo.top)));
-        let is_read = |entry: &&Entry| {
-            staged.contains(&entry.path)
-                || configs.contains(&entry.path)
-                || entry.path.as_bytes().ends_with(b".gitattributes")
-        };
-
-        let read = Vec::from_iter(index.iter().filter(is_read));
-        let stamps = Stamps::of(
-            read.iter()
-                .map(|entry| entry.path.under(&repo.top))
-                .collect(),
-        );
-        if read.iter().all(|entry| repo.holds_as_stored(entry)) {
-            return Ok(Some(stamps));
-        }
+    /// A build could use an untracked file, which the commit would lack, so there may be none.
+    ///
+    /// Here and below, stamps are taken before files are compared, so that no change can fall
+    /// between the two.
+    fn stamps_for_builds(&self) -> io::Result<Option<Stamps>> {
+        let stamps = Stamps::take(self.repo)?;
+        let is_as_staged = self.repo.equals_index(&self.index.entries)?;
+        Ok(is_as_staged.then_some(stamps))
     }
 
-    // Hooks see untracked files, as they do under pre-commit.
-    let stamps = Stamps::take(repo)?;
-    let may_hide_an_edit = index
-        .iter()
-        .any(|entry| entry.unwatched && staged.contains(&entry.path));
-    Ok((!may_hide_an_edit && repo.edited()?.is_empty()).then_some(stamps))
+    /// Hooks may see untracked files, as they do under pre-commit.
+    fn stamps_for_hooks(
+        &self,
+        plan: &Plan,
+        checked: &Checked,
+        staged: &HashSet<RelPath>,
+    ) -> io::Result<Option<Stamps>> {
+        let repo = self.repo;
+        let entries = &self.index.entries;
+
+        if let Some(configs) = configs_of_simple_hooks(plan, checked, &repo.top) {
+            let read: Vec<&Entry> = entries
+                .iter()
+                .filter(|entry| is_read_by_simple_hooks(&entry.path, staged, &configs))
+                .collect();
+            let stamps = Stamps::of(
+                read.iter()
+                    .map(|entry| entry.path.under(&repo.top))
+                    .collect(),
+            );
+
+            if read.iter().all(|entry| repo.holds_as_stored(entry)) {
+                return Ok(Some(stamps));
+            }
+        }
+
+        let stamps = Stamps::take(repo)?;
+        let may_hide_an_edit = entries
+            .iter()
+            .any(|entry| entry.unwatched && staged.contains(&entry.path));
+        let is_as_staged = !may_hide_an_edit && repo.edited()?.is_empty();
+        Ok(is_as_staged.then_some(stamps))
+    }
 }
 
-/// The plan's `.pre-commit-config.yaml` files, if no hook of theirs reads any file but those that it is given.
-fn configs_of_simple_hooks(plan: &Plan, checked: &Checked) -> Option<Vec<PathBuf>> {
+fn is_read_by_simple_hooks(path: &RelPath, staged: &HashSet<RelPath>, configs: &[RelPath]) -> bool {
+    staged.contains(path) || configs.contains(path) || path.as_bytes().ends_with(b".gitattributes")
+}
+
+/// The plan's `.pre-commit-config.yaml` files, if all their hooks are simple: such a hook reads no
+/// file but those that it is given.
+fn configs_of_simple_hooks(plan: &Plan, checked: &Checked, top: &Path) -> Option<Vec<RelPath>> {
     let mut paths = Vec::new();
+
     for job in plan.jobs.iter().filter(|job| job.runs()) {
         for step in plan.gate(job).all_steps() {
             let Action::PreCommit(keys) = &step.action else {
                 return None;
             };
 
-            let config = ConfigFile::of_step(&plan.scope_of_step(job, step)?, keys)?.ok()?;
+            // The step itself reports a mistake in its file.
+            let config = ConfigFile::for_step(&plan.scope_of_step(job, step)?, keys)?.ok()?;
             if !config.reads_only_checked_files(checked) {
                 return None;
             }
-
-            paths.push(config.path);
+            paths.push(RelPath::of(&config.path, top));
         }
     }
     Some(paths)

@@ -4,20 +4,23 @@ mod index_watch;
 mod passes;
 mod places;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use gates_config::plan::{Plan, Request};
 use gates_config::{Config, HookKind};
-use gates_engine::{CheckoutLock, Options, RecoveryScope};
+use gates_engine::{CheckoutLock, Options, RecoveryScope, RunReport};
 use gates_exec::events::Events;
+use gates_exec::remote::all_secrets;
 use gates_host::files;
 use gates_host::store::{InUse, InstallDir};
 use gates_toolchain::{HostCompilerVerdict, MissingTool, ProbeFor, ToolProbe};
 use hooks::Checked;
+use tracing::debug;
 
-use crate::error::{Error, missing_container_engine, missing_gpus, require_tools};
+use crate::error::Error;
 use crate::project::Project;
+use crate::readiness;
 use crate::target::{Target, TargetKind};
 
 pub struct Invocation<'a> {
@@ -27,10 +30,11 @@ pub struct Invocation<'a> {
     pub options: Options,
 }
 
+/// What a run came to. The default is a pass.
 #[derive(Default)]
 pub struct Conclusion {
     pub exit_code: u8,
-    /// Of the first program that failed.
+    /// The exit code of the first program that failed.
     pub program_exit_code: Option<i32>,
     /// The gates that failed.
     pub failed: Vec<String>,
@@ -38,14 +42,17 @@ pub struct Conclusion {
     pub is_of_lint: bool,
 }
 
-/// What came of a try to check the target in one place.
-enum Attempt<T> {
-    Done(T),
-    /// The checkout is another run's, or does not hold what is staged.
+/// What came of checking the target in one place.
+enum Attempt {
+    Done(Conclusion),
+    /// Another run holds the checkout, or the checkout does not hold what is staged.
     NeedsSnapshot,
     /// What was checked is not what would be committed now.
     Outdated,
 }
+
+/// Adds what only the caller knows to the hooks' input, such as a git hook's arguments.
+type Adjust<'a> = &'a dyn Fn(&mut Checked);
 
 /// All that a run needs before it starts.
 #[derive(Clone, Copy)]
@@ -55,219 +62,124 @@ struct Ready<'a> {
     snapshot: Option<&'a Path>,
 }
 
-impl Invocation<'_> {
-    fn events(&self) -> &Events {
-        self.project.engine.events()
+#[derive(Debug, thiserror::Error)]
+#[error("the index keeps changing after steps have checked it; run hooks that stage files first")]
+struct IndexKeepsChanging;
+
+impl<'a> Invocation<'a> {
+    pub fn new(project: &'a Project<'a>, target: &'a Target, request: Request) -> Invocation<'a> {
+        Invocation {
+            project,
+            target,
+            request,
+            options: Options::default(),
+        }
     }
 
-    /// `adjust` adds what only a git hook knows.
+    /// Checks the target: in place if that can be done, and else in a snapshot.
     pub fn run(
         &self,
         config: Arc<Config>,
         adjust: impl Fn(&mut Checked),
     ) -> Result<Conclusion, Error> {
-        let snapshot = || self.target.snapshot_folder(self.project).map(Some);
-        let first_place = if matches!(self.target.kind, TargetKind::Commit { .. }) {
-            snapshot()?
-        } else {
-            None
+        let mut attempt = match self.target.kind {
+            TargetKind::Commit(_) => Attempt::NeedsSnapshot,
+            TargetKind::WorkingTree | TargetKind::Staged => {
+                self.run_in(None, config.clone(), &adjust)?
+            }
         };
 
-        let mut attempt = self.run_in(first_place, config.clone(), &adjust)?;
         if let Attempt::NeedsSnapshot = attempt {
-            attempt = self.run_in(snapshot()?, config, &adjust)?;
+            let snapshot = self.target.snapshot_folder(self.project)?;
+            attempt = self.run_in(Some(&snapshot), config, &adjust)?;
         }
 
         if let Attempt::Outdated = attempt {
-            self.events().info("the working tree has changed meanwhile, or the index has; what was checked no longer stands for the index");
-            attempt = self.run_in(
-                snapshot()?,
-                self.target.require_config(self.project)?,
-                &adjust,
-            )?;
+            self.events().info(
+                "the working tree has changed meanwhile, or the index has; what was checked no \
+                 longer stands for the index",
+            );
+            let snapshot = self.target.snapshot_folder(self.project)?;
+            let config = self.target.require_config(self.project)?;
+            attempt = self.run_in(Some(&snapshot), config, &adjust)?;
         }
 
         match attempt {
             Attempt::Done(conclusion) => Ok(conclusion),
-            Attempt::NeedsSnapshot | Attempt::Outdated => Err(Error::Host(
-                "the index keeps changing after steps have checked it; run hooks that stage files first".to_owned(),
-            )),
+            Attempt::NeedsSnapshot | Attempt::Outdated => Err(Error::host(IndexKeepsChanging)),
         }
+    }
+
+    fn events(&self) -> &Events {
+        self.project.engine.events()
     }
 
     fn run_in(
         &self,
-        snapshot: Option<PathBuf>,
+        snapshot: Option<&Path>,
         config: Arc<Config>,
-        adjust: &dyn Fn(&mut Checked),
-    ) -> Result<Attempt<Conclusion>, Error> {
-        let Invocation {
-            project, target, ..
-        } = *self;
-        let root = match &snapshot {
-            Some(top) => files::normalize(
-                &top.join(project.require_repo("a snapshot")?.prefix(&project.root)),
-            ),
+        adjust: Adjust,
+    ) -> Result<Attempt, Error> {
+        let project = self.project;
+        let root = match snapshot {
+            Some(top) => {
+                let prefix = project.require_repo("a snapshot")?.prefix(&project.root);
+                files::normalize(&top.join(prefix))
+            }
             None => project.root.clone(),
         };
 
-        // Before any wait, so that a mistake is reported at once.
+        // Planning comes before any wait, so that a mistake is reported at once.
         let (mut plan, mut tools) = self.plan(config, &root)?;
-        self.events()
-            .add_secrets(&gates_exec::remote::all_secrets(&plan.scope));
-        if plan.is_for_other_systems() {
-            return Err(Error::Host(format!(
-                "no selected cell can run on {}",
-                plan.scope.facts().os.name()
-            )));
-        }
+        self.events().add_secrets(&all_secrets(&plan.scope));
+        readiness::require_own_system(&plan)?;
 
         if self.has_passed_before(&plan)? {
-            self.events().info(format!(
-                "{} has passed these gates before, so they do not run again",
-                target.describe()
-            ));
-            project
-                .engine
-                .report_earlier_pass(&plan, project.home()?.logs(&project.root));
+            self.report_earlier_pass(&plan)?;
             return Ok(Attempt::Done(Conclusion::default()));
         }
+        self.check_host_before_waiting(&plan, &tools)?;
 
-        require_tools(
-            tools
-                .lacking(&plan)
-                .into_iter()
-                .filter(|tool| !tool.installs_itself()),
-        )?;
-        if let Some(problem) = missing_gpus(&plan) {
-            return Err(Error::Host(problem));
-        }
-
-        if let Some(problem) = &plan.scope.facts().gpus.driver_problem {
-            self.events().warn(format!(
-                "going on without a GPU, since nvidia-smi says: {problem}"
-            ));
-        }
-
-        let cancel = &project.engine.owner().cancel;
-        let _snapshot_in_use = snapshot
-            .as_deref()
-            .and_then(Path::parent)
-            .map(|item| InUse::share(item, cancel))
-            .transpose()?;
-        let lock = if snapshot.is_some() {
-            Some(project.lock(&root)?)
-        } else {
-            self.lock_checkout(&plan)?
+        let _snapshot_in_use = match snapshot.and_then(Path::parent) {
+            Some(holder) => Some(InUse::share(holder, &project.engine.owner().cancel)?),
+            None => None,
         };
-
-        let Some(lock) = lock else {
-            return Ok(Attempt::NeedsSnapshot);
+        let lock = match snapshot {
+            Some(_) => project.lock(&root)?,
+            None => match self.lock_checkout(&plan)? {
+                Some(lock) => lock,
+                None => return Ok(Attempt::NeedsSnapshot),
+            },
         };
-
         if !lock.is_held_by_another() {
-            project
-                .engine
-                .recover(&lock.home, RecoveryScope::BeforeRun(&root), &project.env)?;
+            let scope = RecoveryScope::BeforeRun(&root);
+            project.engine.recover(&lock.home, scope, &project.env)?;
         }
 
-        require_secrets(&plan)?;
+        readiness::require_secrets(&plan)?;
         let lacking = tools.lacking(&plan);
         let _installed = self.install(&plan, &lock, &lacking)?;
+
         if lock.waited || !lacking.is_empty() {
-            (plan, tools) = self.plan(target.require_config(project)?, &root)?;
-            require_tools(tools.lacking(&plan))?;
+            debug!("planning again, after a wait for the lock or an install");
+            (plan, tools) = self.plan(self.target.require_config(project)?, &root)?;
+            readiness::require_tools(tools.lacking(&plan))?;
         }
+        self.check_host_before_running(&plan, &lock)?;
 
-        match gates_toolchain::check_host_compilers(
-            &plan,
-            &project.root,
-            &lock.home,
-            project.engine.owner(),
-            true,
-        ) {
-            HostCompilerVerdict::Accepted => {}
-            HostCompilerVerdict::InDoubt(note) => self.events().info(note),
-            HostCompilerVerdict::Refused(problem) => return Err(Error::Host(problem.to_string())),
-        }
-
-        if let Some(problem) = missing_container_engine(&plan).or_else(|| missing_gpus(&plan)) {
-            return Err(Error::Host(problem));
-        }
-
-        let ready = Ready {
-            plan: &plan,
-            lock: &lock,
-            snapshot: snapshot.as_deref(),
-        };
-        let report = match target.kind {
-            TargetKind::Staged => match self.check_index(ready, adjust)? {
-                Attempt::Done(report) => report,
-                Attempt::NeedsSnapshot => return Ok(Attempt::NeedsSnapshot),
-                Attempt::Outdated => return Ok(Attempt::Outdated),
+        self.check_target(
+            Ready {
+                plan: &plan,
+                lock: &lock,
+                snapshot,
             },
-            TargetKind::WorkingTree | TargetKind::Commit { .. } => {
-                let mut checked = target.checked(project)?;
-                adjust(&mut checked);
-                match ready.snapshot {
-                    Some(folder) => self.in_snapshot(ready, folder, &checked, &|_| Ok(()))?,
-                    None => self.in_place(ready, &checked)?,
-                }
-            }
-        };
-
-        let program_exit_code = report.gates.values().find_map(|gate| gate.exit_code);
-        let failed = report
-            .gates
-            .iter()
-            .filter(|(_, gate)| gate.outcome.is_failure());
-        let failed = failed
-            .map(|(&job, _)| plan.jobs[job].label.to_string())
-            .collect();
-        Ok(Attempt::Done(Conclusion {
-            exit_code: report.exit_code,
-            program_exit_code,
-            failed,
-            is_of_lint: target.is_lint(),
-        }))
-    }
-
-    /// A commit does not wait for a long run. `None` if it has to go to a snapshot for that.
-    fn lock_checkout(&self, plan: &Plan) -> Result<Option<CheckoutLock>, Error> {
-        let Invocation {
-            project, target, ..
-        } = *self;
-        if plan.config.is_exec {
-            return Ok(Some(CheckoutLock::for_exec(
-                &project.home()?,
-                &project.root,
-            )));
-        }
-
-        if let Some(lock) = project.try_lock()? {
-            return Ok(Some(lock));
-        }
-
-        let is_for_a_commit = matches!(target.kind, TargetKind::Staged)
-            || target.hook.is_some_and(HookKind::checks_the_message);
-        if plan.only_checks() && (is_for_a_commit || target.is_lint() || target.hook.is_some()) {
-            return Ok(Some(CheckoutLock::beside_the_holder(
-                &project.home()?,
-                &project.root,
-                &project.root,
-            )));
-        }
-
-        if is_for_a_commit {
-            Ok(None)
-        } else {
-            project.lock(&project.root).map(Some)
-        }
+            adjust,
+        )
     }
 
     fn plan(&self, config: Arc<Config>, root: &Path) -> Result<(Plan, ToolProbe), Error> {
         let has_keys = config.any_gate_has_sources()
-            || matches!(self.target.kind, TargetKind::Commit { .. })
+            || self.target.commit().is_some()
             || self.concerns_a_push(&config);
         let purpose = if has_keys {
             ProbeFor::KeyedRun
@@ -277,6 +189,63 @@ impl Invocation<'_> {
 
         self.target
             .plan(self.project, config, root, &self.request, purpose)
+    }
+
+    fn check_host_before_waiting(&self, plan: &Plan, tools: &ToolProbe) -> Result<(), Error> {
+        readiness::require_installable(tools.lacking(plan))?;
+        readiness::require_gpus(plan)?;
+
+        if let Some(problem) = &plan.scope.facts().gpus.driver_problem {
+            self.events().warn(format!(
+                "going on without a GPU, since nvidia-smi says: {problem}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// These checks need the tools to be installed, or a plan that has been made with them.
+    fn check_host_before_running(&self, plan: &Plan, lock: &CheckoutLock) -> Result<(), Error> {
+        let root = &self.project.root;
+        let owner = self.project.engine.owner();
+
+        match gates_toolchain::check_host_compilers(plan, root, &lock.home, owner, true) {
+            HostCompilerVerdict::Accepted => {}
+            HostCompilerVerdict::InDoubt(note) => self.events().info(note),
+            HostCompilerVerdict::Refused(problem) => return Err(Error::host(problem.to_string())),
+        }
+
+        readiness::require_container_engine(plan)?;
+        readiness::require_gpus(plan)?;
+        Ok(())
+    }
+
+    /// `None` if the run must go to a snapshot: a commit does not wait for a long run.
+    fn lock_checkout(&self, plan: &Plan) -> Result<Option<CheckoutLock>, Error> {
+        let project = self.project;
+        let target = self.target;
+
+        if plan.config.is_exec {
+            return Ok(Some(CheckoutLock::for_exec(
+                &project.home()?,
+                &project.root,
+            )));
+        }
+        if let Some(lock) = project.try_lock()? {
+            return Ok(Some(lock));
+        }
+
+        let is_for_a_commit = matches!(target.kind, TargetKind::Staged)
+            || target.hook.is_some_and(HookKind::checks_the_message);
+        if plan.only_checks() && (is_for_a_commit || target.is_lint() || target.hook.is_some()) {
+            debug!("another run holds the checkout; this one only checks, and runs beside it");
+            return project.lock_beside_the_holder().map(Some);
+        }
+        if is_for_a_commit {
+            debug!("another run holds the checkout, so the commit is checked in a snapshot");
+            return Ok(None);
+        }
+
+        project.lock(&project.root).map(Some)
     }
 
     fn install(
@@ -289,29 +258,30 @@ impl Invocation<'_> {
             return Ok(Vec::new());
         }
 
-        // In the checkout, since a snapshot may not be there yet.
-        let mut scope = plan
-            .scope
-            .with_facts(|facts| facts.root = self.project.root.clone());
-        scope.environment.dir = self.project.root.clone();
-        Ok(self.project.engine.install(&scope, lock, |context| {
+        // Installs run in the checkout, since a snapshot may not be there yet.
+        let root = &self.project.root;
+        let mut scope = plan.scope.with_facts(|facts| facts.root = root.clone());
+        scope.environment.dir = root.clone();
+
+        let installed = self.project.engine.install(&scope, lock, |context| {
             gates_toolchain::install(context, tools.iter().copied())
-        })?)
+        })?;
+        Ok(installed)
     }
-}
 
-fn require_secrets(plan: &Plan) -> Result<(), Error> {
-    let mut lines = Vec::new();
-    for job in &plan.jobs {
-        for name in plan.missing_secrets(job) {
-            let fix = format!("set that variable, or guard its use with when = \"secrets.{name}\"");
-            lines.push(format!("{} needs the secret {name}; {fix}", job.label));
+    fn conclude(&self, plan: &Plan, report: &RunReport) -> Conclusion {
+        let mut failed = Vec::new();
+        for (&job, gate) in &report.gates {
+            if gate.outcome.is_failure() {
+                failed.push(plan.jobs[job].label.to_string());
+            }
         }
-    }
 
-    if lines.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::Host(lines.join("\n")))
+        Conclusion {
+            exit_code: report.exit_code,
+            program_exit_code: report.gates.values().find_map(|gate| gate.exit_code),
+            failed,
+            is_of_lint: self.target.is_lint(),
+        }
     }
 }

@@ -1,92 +1,96 @@
-//! When a run counts for a later push, and when an earlier one counts for it.
+//! When a run counts for a later push, and when an earlier run counts for this one.
 
 use gates_config::Config;
-use gates_config::plan::{Plan, Request};
+use gates_config::plan::Plan;
 use gates_engine::RunReport;
-use gates_host::git;
+use gates_host::git::{self, Repo};
 use gates_reuse::passes::Passes;
 use hooks::Checked;
 
 use super::Invocation;
 use crate::error::Error;
-use crate::target::{TargetKind, Task};
+use crate::target::{Mode, TargetKind};
 
 impl Invocation<'_> {
-    pub(super) fn has_passed_before(&self, plan: &Plan) -> Result<bool, Error> {
-        match &self.target.kind {
-            TargetKind::Commit { tree, .. } if !self.options.force && !self.target.is_lint() => {
-                Ok(self.passes(plan, tree)?.cover(&self.target.bases))
-            }
-            _ => Ok(false),
-        }
-    }
-
+    /// The remembered passes of a plan's gates on a tree.
     pub(super) fn passes<'a>(&'a self, plan: &'a Plan, tree: &'a str) -> Result<Passes<'a>, Error> {
-        let prefix = self
-            .project
-            .require_repo("this")?
-            .prefix(&self.project.root);
+        let project = self.project;
+        let prefix = project.require_repo("this")?.prefix(&project.root);
+
         Ok(Passes::new(
-            self.project.home()?,
+            project.home()?,
             plan,
             tree,
             prefix,
-            self.project.engine.owner(),
+            project.engine.owner(),
         ))
     }
 
-    /// A pass without what the gate needs, or by another config, says nothing about the tree.
+    pub(super) fn has_passed_before(&self, plan: &Plan) -> Result<bool, Error> {
+        let Some(commit) = self.target.commit() else {
+            return Ok(false);
+        };
+        if self.options.force || self.target.is_lint() {
+            return Ok(false);
+        }
+
+        Ok(self.passes(plan, &commit.tree)?.cover(&self.target.bases))
+    }
+
+    pub(super) fn report_earlier_pass(&self, plan: &Plan) -> Result<(), Error> {
+        let target = self.target;
+        self.events().info(format!(
+            "{target} has passed these gates before, so they do not run again"
+        ));
+
+        let logs = self.project.home()?.logs(&self.project.root);
+        self.project.engine.report_earlier_pass(plan, logs);
+        Ok(())
+    }
+
+    /// A pass without all that the gate needs, or by another config, says nothing about the tree.
     pub(super) fn may_remember(&self) -> bool {
-        let Request {
-            only,
-            cells,
-            skip,
-            args,
-            handover,
-            ..
-        } = &self.request;
-        let is_whole = !only
-            && cells.is_empty()
-            && skip.is_empty()
-            && args.is_empty()
-            && handover.receive.is_none();
+        let request = &self.request;
+        let is_whole = !request.only
+            && request.cells.is_empty()
+            && request.skip.is_empty()
+            && request.args.is_empty()
+            && request.handover.receive.is_none();
+
         is_whole && !self.project.has_config_override()
     }
 
-    /// `before` has taken its fingerprints before the run. `repo` holds the tree.
+    /// Records the run's passes. `passes` took its fingerprints before the run, and `repo` holds
+    /// the tree.
     pub(super) fn remember(
         &self,
-        before: &Passes,
-        repo: &git::Repo,
+        passes: &Passes,
+        repo: &Repo,
         report: &RunReport,
         checked: &Checked,
     ) {
-        let doubt = if before.is_unchanged() {
-            before.record(repo, &report.gates, &checked.bases)
-        } else {
-            Ok(Some("a tool changed during the run".to_owned()))
-        };
-        match doubt {
+        let events = self.events();
+        match passes.record(repo, &report.gates, &checked.bases) {
             Ok(None) => {}
-            Ok(Some(doubt)) => self.events().info(format!(
-                "this pass is not remembered for a push, since {doubt}"
+            Ok(Some(reason)) => events.info(format!(
+                "this pass is not remembered for a push, since {reason}"
             )),
-            Err(error) => self
-                .events()
-                .warn(format!("this result is not remembered: {error}")),
+            Err(error) => events.warn(format!("this result is not remembered: {error}")),
         }
     }
 
     /// Whether a run of the working tree could spare a later push its run, or must take that away.
     pub(super) fn concerns_a_push(&self, config: &Config) -> bool {
-        if !matches!(self.target.kind, TargetKind::WorkingTree)
-            || self.target.hook.is_some()
-            || !matches!(self.target.task, Task::Gates)
-            || self.project.has_config_override()
-        {
+        let is_plain_gate_run = matches!(self.target.kind, TargetKind::WorkingTree)
+            && matches!(self.target.mode, Mode::Gates)
+            && self.target.hook.is_none()
+            && !self.project.has_config_override();
+        if !is_plain_gate_run {
             return false;
         }
-        // Comparing the tree with its commit costs a `git status`, so it is done only where a push will ask.
+
+        // Comparing the tree with its commit costs a `git status`, so it is done only where a push
+        // will ask.
         config.hooks.is_some()
             || git::top_of(&self.project.root).is_some_and(hooks::install::has_push_hook)
     }

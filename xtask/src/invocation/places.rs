@@ -1,209 +1,284 @@
 //! Running the gates: in the working tree, for the index, and in a snapshot.
 
+use std::io;
 use std::path::Path;
 use std::sync::Mutex;
 
-use gates_config::PreCommit;
 use gates_engine::{Options, RunReport};
 use gates_exec::events::Work;
-use gates_exec::step::{Context, PreCommitAction};
-use gates_host::git;
+use gates_exec::step::PreCommitAction;
+use gates_host::git::Repo;
+use gates_host::lock;
 use gates_reuse::clean_tree::{self, Stamps};
 use gates_reuse::results::RunKind;
 use hooks::snapshot::{self, HookSteps};
 use hooks::{Checked, pre_commit};
+use tracing::debug;
 
 use super::index_watch::IndexWatch;
-use super::{Attempt, Invocation, Ready};
+use super::{Adjust, Attempt, Invocation, Ready};
 use crate::error::Error;
-use crate::target::TargetKind;
+use crate::exit_code;
+use crate::target::{TargetKind, hook_files_digest};
+
+/// Is called in a snapshot after each `pre-commit` step, with the snapshot's repository.
+type AfterHooks<'a> = &'a (dyn Fn(&Repo) -> io::Result<()> + Sync);
+
+/// Whether the run's passes may be remembered for a push. The engine then observes more.
+#[derive(Clone, Copy, PartialEq)]
+enum Remember {
+    Passes,
+    Nothing,
+}
 
 impl Invocation<'_> {
-    pub(super) fn check_index(
-        &self,
-        ready: Ready,
-        adjust: &dyn Fn(&mut Checked),
-    ) -> Result<Attempt<RunReport>, Error> {
-        let mut staged = IndexWatch::read(self.project.require_repo("--staged")?)?;
+    pub(super) fn check_target(&self, ready: Ready, adjust: Adjust) -> Result<Attempt, Error> {
+        if let TargetKind::Staged = self.target.kind {
+            return self.check_index(ready, adjust);
+        }
+
+        let mut checked = self.target.checked(self.project)?;
+        adjust(&mut checked);
+
+        let report = match ready.snapshot {
+            Some(folder) => self.in_snapshot(ready, folder, &checked, &|_| Ok(()))?,
+            None => self.in_working_tree(ready, &checked)?,
+        };
+        Ok(Attempt::Done(self.conclude(ready.plan, &report)))
+    }
+
+    fn check_index(&self, ready: Ready, adjust: Adjust) -> Result<Attempt, Error> {
+        let plan = ready.plan;
+        let mut index = IndexWatch::read(self.project.require_repo("--staged")?)?;
         let mut checked = Checked {
             hook: self.target.hook,
-            ..staged.checked()?
+            ..index.checked()?
         };
         adjust(&mut checked);
-        if ready.snapshot.is_none() && !staged.can_run_in_place(ready.plan, &checked)? {
+
+        if ready.snapshot.is_none() && !index.can_run_in_place(plan, &checked)? {
+            debug!("the working tree differs from the index, so that is checked in a snapshot");
             return Ok(Attempt::NeedsSnapshot);
         }
 
-        let staged = Mutex::new(staged);
-        let after_hooks = |snapshot: Option<&git::Repo>| {
-            gates_host::lock(&staged).after_hooks(ready.plan, &checked, snapshot)
-        };
-
+        let index = Mutex::new(index);
         let report = match ready.snapshot {
-            Some(folder) => {
-                self.in_snapshot(ready, folder, &checked, &|copy| after_hooks(Some(copy)))?
-            }
-            None => self.run_gates(ready, &checked, false, &|context, keys| {
+            Some(folder) => self.in_snapshot(ready, folder, &checked, &|copy| {
+                lock(&index).after_hooks(plan, &checked, Some(copy))
+            })?,
+            None => self.run_gates(ready, &checked, Remember::Nothing, &|context, keys| {
                 let report = pre_commit::run(context, keys, &checked)?;
-                after_hooks(None)?;
+                lock(&index).after_hooks(plan, &checked, None)?;
                 Ok(report)
             })?,
         };
 
-        let is_outdated = report.exit_code == 0
-            && gates_host::lock(&staged).is_outdated(&ready.lock.root, &report)?;
-        Ok(if is_outdated {
-            Attempt::Outdated
-        } else {
-            Attempt::Done(report)
-        })
+        let has_passed = report.exit_code == exit_code::PASSED;
+        if has_passed && lock(&index).is_outdated(&ready.lock.root, &report)? {
+            return Ok(Attempt::Outdated);
+        }
+        Ok(Attempt::Done(self.conclude(plan, &report)))
     }
 
-    pub(super) fn in_place(&self, ready: Ready, checked: &Checked) -> Result<RunReport, Error> {
-        let Ready { plan, lock, .. } = ready;
-        let hooks = |context: &Context, keys: &PreCommit| pre_commit::run(context, keys, checked);
-        let repo = if self.concerns_a_push(&plan.config) {
-            self.project.repo().ok().flatten()
+    /// If the working tree holds just HEAD from start to end, the run counts for that commit.
+    fn in_working_tree(&self, ready: Ready, checked: &Checked) -> Result<RunReport, Error> {
+        let plan = ready.plan;
+        let hooks: &PreCommitAction = &|context, keys| pre_commit::run(context, keys, checked);
+
+        let head = if self.concerns_a_push(&plan.config) {
+            self.head_tree()
         } else {
             None
         };
-
-        let Some((repo, Ok(tree))) = repo.map(|repo| (repo, repo.tree_of("HEAD"))) else {
-            return self.run_gates(ready, checked, false, &hooks);
+        let Some((repo, tree)) = head else {
+            return self.run_gates(ready, checked, Remember::Nothing, hooks);
         };
-        let is_clean =
-            || clean_tree::committed_tree(repo).is_ok_and(|clean| clean.as_ref() == Some(&tree));
 
         let passes = self.passes(plan, &tree)?;
         passes.take_fingerprints();
+
         let mut stamps = None;
         if self.may_remember() && !passes.cover(&[]) {
-            // First, so that no change can fall between the two.
+            // The stamps come first, so that no change can fall between them and the comparison.
             let taken = Stamps::take(repo)?;
-            if is_clean() && clean_tree::has_wanted_submodules(repo, plan.config.checkout)? {
+            if holds_just(repo, &tree)
+                && clean_tree::has_wanted_submodules(repo, plan.config.checkout)?
+            {
                 stamps = Some(taken);
             }
         }
 
-        let report = self.run_gates(ready, checked, stamps.is_some(), &hooks)?;
+        let remember = if stamps.is_some() {
+            Remember::Passes
+        } else {
+            Remember::Nothing
+        };
+        let report = self.run_gates(ready, checked, remember, hooks)?;
 
-        // A hook that fixes a file fails, and leaves the tree changed.
-        if report.exit_code == 1 && (stamps.is_some() || is_clean()) {
+        // A hook that fixes a file fails and leaves the tree changed, so a clean start is enough.
+        if report.exit_code == exit_code::FAILED && (stamps.is_some() || holds_just(repo, &tree)) {
             passes.record_failures(&report.gates)?;
         }
 
-        if let Some(stamps) = stamps
-            && stamps.first_change(&lock.root, &report.gates).is_none()
-            && is_clean()
-        {
-            self.remember(&passes, repo, &report, checked);
+        if let Some(stamps) = stamps {
+            if let Some(path) = stamps.first_change(&ready.lock.root, &report.gates) {
+                debug!(
+                    "no pass is remembered, since {} changed during the run",
+                    path.display()
+                );
+            } else if holds_just(repo, &tree) {
+                self.remember(&passes, repo, &report, checked);
+            }
         }
         Ok(report)
     }
 
-    pub(super) fn in_snapshot(
+    /// The repository, and the tree of its HEAD. Gates also run without them.
+    fn head_tree(&self) -> Option<(&Repo, String)> {
+        let found = self
+            .project
+            .require_repo("a push")
+            .and_then(|repo| Ok((repo, repo.tree_of("HEAD")?)));
+        found
+            .inspect_err(|error| debug!("no pass can be remembered: {error}"))
+            .ok()
+    }
+
+    fn in_snapshot(
         &self,
         ready: Ready,
         folder: &Path,
         checked: &Checked,
-        after_hooks: &(dyn Fn(&git::Repo) -> std::io::Result<()> + Sync),
+        after_hooks: AfterHooks,
     ) -> Result<RunReport, Error> {
         let plan = ready.plan;
         let repo = self.project.require_repo("a snapshot")?;
-        let events = self.events();
-        let checkout = plan.config.checkout;
-        let (head, tree) = match &self.target.kind {
-            TargetKind::Commit { id, tree, .. } => (Some(id.clone()), tree.clone()),
-            TargetKind::Staged | TargetKind::WorkingTree => {
-                (repo.resolve("HEAD")?, repo.staged_tree()?)
-            }
-        };
+        let (copy, tree) = self.prepare_snapshot(repo, folder, ready)?;
 
-        let content = self.target.content();
-        let what = if content == snapshot::Content::Index {
-            "the index".to_owned()
-        } else {
-            self.target.describe()
-        };
-
-        events.info(format!(
-            "checking {what} in a snapshot, apart from your files"
-        ));
-        if self.options.force {
-            snapshot::distrust(folder)?;
-        }
-
-        let copy = events.span(None, Work::Snapshot, || {
-            snapshot::prepare(repo, folder, content, head.as_deref(), &tree, plan, events)
-        })?;
-        let is_commit = matches!(self.target.kind, TargetKind::Commit { .. })
+        let counts_for_a_push = self.target.commit().is_some()
             && !self.project.has_config_override()
             && !self.target.is_lint();
         let passes = self.passes(plan, &tree)?;
-        if is_commit {
+        let mut remember = Remember::Nothing;
+        if counts_for_a_push {
             passes.take_fingerprints();
+            remember = Remember::Passes;
         }
 
-        let has_hooks = plan.running_gates().any(|gate| gate.runs_pre_commit());
-        let hook_steps = has_hooks
-            .then(|| HookSteps::new(repo, &copy, content))
-            .transpose()?;
-        let report = self.run_gates(ready, checked, is_commit, &|context, keys| {
-            let run = || pre_commit::run(context, keys, checked);
-            let report = hook_steps
-                .as_ref()
-                .map_or_else(run, |steps| steps.run(context, run))?;
+        let mut hook_steps = None;
+        if plan.running_gates().any(|gate| gate.runs_pre_commit()) {
+            hook_steps = Some(HookSteps::new(repo, &copy, self.target.content())?);
+        }
+
+        let report = self.run_gates(ready, checked, remember, &|context, keys| {
+            let report = match &hook_steps {
+                Some(steps) => steps.run(context, || pre_commit::run(context, keys, checked))?,
+                None => pre_commit::run(context, keys, checked)?,
+            };
             after_hooks(&copy)?;
             Ok(report)
         })?;
-        hook_steps.map(HookSteps::finish).transpose()?;
+
+        if let Some(steps) = hook_steps {
+            steps.finish()?;
+        }
         if report
             .gates
             .values()
             .any(|gate| gate.provenance.doubt.is_some())
         {
-            snapshot::distrust(folder)?;
+            debug!("the snapshot may hold stale files, and is emptied before its next use");
+            snapshot::invalidate(folder)?;
         }
 
-        if is_commit {
+        if counts_for_a_push {
             passes.record_failures(&report.gates)?;
-        }
-        if is_commit && self.may_remember() && clean_tree::has_wanted_submodules(&copy, checkout)? {
-            self.remember(&passes, &copy, &report, checked);
+            if self.may_remember()
+                && clean_tree::has_wanted_submodules(&copy, plan.config.checkout)?
+            {
+                self.remember(&passes, &copy, &report, checked);
+            }
         }
         Ok(report)
+    }
+
+    /// Makes `folder` hold the target. Returns the repository there, and the id of its tree.
+    fn prepare_snapshot(
+        &self,
+        repo: &Repo,
+        folder: &Path,
+        ready: Ready,
+    ) -> Result<(Repo, String), Error> {
+        let events = self.events();
+        let (head, tree) = match self.target.commit() {
+            Some(commit) => (Some(commit.id.clone()), commit.tree.clone()),
+            None => (repo.resolve("HEAD")?, repo.staged_tree()?),
+        };
+
+        let what = match self.target.commit() {
+            Some(_) => self.target.to_string(),
+            None => "the index".to_owned(),
+        };
+        events.info(format!(
+            "checking {what} in a snapshot, apart from your files"
+        ));
+
+        if self.options.force {
+            snapshot::invalidate(folder)?;
+        }
+
+        let content = self.target.content();
+        let copy = events.span(None, Work::Snapshot, || {
+            snapshot::prepare(
+                repo,
+                folder,
+                content,
+                head.as_deref(),
+                &tree,
+                ready.plan,
+                events,
+            )
+        })?;
+        Ok((copy, tree))
     }
 
     fn run_gates(
         &self,
         ready: Ready,
         checked: &Checked,
-        keeps_passes: bool,
+        remember: Remember,
         hooks: &PreCommitAction,
     ) -> Result<RunReport, Error> {
-        let Ready {
-            plan,
-            lock,
-            snapshot,
-        } = ready;
-        let hook_files = self
-            .target
-            .hook_files(self.project, &plan.config, checked)?;
-        let kind = RunKind {
-            hook_files,
-            keeps_passes,
-            is_in_snapshot: snapshot.is_some(),
-        };
-        let hooks_run_alone = snapshot.is_some() || checked.accepts_staged_fixes;
-        Ok(self.project.engine.run(
-            plan,
-            lock,
-            Options {
-                kind,
-                hooks_run_alone,
-                ..self.options
+        let is_in_snapshot = ready.snapshot.is_some();
+        let options = Options {
+            kind: RunKind {
+                hook_files: hook_files_digest(self.project, &ready.plan.config, checked)?,
+                keeps_passes: remember == Remember::Passes,
+                is_in_snapshot,
             },
-            hooks,
-        )?)
+            hooks_run_alone: is_in_snapshot || checked.accepts_staged_fixes,
+            ..self.options
+        };
+
+        let report = self
+            .project
+            .engine
+            .run(ready.plan, ready.lock, options, hooks)?;
+        Ok(report)
+    }
+}
+
+/// Whether the index and the working tree hold exactly `tree`. If git cannot tell, they do not.
+fn holds_just(repo: &Repo, tree: &str) -> bool {
+    match clean_tree::committed_tree(repo) {
+        Ok(Some(committed)) => committed == tree,
+        Ok(None) => {
+            debug!("the run does not count for a push, since there are uncommitted changes");
+            false
+        }
+        Err(error) => {
+            debug!("the run does not count for a push: {error}");
+            false
+        }
     }
 }

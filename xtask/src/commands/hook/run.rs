@@ -1,18 +1,18 @@
 //! `hook run`: what an installed hook calls.
 
-use gates_config::HookKind;
 use gates_config::plan::Request;
-use gates_engine::Options;
+use gates_config::{Config, HookKind};
 use gates_host::files;
 use hooks::{Checked, Files, Stage};
 
-use super::Duties;
+use super::{HookError, HookWork};
 use crate::error::Error;
+use crate::exit_code;
 use crate::invocation::{Conclusion, Invocation};
 use crate::project::Project;
-use crate::target::{Target, TargetKind, Task};
+use crate::target::{Mode, Target, TargetKind};
 
-/// Any hook but pre-push.
+/// Runs any hook but pre-push.
 pub fn in_checkout(
     mut project: Project,
     hook: HookKind,
@@ -23,29 +23,27 @@ pub fn in_checkout(
     } else {
         TargetKind::WorkingTree
     };
-
     let target = Target {
         kind,
         hook: Some(hook),
         ..Target::working_tree()
     };
-    let mut files = hook.has_no_files().then(|| Files::Named(Vec::new()));
-    if hook.checks_the_message() {
-        let Some(argument) = arguments.first() else {
-            return Err(Error::Usage(format!(
-                "{} takes the message's file, as git passes it",
-                hook.name()
-            )));
-        };
 
-        let file = files::canonical(&project.require_repo("a git hook")?.top.join(argument))?;
+    let mut files = None;
+    if hook.checks_the_message() {
+        let name = arguments
+            .first()
+            .ok_or(HookError::NoMessageFile(hook.name()))?;
+        let file = files::canonical(&project.require_repo("a git hook")?.top.join(name))?;
         project
             .env
             .set("GATES_COMMIT_MSG_FILE", files::slashed(&file));
         files = Some(Files::Message(file));
+    } else if hook.has_no_files() {
+        files = Some(Files::Named(Vec::new()));
     }
 
-    let conclusion = do_duties(&project, &target, hook, |checked| {
+    let conclusion = run_work(&project, &target, hook, |checked| {
         checked.add_arguments(hook, arguments);
         if let Some(files) = &files {
             checked.files = files.clone();
@@ -54,70 +52,66 @@ pub fn in_checkout(
     Ok(conclusion.exit_code)
 }
 
-/// Runs what the target's own config asks of the hook.
-pub fn do_duties(
+/// Runs what the target's own config asks of the hook: gates, and then any other hooks.
+pub fn run_work(
     project: &Project,
     target: &Target,
     hook: HookKind,
     adjust: impl Fn(&mut Checked),
 ) -> Result<Conclusion, Error> {
     let config = target.config(project)?;
-    let Duties { gates, lints } = Duties::of(project, target, config.as_deref(), hook)?;
-    let file = project.require_repo("a git hook")?.prefix(&project.root) + gates_config::FILE;
-    let run = |target: &Target, config, request, adjust: &dyn Fn(&mut Checked)| {
-        Invocation {
-            project,
-            target,
-            request,
-            options: Options::default(),
-        }
-        .run(config, adjust)
-    };
+    let work = HookWork::of(project, target, config.as_deref(), hook)?;
+    tracing::debug!(
+        gates = work.gates.join(" "),
+        lints = work.lints,
+        "chose the work of the {} hook for {target}",
+        hook.name()
+    );
 
-    let mut conclusion = Conclusion::default();
+    if work.is_empty() {
+        explain_no_work(project, target, config.as_deref(), hook)?;
+        return Ok(Conclusion::default());
+    }
+
+    if let Some(config) = config
+        && !work.gates.is_empty()
+    {
+        let request = Request {
+            gates: work.gates,
+            ..Request::default()
+        };
+        let conclusion = Invocation::new(project, target, request).run(config, &adjust)?;
+        if !work.lints || conclusion.exit_code != exit_code::PASSED {
+            return Ok(conclusion);
+        }
+    }
+
+    let target = target.with_mode(Mode::Lint);
+    let config = target.require_config(project)?;
+    Invocation::new(project, &target, Request::default()).run(config, |checked| {
+        adjust(checked);
+        checked.stage = Some(Stage::Hook(hook));
+    })
+}
+
+fn explain_no_work(
+    project: &Project,
+    target: &Target,
+    config: Option<&Config>,
+    hook: HookKind,
+) -> Result<(), Error> {
+    let events = project.engine.events();
+    let file = project.require_repo("a git hook")?.prefix(&project.root) + gates_config::FILE;
+
     match config {
-        Some(config) if !gates.is_empty() => {
-            conclusion = run(
-                target,
-                config,
-                Request {
-                    gates,
-                    ..Request::default()
-                },
-                &adjust,
-            )?;
-        }
-        None if !lints => {
-            let message = format!(
-                "{} has no {}, so there is nothing to check",
-                target.describe(),
-                file
-            );
-            project.engine.events().info(message);
-        }
-        Some(config) if !lints && !config.turns_off(hook) => project.engine.events().warn(format!(
-            "nothing is checked, since the {file} of {} names no gate for {} in [hooks]",
-            target.describe(),
+        None => events.info(format!(
+            "{target} has no {file}, so there is nothing to check"
+        )),
+        Some(config) if config.turns_off(hook) => {}
+        Some(_) => events.warn(format!(
+            "nothing is checked, since the {file} of {target} names no gate for {} in [hooks]",
             hook.name()
         )),
-        _ => {}
     }
-
-    if !lints || conclusion.exit_code != 0 {
-        return Ok(conclusion);
-    }
-
-    let target = Target {
-        task: Task::Lint,
-        ..target.clone()
-    };
-    run(
-        &target,
-        target.require_config(project)?,
-        Request::default(),
-        &|checked| {
-            adjust(checked);
-            checked.stage = Some(Stage::Hook(hook));
-        },
-    )
+    Ok(())
 }

@@ -1,7 +1,8 @@
 //! Which files are the gates' inputs, and whether one has changed.
 //!
-//! Between runs no process of a gate is left, so every change is the user's. During a run only a file that is known to
-//! be an input counts. One that appears then may be anybody's, and is looked at when the run has ended.
+//! Between runs no process of a gate is left, so every change is the user's. During a run only a
+//! file that is known to be an input counts. A file that appears then may be anybody's, and is
+//! looked at when the run has ended.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
@@ -29,11 +30,11 @@ pub enum When {
 pub struct Inputs<'a> {
     project: &'a Project<'a>,
     watcher: FileWatcher,
-    /// `None` for one that is gone.
+    /// The digest of each input, or `None` for an input that is gone.
     contents: BTreeMap<PathBuf, Option<hash::Digest>>,
     /// Files that git does not ignore, and that are taken for outputs.
     outputs: BTreeSet<PathBuf>,
-    /// Those that this run has added to them.
+    /// The files that this run has added to `outputs`.
     appeared: Vec<PathBuf>,
     /// The files of `--junit` and `--trace`.
     reports: Vec<PathBuf>,
@@ -64,6 +65,7 @@ impl<'a> Inputs<'a> {
             report,
         )?;
         let not_ignored = watcher.files_at(&BTreeSet::from([project.root.clone()]))?;
+
         let mut inputs = Inputs {
             project,
             watcher,
@@ -73,6 +75,7 @@ impl<'a> Inputs<'a> {
             reports,
             tracked: HashSet::new(),
         };
+
         inputs.add(not_ignored);
         inputs.learn_from_history()?;
         Ok(inputs)
@@ -83,44 +86,38 @@ impl<'a> Inputs<'a> {
         self.contents.extend(paths.into_iter().zip(contents));
     }
 
-    /// Drops what gates have made, and adds what counts though git ignores it, such as CMakeUserPresets.json.
+    /// Drops the files that gates have made. Adds those that count although git ignores them, such
+    /// as CMakeUserPresets.json.
     pub fn learn_from_history(&mut self) -> Result<(), Error> {
-        let Project {
-            root,
-            env,
-            engine,
-            config_file,
-            ..
-        } = self.project;
-        let KnownFiles { made, read } =
-            KnownFiles::load(&self.project.home()?.checkout(root), root);
-        self.tracked = git::tracked_from(root, env, engine.owner())?;
-        let tracked = &self.tracked;
-        for name in made
-            .iter()
-            .filter(|name| !tracked.contains(name.as_bytes()))
-        {
-            if let Some((path, _)) = self.contents.remove_entry(&root.join(name)) {
+        let project = self.project;
+        let root = &project.root;
+        let KnownFiles { made, read } = KnownFiles::load(&project.home()?.checkout(root), root);
+        self.tracked = git::tracked_from(root, &project.env, project.engine.owner())?;
+
+        for name in &made {
+            if !self.is_tracked(name)
+                && let Some((path, _)) = self.contents.remove_entry(&root.join(name))
+            {
                 self.outputs.insert(path);
             }
         }
 
-        let named = read
-            .difference(&made)
-            .map(|name| root.join(name))
-            .chain(tracked.iter().map(|path| path.under(root)))
-            .map(|path| files::normalize(&path));
-        let mut more = BTreeSet::from_iter(
-            named
-                .filter(|path| path.starts_with(root))
-                .chain([config_file.clone()]),
-        );
+        let read = read.difference(&made).map(|name| root.join(name));
+        let tracked = self.tracked.iter().map(|path| path.under(root));
+        let mut more: BTreeSet<PathBuf> = read
+            .chain(tracked)
+            .map(|path| files::normalize(&path))
+            .filter(|path| path.starts_with(root))
+            .collect();
+        more.insert(project.config_file.clone());
         more.retain(|path| !self.contents.contains_key(path) && path.is_file());
-        for folder in BTreeSet::from_iter(more.iter().filter_map(|path| path.parent())) {
+
+        let folders: BTreeSet<&Path> = more.iter().filter_map(|path| path.parent()).collect();
+        for folder in folders {
             self.watcher.watch_folder(folder)?;
         }
 
-        self.add(Vec::from_iter(more));
+        self.add(more.into_iter().collect());
         Ok(())
     }
 
@@ -131,7 +128,7 @@ impl<'a> Inputs<'a> {
         appeared
     }
 
-    /// As of `learn_from_history`.
+    /// Whether git tracked the file at the last `learn_from_history`.
     pub fn is_tracked(&self, name: &str) -> bool {
         self.tracked.contains(name.as_bytes())
     }
@@ -159,6 +156,7 @@ impl<'a> Inputs<'a> {
         }
 
         candidates.retain(|path| !self.reports.contains(path));
+
         let mut changed = Vec::new();
         for path in candidates {
             let now = content_of(&path);

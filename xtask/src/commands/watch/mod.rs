@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 use gates_config::plan::Plan;
 use gates_engine::{CancelReason, Engine};
 use gates_exec::events::Level;
-use gates_host::files;
 use gates_host::process::Guardian;
+use gates_host::{files, threads};
 use gates_reuse::results::DeclaredFiles;
 
 use self::inputs::{Inputs, When};
@@ -37,12 +37,26 @@ enum Message {
     Signal(CancelReason),
 }
 
-/// Says that a run has ended, also by a panic.
+fn send(sender: &Sender<Message>, message: Message) {
+    // Once the watch has ended, nobody listens.
+    let _ = sender.send(message);
+}
+
+/// The inputs that changed while a run was under way.
+#[derive(Default)]
+struct ChangesDuringRun {
+    /// Each of these has cancelled the run.
+    by_the_user: BTreeSet<PathBuf>,
+    /// The run seems to have written these itself.
+    by_the_run: BTreeSet<PathBuf>,
+}
+
+/// Sends `RunEnded` when a run ends, also by a panic.
 struct EndGuard(Sender<Message>);
 
 impl Drop for EndGuard {
     fn drop(&mut self) {
-        let _ = self.0.send(Message::RunEnded);
+        send(&self.0, Message::RunEnded);
     }
 }
 
@@ -59,13 +73,12 @@ struct Watch<'a> {
 }
 
 pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Error> {
-    // Later mistakes are shown and waited out. Without a config, any folder would be watched, however large.
+    // Without a config, any folder would be watched, however large, so that is an error at once.
+    // Other mistakes are shown, and the watch goes on.
     if !project.has_config() {
         project.config()?;
     }
 
-    let (sender, messages) = mpsc::channel();
-    let touched = sender.clone();
     let start = files::canonical(global.start_dir())?;
     let reports = args
         .junit
@@ -73,21 +86,25 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
         .chain(&args.trace)
         .map(|file| files::normalize(&start.join(file)))
         .collect();
+
+    let (sender, messages) = mpsc::channel();
+    let touched = sender.clone();
     let inputs = Inputs::watch(project, reports, move |paths| {
-        drop(touched.send(Message::Touched(paths)))
+        send(&touched, Message::Touched(paths))
     })?;
-    let rewrites = Rewrites::default();
+
     let mut watch = Watch {
         global,
         args,
         project,
         inputs,
-        rewrites,
+        rewrites: Rewrites::default(),
         sender,
         messages,
         is_running: false,
         stopped_by: None,
     };
+
     let mut engine = watch.new_engine()?;
     watch.stopped_by = project.engine.cancelled_by();
     loop {
@@ -108,103 +125,94 @@ impl Watch<'_> {
         let engine = Arc::new(Engine::new(Guardian::this_program()?));
         let sender = self.sender.clone();
         signals::forward_to(&engine, move |reason| {
-            drop(sender.send(Message::Signal(reason)))
+            send(&sender, Message::Signal(reason))
         })?;
         Ok(engine)
     }
 
-    /// Returns the inputs that have changed meanwhile.
+    /// Runs the gates. Returns the inputs that have changed meanwhile.
     fn run_once(&mut self, engine: &Engine) -> Result<BTreeSet<PathBuf>, Error> {
         let global = self.global;
         let args = self.args;
         let sender = self.sender.clone();
-        let run = move || {
-            let _ended = EndGuard(sender);
-            let result = Project::locate(global, engine)
-                .and_then(|project| gate::run(global, &project, args));
-            if let (Err(error), None) = (result, engine.cancelled_by()) {
-                report::error(&error, global);
-            }
-        };
 
         self.is_running = true;
-        let (mut changed, rewritten) = std::thread::scope(|threads| {
-            gates_host::thread().spawn_scoped(threads, run)?;
+        let changes = std::thread::scope(|scope| {
+            threads::thread().spawn_scoped(scope, move || {
+                let _ended = EndGuard(sender);
+                run_gates(global, args, engine);
+            })?;
             self.follow_run(engine)
                 .inspect_err(|_| engine.cancel(CancelReason::Request))
         })?;
         self.rewrites.end_run(engine.cancelled_by().is_none());
         self.inputs.learn_from_history()?;
+
+        let mut changed = changes.by_the_user;
         changed.extend(self.new_sources());
-        if !rewritten.is_empty() {
-            let names = self.names(&rewritten);
+
+        if let Some(names) = self.names(&changes.by_the_run) {
             let message = format!(
-                "{names} changed during each of the last runs, and is taken for their output. If a gate writes it, \
-                 list it in `outputs`; if you did, this result is out of date until you save again"
+                "{names} changed during each of the last runs, and is taken for their output. If \
+                 a gate writes it, list it in `outputs`; if you did, this result is out of date \
+                 until you save again"
             );
             report::notice(global, Level::Warning, &message);
         }
         Ok(changed)
     }
 
-    /// Returns the inputs that have cancelled it, and those that it seems to have written itself.
-    fn follow_run(
-        &mut self,
-        engine: &Engine,
-    ) -> Result<(BTreeSet<PathBuf>, BTreeSet<PathBuf>), Error> {
-        let mut changed = BTreeSet::new();
-        let mut rewritten = BTreeSet::new();
+    /// Waits for the run to end, and cancels it if the user changes an input.
+    fn follow_run(&mut self, engine: &Engine) -> Result<ChangesDuringRun, Error> {
+        let mut changes = ChangesDuringRun::default();
+
         while self.is_running {
             let touched = self.next_batch(None);
             let paths = self.inputs.changed(&touched, When::DuringRun)?;
+
             for path in self.without_outputs(paths) {
                 if self.rewrites.may_be_the_users(&path) {
+                    tracing::debug!("cancelling the run, since {} changed", path.display());
                     engine.cancel(CancelReason::Request);
-                    changed.insert(path);
+                    changes.by_the_user.insert(path);
                 } else {
-                    rewritten.insert(path);
+                    changes.by_the_run.insert(path);
                 }
             }
         }
-
-        Ok((changed, rewritten))
+        Ok(changes)
     }
 
-    /// Of the files that have appeared during the run, those that are surely no outputs. It names the others.
+    /// The files that have appeared during the run and are surely no outputs. A warning names the
+    /// files that may be either.
     fn new_sources(&mut self) -> Vec<PathBuf> {
         let appeared = self.inputs.take_appeared();
-        let declared = if appeared.is_empty() {
-            None
-        } else {
-            self.declared_files()
-        };
+        if appeared.is_empty() {
+            return Vec::new();
+        }
 
+        let declared = self.declared_files();
+        let declared = declared.as_ref();
         let mut sources = Vec::new();
-        let mut others = BTreeSet::new();
+        let mut unknown = BTreeSet::new();
         for path in appeared {
             let name = files::shown(&path, &self.project.root);
-            if declared
-                .as_ref()
-                .is_some_and(|declared| declared.is_output(&name))
-            {
+            if declared.is_some_and(|files| files.is_output(&name)) {
                 continue;
             }
 
-            if self.inputs.is_tracked(&name)
-                || declared
-                    .as_ref()
-                    .is_some_and(|declared| declared.is_source(&name))
+            if self.inputs.is_tracked(&name) || declared.is_some_and(|files| files.is_source(&name))
             {
                 sources.push(path);
             } else {
-                others.insert(path);
+                unknown.insert(path);
             }
         }
 
-        if !others.is_empty() {
-            let names = self.names(&others);
+        if let Some(names) = self.names(&unknown) {
             let message = format!(
-                "{names} appeared during the run, and is taken for its output; if it is yours, save it again"
+                "{names} appeared during the run, and is taken for its output; if it is yours, \
+                 save it again"
             );
             report::notice(self.global, Level::Warning, &message);
         }
@@ -225,9 +233,9 @@ impl Watch<'_> {
         let config = self.project.config().ok()?;
         let facts = self.project.facts(&config).ok()?;
         let request = self.args.select.request(&config);
-        Some(DeclaredFiles::of(
-            &Plan::draft(config, facts, &self.project.env, &request).ok()?,
-        ))
+        let plan = Plan::draft(config, facts, &self.project.env, &request).ok()?;
+
+        Some(DeclaredFiles::of(&plan))
     }
 
     fn wait_for_next_run(&mut self, mut changed: BTreeSet<PathBuf>) -> Result<(), Error> {
@@ -242,11 +250,12 @@ impl Watch<'_> {
 
         let mut last_change = Instant::now();
         while changed.is_empty() || (is_burst && last_change.elapsed() < PAUSE_AFTER_A_BURST) {
-            let touched = self.next_batch(if changed.is_empty() {
+            let limit = if changed.is_empty() {
                 None
             } else {
                 Some(PAUSE_AFTER_A_SAVE)
-            });
+            };
+            let touched = self.next_batch(limit);
             if self.stopped_by.is_some() {
                 return Ok(());
             }
@@ -260,15 +269,14 @@ impl Watch<'_> {
             }
         }
 
-        report::notice(
-            self.global,
-            Level::Info,
-            &format!("{} changed, so the gates run again", self.names(&changed)),
-        );
+        if let Some(names) = self.names(&changed) {
+            let message = format!("{names} changed, so the gates run again");
+            report::notice(self.global, Level::Info, &message);
+        }
         Ok(())
     }
 
-    /// Waits for a message, for at most `limit`, and then for a pause. Returns the paths that were touched.
+    /// Waits at most `limit` for a message, and then for a pause. Returns the touched paths.
     fn next_batch(&mut self, limit: Option<Duration>) -> BTreeSet<PathBuf> {
         let mut touched = BTreeSet::new();
         let mut next = match limit {
@@ -280,8 +288,11 @@ impl Watch<'_> {
         while let Some(message) = next {
             match message {
                 Message::Touched(paths) => touched.extend(paths),
-                // Its last writes may still be on their way, and must not pass for the user's.
-                Message::RunEnded => (self.is_running, started) = (false, Instant::now()),
+                Message::RunEnded => {
+                    // The run's last writes may still be on their way, and are not the user's.
+                    self.is_running = false;
+                    started = Instant::now();
+                }
                 Message::Signal(reason) => self.stopped_by = self.stopped_by.or(Some(reason)),
             }
 
@@ -294,15 +305,24 @@ impl Watch<'_> {
         touched
     }
 
-    fn names(&self, paths: &BTreeSet<PathBuf>) -> String {
-        let first = paths
-            .first()
-            .map(|path| files::shown(path, &self.project.root))
-            .unwrap_or_default();
-        if paths.len() > 1 {
-            format!("{first} and {} more", paths.len() - 1)
-        } else {
-            first
+    /// Names the first path, and counts the others. `None` if there are none.
+    fn names(&self, paths: &BTreeSet<PathBuf>) -> Option<String> {
+        let first = files::shown(paths.first()?, &self.project.root);
+        match paths.len() - 1 {
+            0 => Some(first),
+            more => Some(format!("{first} and {more} more")),
         }
+    }
+}
+
+fn run_gates(global: &Global, args: &GateArgs, engine: &Engine) {
+    let result =
+        Project::locate(global, engine).and_then(|project| gate::run(global, &project, args));
+
+    // An error after a cancel is only its consequence.
+    if let Err(error) = result
+        && engine.cancelled_by().is_none()
+    {
+        report::error(&error, global);
     }
 }

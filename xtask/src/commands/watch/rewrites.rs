@@ -1,4 +1,4 @@
-//! A gate that writes new content into one of its inputs in every run would be restarted for ever.
+//! Noticing a gate that rewrites one of its inputs in every run, which would restart it for ever.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -26,16 +26,20 @@ impl Rewrites {
     /// Notes a change during a run, and says whether it may still be the user's.
     pub fn may_be_the_users(&mut self, path: &Path) -> bool {
         let streak = self.streaks.entry(path.to_owned()).or_default();
-        *streak += u32::from(self.in_this_run.insert(path.to_owned()));
-        *streak
-            <= if self.saved_between_runs.contains(path) {
-                MOST_RESTARTS_FOR_A_USERS_FILE
-            } else {
-                MOST_RESTARTS
-            }
+        if self.in_this_run.insert(path.to_owned()) {
+            *streak += 1;
+        }
+
+        let limit = if self.saved_between_runs.contains(path) {
+            MOST_RESTARTS_FOR_A_USERS_FILE
+        } else {
+            MOST_RESTARTS
+        };
+        *streak <= limit
     }
 
-    /// A run that was cut short may not have come to the step that writes a file.
+    /// Ends the streaks of the files that did not change in this run. A run that was cut short ends
+    /// none, since it may not have come to the step that writes the file.
     pub fn end_run(&mut self, was_whole: bool) {
         let changed = std::mem::take(&mut self.in_this_run);
         if was_whole {

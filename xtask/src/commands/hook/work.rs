@@ -9,27 +9,34 @@ use crate::error::Error;
 use crate::project::Project;
 use crate::target::Target;
 
-pub struct Duties {
+pub struct HookWork {
     pub gates: Vec<String>,
-    /// Then this stage's hooks of `.pre-commit-config.yaml`: pre-commit would run them, and none of the gates does.
+    /// After the gates, this stage's hooks of `.pre-commit-config.yaml` run: pre-commit would run
+    /// them, and none of the gates does.
     pub lints: bool,
 }
 
-impl Duties {
-    /// `config` is the target's.
+impl HookWork {
+    /// `config` is the target's own.
     pub fn of(
         project: &Project,
         target: &Target,
         config: Option<&Config>,
         hook: HookKind,
-    ) -> Result<Duties, Error> {
-        let gates = config
-            .map(|config| config.hook_gates(hook))
-            .unwrap_or_default();
-        let is_settled = config
-            .is_some_and(|config| config.turns_off(hook) || config.any_runs_pre_commit(&gates));
-        let lints = !is_settled && would_pre_commit_run(project, target, config.is_some(), hook)?;
-        Ok(Duties { gates, lints })
+    ) -> Result<HookWork, Error> {
+        let mut gates = Vec::new();
+        if let Some(config) = config {
+            gates = config.hook_gates(hook);
+            if config.turns_off(hook) || config.any_runs_pre_commit(&gates) {
+                return Ok(HookWork {
+                    gates,
+                    lints: false,
+                });
+            }
+        }
+
+        let lints = would_pre_commit_run(project, target, config.is_some(), hook)?;
+        Ok(HookWork { gates, lints })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -50,10 +57,13 @@ fn would_pre_commit_run(
     let is_listed = match file.as_ref().map(ConfigFile::hook_types) {
         Ok(Some(types)) => types.contains(&Stage::Hook(hook)),
         Ok(None) => !has_config && hook == HookKind::PreCommit,
-        // It may ask for this hook. The run then reports the mistake.
+        // A file with a mistake may ask for this hook. The run then reports the mistake.
         Err(_) => target.hook.is_some_and(|hook| hook != HookKind::PrePush),
     };
+    if is_listed {
+        return Ok(true);
+    }
 
-    Ok(is_listed
-        || HookFile::of(project.require_repo("a git hook")?, hook)?.has_replaced_pre_commit())
+    let repo = project.require_repo("a git hook")?;
+    Ok(HookFile::of(repo, hook)?.has_replaced_pre_commit())
 }

@@ -1,0 +1,6 @@
+//! The exit codes of `docs/cli.md`. A cancel has its own, from the signal.
+
+pub const PASSED: u8 = 0;
+pub const FAILED: u8 = 1;
+pub const USAGE: u8 = 2;
+pub const HOST_NOT_READY: u8 = 3;
