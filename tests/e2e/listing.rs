@@ -76,14 +76,9 @@ fn arguments_reach_a_step_as_they_are_and_count_in_its_key() {
 }
 
 #[test]
-fn without_args_in_the_config_names_may_follow_the_two_dashes() {
+fn what_follows_the_two_dashes_is_never_a_gate() {
     let project = Project::new("[[gate]]\nname = 'a'\n[[gate]]\nname = 'b'");
-    assert_eq!(
-        project
-            .run("gate --format json --only -- b")
-            .passes()
-            .outcomes(),
-        ["b passed"]
-    );
+
+    project.run("gate -- b").exits(2).says("{{ args }}");
     project.run("gate -- c").exits(2).says("{{ args }}");
 }

@@ -1,8 +1,10 @@
 //! The command line. The doc comments are the help text.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use gates_config::plan::Request;
 
 use crate::completions::{cells, gates, params};
 
@@ -62,7 +64,7 @@ pub struct Global {
 }
 
 impl Global {
-    pub fn start_dir(&self) -> &std::path::Path {
+    pub fn start_dir(&self) -> &Path {
         self.dir.as_deref().unwrap_or(".".as_ref())
     }
 }
@@ -212,7 +214,7 @@ pub enum CacheCommand {
         all: bool,
         /// How long it must have gone unused
         #[arg(long, value_name = "TIME", default_value = "30d", conflicts_with = "all", value_parser = duration)]
-        older_than: std::time::Duration,
+        older_than: Duration,
     },
 }
 
@@ -346,7 +348,7 @@ pub enum TimingsFormat {
     Json,
 }
 
-fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
+fn duration(text: &str) -> Result<Duration, &'static str> {
     gates_config::parse_duration(text).ok_or("write it with a unit, such as 12h or 30d")
 }
 
@@ -362,28 +364,16 @@ fn key_value(text: &str) -> Result<(String, String), MissingValue> {
 }
 
 impl SelectArgs {
-    pub fn request(&self, config: &gates_config::Config) -> gates_config::plan::Request {
-        let mut gates = self.gates.clone();
-        let mut args = self.args.clone();
-
-        // Scripts put `--` before names, so that none is taken for a flag.
-        if !config.may_use("args")
-            && args
-                .iter()
-                .all(|word| config.gate_names().any(|name| name == word))
-        {
-            gates.append(&mut args);
-        }
-
-        gates_config::plan::Request {
-            gates,
-            args,
+    pub fn request(&self) -> Request {
+        Request {
+            gates: self.gates.clone(),
+            args: self.args.clone(),
             only: self.only,
             cells: self.cells.clone(),
             skip: self.skip.clone(),
             params: self.params.clone(),
             jobs: self.jobs.map(usize::from),
-            ..Default::default()
+            ..Request::default()
         }
     }
 }

@@ -22,7 +22,7 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
         let request = Request {
             handover: handover(global, &args.handover)?,
             flags_to_repeat: Some(flags_to_repeat(global, &args.select)),
-            ..args.select.request(&config)
+            ..args.select.request()
         };
         let options = Options {
             keep_going: args.keep_going,

@@ -19,7 +19,7 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
     report::with_events(global, None, project.engine, || Ok(exit_code::PASSED))?;
 
     let config = target.require_config(project)?;
-    let request = args.select.request(&config);
+    let request = args.select.request();
 
     // The CI job that asks for the matrix has neither the cells' tools nor their params.
     if args.format == PlanFormat::GithubMatrix {

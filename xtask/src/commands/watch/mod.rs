@@ -232,7 +232,7 @@ impl Watch<'_> {
     fn declared_files(&self) -> Option<DeclaredFiles> {
         let config = self.project.config().ok()?;
         let facts = self.project.facts(&config).ok()?;
-        let request = self.args.select.request(&config);
+        let request = self.args.select.request();
         let plan = Plan::draft(config, facts, &self.project.env, &request).ok()?;
 
         Some(DeclaredFiles::of(&plan))
