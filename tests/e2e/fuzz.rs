@@ -57,7 +57,7 @@ fn a_damaged_pre_push_line_is_refused_or_read_as_written() {
                 updates.len(),
                 text.lines().filter(|line| !line.trim().is_empty()).count()
             ),
-            Err(message) => assert!(message.starts_with("line "), "{message}"),
+            Err(message) => assert!(message.to_string().starts_with("line "), "{message}"),
         }
     }
 }

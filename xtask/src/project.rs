@@ -154,7 +154,7 @@ impl<'a> Project<'a> {
     ) -> Result<(Plan, ToolProbe), Error> {
         let plan = Plan::draft(config.clone(), facts, &self.env, request)?;
         let tools = ToolProbe::run(&plan, &self.home()?, self.engine.owner(), purpose)
-            .map_err(|error| config.source.error(vec![error.problem]))?;
+            .map_err(|error| config.files.error(vec![error.problem]))?;
 
         Ok((plan.with_facts(tools.facts.clone()), tools))
     }

@@ -32,7 +32,7 @@ impl Target {
                 }
             }
             Mode::Exec(exec) => match written.and_then(Arc::into_inner) {
-                Some(config) => config.into_exec(exec).map_err(Error::usage)?,
+                Some(config) => config.into_exec_step(exec).map_err(Error::usage)?,
                 None => return Ok(None),
             },
         };

@@ -148,7 +148,7 @@ impl Doctor<'_> {
             }
             Ok(None) => self.fine(WHAT, "none"),
             Err(error) => {
-                let detail = plan.config.source.describe(&error.problem);
+                let detail = plan.config.files.describe(&error.problem);
                 self.error(WHAT, detail, "correct [cache]");
             }
         }

@@ -67,7 +67,7 @@ impl Doctor<'_> {
 
         let detail = format!(
             "{}, with the gates {}",
-            config.source.name,
+            config.files.main().name,
             gates.join(", ")
         );
         self.fine("config", detail);
