@@ -62,9 +62,10 @@ fn escaped(text: &str) -> [String; 19] {
         text.replace('\\', "/"),
         markup::escape(text),
         markup::escape(text).replace('\'', "&#x27;"),
-        http::percent_encode(text, b"-._~"),
-        http::percent_encode(text, b"-._~/"),
-        http::percent_encode(text, b"-._~ ").replace(' ', "+"),
+        // A part of a URL; a URL's path; a form's field.
+        http::url_encode(text, http::URL_PART),
+        http::url_encode(text, http::URL_PATH),
+        http::url_encode(text, http::URL_PART).replace("%20", "+"),
     ]
 }
 
