@@ -142,7 +142,7 @@ fn has_cl(context: &Context) -> bool {
 }
 
 fn mentions_clang_cl(context: &Context) -> bool {
-    let config = context.scope.config.source.text.as_str();
+    let config = context.scope.config.files.main().text.as_str();
     let texts = [
         context.env.text("CC"),
         context.env.text("CXX"),
