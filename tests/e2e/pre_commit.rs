@@ -597,3 +597,22 @@ fn a_revision_that_the_repository_lacks_is_named() {
         .exits(1)
         .says("source has no tag, branch or commit `v9`");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_style_file_counts_for_clang_format_in_a_folder_whose_name_is_not_unicode() {
+    let project = with_hooks(&local(&["entry: ./clang-format, files: cpp$"]));
+    let stand_in = "#!/bin/sh\n[ $1 = --version ] || grep -q loose ${1%/*}/.clang-format\n";
+    crate::git_hooks::executable(&project, "clang-format", stand_in);
+
+    let folder = project
+        .root
+        .join(gates_host::files::path_from_bytes(b"caf\xe9"));
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::write(folder.join("a.cpp"), "").unwrap();
+    std::fs::write(folder.join(".clang-format"), "loose").unwrap();
+    project.stage().settle().run("lint").passes();
+
+    std::fs::write(folder.join(".clang-format"), "strict").unwrap();
+    project.run("lint").exits(1);
+}

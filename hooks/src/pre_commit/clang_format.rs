@@ -126,7 +126,7 @@ impl HookRun<'_> {
     fn subfolders(&self) -> BTreeSet<&[u8]> {
         let mut folders = BTreeSet::new();
         for file in &self.tree.files {
-            let path = file.name.as_bytes();
+            let path = file.relative.as_bytes();
             for end in memchr::memrchr_iter(b'/', path) {
                 // The parents of a known folder are known too.
                 if !folders.insert(&path[..end]) {

@@ -49,7 +49,9 @@ pub(crate) struct Tree {
 pub(crate) struct TreeFile {
     /// Git's entry. For a file that git does not track, one without an object id.
     pub entry: Entry,
-    /// The path from the tree's base, as text: what patterns match and messages show.
+    /// The path from the tree's base.
+    pub relative: RelPath,
+    /// `relative` as text, for patterns and messages. It is exact only if the path is Unicode.
     pub name: String,
     /// The absolute path.
     pub path: PathBuf,
@@ -84,8 +86,8 @@ impl Tree {
             if let Some(relative) = entry.path.strip_prefix(&base_from_top)
                 && !relative.is_root()
             {
-                let name = relative.to_string_lossy().into_owned();
-                files.push(TreeFile::new(entry, name, relative.under(base)));
+                let path = relative.under(base);
+                files.push(TreeFile::new(entry, relative, path));
             }
         }
 
@@ -115,8 +117,9 @@ impl Tree {
             let mut entry = Entry::default();
             entry.path = RelPath::from(path.as_path());
 
-            let name = files::shown(path, &self.base);
-            self.files.push(TreeFile::new(entry, name, path.clone()));
+            let relative = RelPath::of(path, &self.base);
+            self.files
+                .push(TreeFile::new(entry, relative, path.clone()));
         }
     }
 
@@ -210,9 +213,12 @@ impl Tree {
 }
 
 impl TreeFile {
-    fn new(entry: Entry, name: String, path: PathBuf) -> TreeFile {
+    fn new(entry: Entry, relative: RelPath, path: PathBuf) -> TreeFile {
+        let name = relative.to_string_lossy().into_owned();
+
         TreeFile {
             entry,
+            relative,
             name,
             path,
             stamp: None,
