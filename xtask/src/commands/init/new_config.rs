@@ -1,56 +1,199 @@
-//! A config in the making, and its text. Entries are lines of TOML, so that they keep their comments and layout.
+//! A config in the making, and its text.
+//!
+//! Entries are kept as lines of TOML, so that each can have its own comment and layout.
+
+use std::fmt;
 
 use gates_host::Os;
+use tracing::debug;
 
+use super::literal::{list, string};
 use super::scan::Scan;
+use super::warning::Warning;
 
-/// Text as a TOML string, which a JSON string is too.
-pub fn string(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+const FIRST_LINE: &str = "# `xtask gate` runs these gates in order, and `xtask list` shows them.\n";
+
+const TOOLS_HEADING: &str = "\
+# The host's own is used if it is in range. Otherwise `pypi` or `conda` installs it.
+[tools]";
+
+const CACHE_HEADING: &str = "\
+# sccache or ccache, if one is there.
+[cache]";
+
+const HOOKS_HEADING: &str = "\
+# After `xtask hook install`, a pushed commit must pass this gate and those before it.
+[hooks]";
+
+const CI_HEADING: &str = "\
+# For `xtask ci github --write`. \
+Both systems are { linux = \"ubuntu-latest\", windows = \"windows-latest\" }.
+[ci]";
+
+const CI_XTASK_EXAMPLE: &str = "# xtask = { git = \"URL\", rev = \"TAG\" } \
+                                # For runners that have neither xtask nor `cargo xtask`";
+
+/// What the gates were written for.
+#[derive(Clone, Copy)]
+pub(super) enum BuildSystem {
+    Cargo,
+    Cmake,
+    CmakePresets,
+    Make,
+    Python,
+    ScikitBuild,
+    Unknown,
 }
 
-pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
-    format!(
-        "[{}]",
-        Vec::from_iter(items.into_iter().map(|item| string(item.as_ref()))).join(", ")
-    )
+impl fmt::Display for BuildSystem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            BuildSystem::Cargo => "Cargo",
+            BuildSystem::Cmake => "CMake",
+            BuildSystem::CmakePresets => "CMake presets",
+            BuildSystem::Make => "make",
+            BuildSystem::Python => "Python",
+            BuildSystem::ScikitBuild => "scikit-build-core",
+            BuildSystem::Unknown => "no known build system",
+        })
+    }
 }
 
-/// Whether a name from the project means just itself in a template, a command and a glob.
-pub fn is_plain(name: &str) -> bool {
-    !name.is_empty()
-        && name
-            .chars()
-            .all(|c| c.is_alphanumeric() || " _-+=@,./".contains(c))
+/// A file that the gates need beside the config.
+pub(super) struct SupportFile {
+    /// From the root.
+    pub(super) name: &'static str,
+    pub(super) content: &'static str,
 }
 
-#[derive(Default)]
-pub struct NewConfig {
-    pub build_system: String,
-    pub params: Vec<String>,
-    pub vars: Vec<String>,
-    pub env: Vec<String>,
-    pub tools: Vec<String>,
-    pub uses_compiler_cache: bool,
-    /// What the gates make, which git should ignore.
-    pub folders: Vec<&'static str>,
-    /// Other files to write, with their content.
-    pub files: Vec<(&'static str, &'static str)>,
-    /// What the gates leave unchecked or undone.
-    pub warnings: Vec<String>,
+/// What a build system's module fills in. Entries are written in the order in which they are added.
+pub(crate) struct NewConfig {
+    pub(super) build_system: BuildSystem,
+    pub(super) uses_cuda: bool,
+    pub(super) uses_compiler_cache: bool,
+    /// Whether `params` has `archs`, which the build and the audit must then follow.
+    pub(super) has_archs_param: bool,
+    pub(super) params: Vec<String>,
+    pub(super) vars: Vec<String>,
+    pub(super) env: Vec<String>,
+    pub(super) tools: Vec<String>,
+    /// The folders that the gates fill, which git should ignore.
+    pub(super) folders: Vec<&'static str>,
+    pub(super) files: Vec<SupportFile>,
+    pub(super) warnings: Vec<Warning>,
     gates: Vec<NewGate>,
-    /// The last gate that checks something. A push runs it, and so all before it.
+    /// The last gate that checks something. A push runs it, and so all the gates before it.
     pre_push_gate: Option<&'static str>,
 }
 
-pub struct NewGate {
+impl NewConfig {
+    /// A config whose only gate so far runs the project's pre-commit hooks, if it has any.
+    pub(super) fn new(build_system: BuildSystem, scan: &Scan) -> NewConfig {
+        let mut config = NewConfig {
+            build_system,
+            uses_cuda: false,
+            uses_compiler_cache: false,
+            has_archs_param: false,
+            params: Vec::new(),
+            vars: Vec::new(),
+            env: Vec::new(),
+            tools: Vec::new(),
+            folders: Vec::new(),
+            files: Vec::new(),
+            warnings: Vec::new(),
+            gates: Vec::new(),
+            pre_push_gate: None,
+        };
+
+        if scan.has_pre_commit_config {
+            debug!("adding the gate pre-commit, since the project has a config for pre-commit");
+            let mut gate = NewGate::new("pre-commit", "Run the hooks of .pre-commit-config.yaml");
+            gate.add_step("{ pre-commit = true }");
+            config.add_check(gate);
+        }
+        config
+    }
+
+    pub(super) fn add_gate(&mut self, gate: NewGate) {
+        self.gates.push(gate);
+    }
+
+    /// Adds a gate that a push must pass.
+    pub(super) fn add_check(&mut self, gate: NewGate) {
+        self.pre_push_gate = Some(gate.name);
+        self.add_gate(gate);
+    }
+
+    /// Adds the gate that runs the tests, and the param that turns it off. In a project that uses
+    /// CUDA, the tests are taken to need a GPU.
+    pub(super) fn add_tests(&mut self, mut gate: NewGate) {
+        let param = r#"test = { default = true, help = "Run the tests" }"#;
+        self.params.push(param.to_owned());
+
+        if self.uses_cuda {
+            gate.add_key(r#"when = "params.test and gpu.found""#);
+            gate.add_key("gpus = 1");
+            self.warn(Warning::TestsNeedGpu);
+        } else {
+            gate.add_key(r#"when = "params.test""#);
+        }
+
+        self.add_check(gate);
+    }
+
+    pub(super) fn warn(&mut self, warning: Warning) {
+        self.warnings.push(warning);
+    }
+
+    /// The build system and the gates, such as `CMake with CUDA: build, test`.
+    pub(super) fn summary(&self) -> String {
+        let cuda = if self.uses_cuda { " with CUDA" } else { "" };
+        let gates: Vec<&str> = self.gates.iter().map(|gate| gate.name).collect();
+
+        format!("{}{cuda}: {}", self.build_system, gates.join(", "))
+    }
+
+    /// The content of gates.toml.
+    pub(super) fn text(&self, scan: &Scan) -> String {
+        let mut text = FIRST_LINE.to_owned();
+        for warning in &self.warnings {
+            // A warning may quote the project or make, and a line break would end the comment.
+            let note = warning.to_string().replace(char::is_control, " ");
+            text += &format!("# Note: {note}.\n");
+        }
+        text += "version = 1\n";
+
+        text += &table("[params]", &self.params);
+        text += &table("[vars]", &self.vars);
+        text += &table("[env]", &self.env);
+        text += &table(TOOLS_HEADING, &self.tools);
+
+        if self.uses_compiler_cache {
+            text += &table(CACHE_HEADING, &[r#"compiler = "auto""#.to_owned()]);
+        }
+        if let Some(gate) = self.pre_push_gate {
+            text += &table(HOOKS_HEADING, &[format!("pre-push = {}", list([gate]))]);
+        }
+        text += &ci_tables(&scan.default_branch);
+
+        for gate in &self.gates {
+            text += &gate.text();
+        }
+        text
+    }
+}
+
+/// One `[[gate]]` of a [`NewConfig`].
+pub(super) struct NewGate {
     name: &'static str,
+    /// The lines before `steps`.
     keys: Vec<String>,
+    /// Each is a TOML value.
     steps: Vec<String>,
 }
 
 impl NewGate {
-    pub fn new(name: &'static str, help: &str) -> NewGate {
+    pub(super) fn new(name: &'static str, help: &str) -> NewGate {
         NewGate {
             name,
             keys: vec![format!("help = {}", string(help))],
@@ -58,157 +201,70 @@ impl NewGate {
         }
     }
 
-    pub fn key(&mut self, line: impl Into<String>) {
+    pub(super) fn add_key(&mut self, line: impl Into<String>) {
         self.keys.push(line.into());
     }
 
-    pub fn needs_tools(&mut self, tools: &[&str]) {
+    pub(super) fn add_tools(&mut self, tools: &[&str]) {
         if !tools.is_empty() {
-            self.key(format!("tools = {}", list(tools)));
+            self.add_key(format!("tools = {}", list(tools)));
         }
     }
 
-    pub fn step(&mut self, table: impl Into<String>) {
-        self.steps.push(table.into());
+    /// Adds a step that is written as a TOML value already.
+    pub(super) fn add_step(&mut self, value: impl Into<String>) {
+        self.steps.push(value.into());
     }
 
-    pub fn run(&mut self, command: &str) {
-        self.step(string(command));
+    pub(super) fn add_command(&mut self, command: &str) {
+        self.add_step(string(command));
     }
 
-    /// A command that writes the JUnit file `report`.
-    pub fn run_tests(&mut self, command: &str, report: &str) {
-        self.step(format!(
-            "{{ run = {}, tests = {} }}",
-            string(command),
-            string(report)
-        ));
+    /// Adds one command, with each of its parts on a line of its own.
+    pub(super) fn add_long_command(&mut self, parts: &[String]) {
+        self.add_step(format!("'''\n  {}\n  '''", parts.join(" \\\n    ")));
     }
 
-    /// One command, with each of these on a line of its own.
-    pub fn run_lines(&mut self, lines: &[String]) {
-        self.step(format!("'''\n  {}\n  '''", lines.join(" \\\n    ")));
+    /// Adds a command that writes the JUnit file `report`.
+    pub(super) fn add_test_command(&mut self, command: &str, report: &str) {
+        let command = string(command);
+        let report = string(report);
+        self.add_step(format!("{{ run = {command}, tests = {report} }}"));
     }
-}
 
-impl NewConfig {
-    pub fn new(build_system: &str, scan: &Scan) -> NewConfig {
-        let mut config = NewConfig {
-            build_system: build_system.to_owned(),
-            ..NewConfig::default()
+    fn text(&self) -> String {
+        let heading = format!("[[gate]]\nname = {}", string(self.name));
+        let steps = match self.steps.as_slice() {
+            [only] if !only.contains('\n') => format!("steps = [{only}]\n"),
+            steps => format!("steps = [\n  {},\n]\n", steps.join(",\n  ")),
         };
-        if scan.has_pre_commit_config {
-            let mut gate = NewGate::new("pre-commit", "Run the hooks of .pre-commit-config.yaml");
-            gate.step("{ pre-commit = true }");
-            config.add_check(gate);
-        }
-        config
-    }
 
-    pub fn add(&mut self, gate: NewGate) {
-        self.gates.push(gate);
-    }
-
-    /// As `add`, for a gate that a push must pass.
-    pub fn add_check(&mut self, gate: NewGate) {
-        self.pre_push_gate = Some(gate.name);
-        self.add(gate);
-    }
-
-    pub fn add_tests(&mut self, mut gate: NewGate, needs_gpu: bool) {
-        self.params
-            .push(r#"test = { default = true, help = "Run the tests" }"#.to_owned());
-        if needs_gpu {
-            gate.key(r#"when = "params.test and gpu.found""#);
-            gate.key("gpus = 1");
-            self.warn(
-                "the tests are skipped on a host without a GPU; if they need none, take `gpu.found` and `gpus` out",
-            );
-        } else {
-            gate.key(r#"when = "params.test""#);
-        }
-        self.add_check(gate);
-    }
-
-    pub fn warn(&mut self, text: impl Into<String>) {
-        self.warnings.push(text.into());
-    }
-
-    pub fn has_param(&self, name: &str) -> bool {
-        self.params
-            .iter()
-            .any(|line| line.starts_with(&format!("{name} = ")))
-    }
-
-    pub fn gate_names(&self) -> Vec<&str> {
-        self.gates.iter().map(|gate| gate.name).collect()
-    }
-
-    pub fn text(&self, scan: &Scan) -> String {
-        let mut text =
-            "# `xtask gate` runs these gates in order, and `xtask list` shows them.\n".to_owned();
-        for warning in &self.warnings {
-            text += &format!("# Note: {}.\n", warning.replace(char::is_control, " "));
-        }
-
-        text += "version = 1\n";
-        text += &table("[params]", &self.params);
-        text += &table("[vars]", &self.vars);
-        text += &table("[env]", &self.env);
-        text += &table(
-            "# The host's own is used if it is in range. Otherwise `pypi` or `conda` installs it.\n[tools]",
-            &self.tools,
-        );
-        if self.uses_compiler_cache {
-            text += "\n# sccache or ccache, if one is there.\n[cache]\ncompiler = \"auto\"\n";
-        }
-
-        if let Some(pre_push_gate) = self.pre_push_gate {
-            let heading = "# After `xtask hook install`, a pushed commit must pass this gate and those before it.\n[hooks]";
-            text += &table(heading, &[format!("pre-push = {}", list([pre_push_gate]))]);
-        }
-
-        text += &workflow(scan);
-        for gate in &self.gates {
-            text += &table(
-                &format!("[[gate]]\nname = {}", string(gate.name)),
-                &gate.keys,
-            );
-            text += &match &gate.steps[..] {
-                [only] if !only.contains('\n') => format!("steps = [{only}]\n"),
-                steps => format!("steps = [\n  {},\n]\n", steps.join(",\n  ")),
-            };
-        }
-        text
+        table(&heading, &self.keys) + &steps
     }
 }
 
+/// A table after a blank line. A table without lines is left out.
 fn table(heading: &str, lines: &[String]) -> String {
     if lines.is_empty() {
-        String::new()
-    } else {
-        format!("\n{heading}\n{}\n", lines.join("\n"))
+        return String::new();
     }
+
+    format!("\n{heading}\n{}\n", lines.join("\n"))
 }
 
-/// For this system alone, since nothing says that the project builds on the other.
-fn workflow(scan: &Scan) -> String {
-    let runner = if Os::HERE == Os::Windows {
-        "windows-latest"
-    } else {
-        "ubuntu-latest"
+/// A workflow for this system alone, since nothing says that the project builds on the other.
+fn ci_tables(default_branch: &str) -> String {
+    let runner = match Os::HERE {
+        Os::Linux => "ubuntu-latest",
+        Os::Windows => "windows-latest",
     };
+    let ci = [
+        format!("runs-on = {}", string(runner)),
+        CI_XTASK_EXAMPLE.to_owned(),
+    ];
 
-    let branches = list([&scan.default_branch]);
-    format!(
-        r#"
-# For `xtask ci github --write`. Both systems are {{ linux = "ubuntu-latest", windows = "windows-latest" }}.
-[ci]
-runs-on = "{runner}"
-# xtask = {{ git = "URL", rev = "TAG" }} # For runners that have neither xtask nor `cargo xtask`
+    let push = format!("push = {{ branches = {} }}", list([default_branch]));
+    let triggers = format!("on = {{ pull_request = {{}}, {push}, workflow_dispatch = {{}} }}");
 
-[ci.workflow.gates]
-on = {{ pull_request = {{}}, push = {{ branches = {branches} }}, workflow_dispatch = {{}} }}
-"#
-    )
+    table(CI_HEADING, &ci) + &table("[ci.workflow.gates]", &[triggers])
 }

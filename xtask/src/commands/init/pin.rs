@@ -3,23 +3,56 @@
 use std::io;
 use std::path::Path;
 
-use super::new_config::string;
-use super::{create, write_unless_there};
+use super::literal::string;
+use super::new_file::{self, Outcome};
 
-pub const BUILD_FOLDER: &str = "xtask/target";
-pub const ADVICE: &str = "for `cargo xtask gate`, copy this program to `cargo-xtask` on PATH, \
-                          or pin a version with `xtask init --pin GIT_URL`";
-const CARGO_CONFIG: &str = ".cargo/config.toml";
+/// Where cargo builds the crate.
+pub(super) const BUILD_FOLDER: &str = "xtask/target";
+
+/// Printed when `--pin` is not given.
+pub(super) const ADVICE: &str = "for `cargo xtask gate`, \
+                                 copy this program to `cargo-xtask` on PATH, \
+                                 or pin a version with `xtask init --pin GIT_URL`";
+
+const READY: &str = "`cargo xtask gate` now builds this version; \
+                     commit the xtask/Cargo.lock that it writes";
+
+const MANIFEST_FILE: &str = "xtask/Cargo.toml";
+const MAIN_FILE: &str = "xtask/src/main.rs";
+const CARGO_CONFIG_FILE: &str = ".cargo/config.toml";
+
 const ALIAS: &str = r#"xtask = "run --quiet --manifest-path xtask/Cargo.toml --profile xtask --""#;
 const MAIN: &str = "fn main() -> std::process::ExitCode {\n    xtask::main()\n}\n";
-/// The same as this workspace's own. A test compares them.
+
+/// The same profile as this workspace's own. A test compares the two.
 const PROFILE: &str = include_str!("profile.toml");
 
-/// Returns the lines that say what was written.
-pub fn write(root: &Path, url: &str) -> io::Result<Vec<String>> {
+/// Writes the files that are not there yet, and returns the lines that tell the user so.
+pub(super) fn write(root: &Path, url: &str) -> io::Result<Vec<String>> {
+    let cargo_config = format!("[alias]\n{ALIAS}\n");
+
+    let manifest = new_file::create(&root.join(MANIFEST_FILE), &manifest_for(url))?;
+    let main = new_file::create(&root.join(MAIN_FILE), MAIN)?;
+    let alias = new_file::create(&root.join(CARGO_CONFIG_FILE), &cargo_config)?;
+
+    let mut lines = vec![manifest.describe(MANIFEST_FILE), main.describe(MAIN_FILE)];
+    lines.push(match alias {
+        Outcome::Written => alias.describe(CARGO_CONFIG_FILE),
+        Outcome::Kept => format!("kept {CARGO_CONFIG_FILE}; add under [alias]: {ALIAS}"),
+    });
+
+    // A file that was kept may hold anything.
+    if ![manifest, main, alias].contains(&Outcome::Kept) {
+        lines.push(READY.to_owned());
+    }
+    Ok(lines)
+}
+
+fn manifest_for(url: &str) -> String {
     let url = string(url);
     let version = env!("CARGO_PKG_VERSION");
-    let manifest = format!(
+
+    format!(
         r#"[package]
 name = "run-gates"
 edition = "2024"
@@ -31,22 +64,5 @@ xtask = {{ git = {url}, version = "={version}" }}
 [workspace]
 
 {PROFILE}"#
-    );
-    let was_taken = ["xtask/Cargo.toml", "xtask/src/main.rs", CARGO_CONFIG]
-        .iter()
-        .any(|name| root.join(name).exists());
-    let mut lines = vec![
-        write_unless_there(root, "xtask/Cargo.toml", &manifest)?,
-        write_unless_there(root, "xtask/src/main.rs", MAIN)?,
-    ];
-    if create(&root.join(CARGO_CONFIG), &format!("[alias]\n{ALIAS}\n"))? {
-        lines.push(format!("wrote {CARGO_CONFIG}"));
-    } else {
-        lines.push(format!("kept {CARGO_CONFIG}; add under [alias]: {ALIAS}"));
-    }
-
-    if !was_taken {
-        lines.push("`cargo xtask gate` now builds this version; commit the xtask/Cargo.lock that it writes".to_owned());
-    }
-    Ok(lines)
+    )
 }

@@ -4,20 +4,20 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use gates_host::RelPath;
 use gates_host::env::Env;
 use gates_host::file_set::FileSet;
 use gates_host::glob::Pattern;
 use gates_host::ignored::Rules;
 use gates_host::process::Owner;
-use gates_host::{files, git};
+use gates_host::{RelPath, files, git, text};
 use hooks::pre_commit::ConfigFile;
+use tracing::debug;
 
 use crate::error::Error;
 use crate::project::Project;
 
 /// Folders that hold other people's code, or a build's, and so say nothing about this project.
-const FOREIGN_FOLDERS: [&str; 12] = [
+const VENDORED_FOLDERS: [&str; 12] = [
     "3rdparty",
     "CMakeFiles",
     "_deps",
@@ -32,115 +32,157 @@ const FOREIGN_FOLDERS: [&str; 12] = [
     "vendor",
 ];
 
-pub const SOURCE_ENDINGS: [&str; 5] = [".c", ".cc", ".cpp", ".cxx", ".cu"];
+/// `gates_install_targets` in cmake/install.cmake goes by the same words.
+const TEST_WORDS: [&str; 6] = ["test", "tests", "gtest", "gtests", "unittest", "unittests"];
 
-pub struct Scan<'a> {
-    pub root: &'a Path,
-    pub env: &'a Env,
-    pub owner: &'a Owner,
-    /// The folder's name, fit for a package.
-    pub name: String,
-    /// Paths from the root, without vendored code and without what git ignores.
-    pub files: BTreeSet<String>,
-    pub vendored_files: BTreeSet<String>,
-    pub has_pre_commit_config: bool,
-    pub default_branch: String,
+/// The endings of the files that a C, C++ or CUDA compiler is given.
+pub(super) const SOURCE_ENDINGS: [&str; 5] = [".c", ".cc", ".cpp", ".cxx", ".cu"];
+
+/// The facts about a project that every build system's module starts from.
+pub(crate) struct Scan<'a> {
+    pub(super) root: &'a Path,
+    pub(super) env: &'a Env,
+    pub(super) owner: &'a Owner,
+    /// The folder's name, made fit for a package.
+    pub(super) name: String,
+    /// The project's own files that git does not ignore, from the root. The paths are text, since
+    /// they are compared with the words of build files.
+    pub(super) files: BTreeSet<String>,
+    /// As `files`, for those in [`VENDORED_FOLDERS`].
+    pub(super) vendored_files: BTreeSet<String>,
+    pub(super) has_pre_commit_config: bool,
+    pub(super) default_branch: String,
     tracked: HashSet<RelPath>,
     ignore_rules: Arc<Rules>,
 }
 
 impl<'a> Scan<'a> {
-    pub fn of(project: &'a Project) -> Result<Scan<'a>, Error> {
+    pub(super) fn of(project: &'a Project) -> Result<Scan<'a>, Error> {
         let root = &project.root;
         let env = &project.env;
         let owner = project.engine.owner();
         let top = git::top_of(root).unwrap_or(root);
+
         let listed = FileSet::new(root, &[Pattern::wild("**")])?.sources(env, owner)?;
         let names = listed.files.iter().map(|file| file.path.to_string());
-        let (foreign, own): (BTreeSet<String>, _) = names.partition(|name| is_foreign(name));
-        let mut default_branch = None;
-        if let Some(repo) = project.repo()? {
-            default_branch = default_branch_of(repo)?;
-        }
+        let (vendored_files, files): (BTreeSet<String>, _) =
+            names.partition(|name| is_vendored(name));
+        debug!(
+            "found {} files of the project's own, and {} vendored ones",
+            files.len(),
+            vendored_files.len()
+        );
 
         Ok(Scan {
             root,
             env,
             owner,
-            name: package_name(&root.file_name().unwrap_or_default().to_string_lossy()),
-            files: own,
-            vendored_files: foreign,
-            has_pre_commit_config: ConfigFile::of_project(root).is_some(),
-            default_branch: default_branch.unwrap_or_else(|| "main".to_owned()),
+            name: package_name(root),
+            files,
+            vendored_files,
+            has_pre_commit_config: ConfigFile::for_project(root).is_some(),
+            default_branch: default_branch(project)?,
             tracked: git::tracked_from(root, env, owner)?,
             ignore_rules: Rules::at_top(top, env, owner),
         })
     }
 
-    pub fn has(&self, name: &str) -> bool {
+    /// Whether the file is there, even if git ignores it.
+    pub(super) fn has(&self, name: &str) -> bool {
         self.root.join(name).is_file()
     }
 
-    pub fn read(&self, name: &str) -> Option<String> {
-        let bytes = std::fs::read(self.root.join(name)).ok()?;
-        Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    /// A file's text. `init` only guesses from it, so a file that cannot be read counts as absent.
+    pub(super) fn read(&self, name: &str) -> Option<String> {
+        text::read_if_present(&self.root.join(name)).unwrap_or_else(|error| {
+            debug!("going on without {name}: {error}");
+            None
+        })
     }
 
-    pub fn ending_in(&self, endings: &[&str]) -> Vec<&str> {
+    /// The project's own files whose paths have one of these endings.
+    pub(super) fn ending_in(&self, endings: &[&str]) -> Vec<&str> {
         self.files
             .iter()
             .map(String::as_str)
-            .filter(|name| endings.iter().any(|end| name.ends_with(end)))
+            .filter(|name| endings.iter().any(|ending| name.ends_with(ending)))
             .collect()
     }
 
-    pub fn tracks_files_in(&self, folder: &str) -> bool {
-        self.tracked
-            .iter()
-            .any(|path| path.as_path().starts_with(folder))
+    pub(super) fn tracks_files_in(&self, folder: &str) -> bool {
+        let folder = RelPath::from(folder);
+        self.tracked.iter().any(|path| path.is_within(&folder))
     }
 
-    pub fn ignores_folder(&self, folder: &str) -> bool {
-        self.ignore_rules
-            .down_to(&files::normalize(&self.root.join(folder)))
-            .is_none()
+    pub(super) fn ignores_folder(&self, folder: &str) -> bool {
+        let path = files::normalize(&self.root.join(folder));
+        self.ignore_rules.down_to(&path).is_none()
     }
 }
 
-fn default_branch_of(repo: &git::Repo) -> Result<Option<String>, Error> {
+/// The branch whose pushes the workflow checks.
+fn default_branch(project: &Project) -> Result<String, Error> {
+    let Some(repo) = project.repo()? else {
+        debug!("taking main for the default branch, since there is no repository");
+        return Ok("main".to_owned());
+    };
+
     if let Some(branch) = repo.default_branch_of("origin")? {
-        return Ok(Some(branch));
+        debug!("taking {branch} for the default branch, since it is origin's");
+        return Ok(branch);
     }
 
     for usual in ["main", "master"] {
         if repo.resolve(&format!("refs/heads/{usual}"))?.is_some() {
-            return Ok(Some(usual.to_owned()));
+            debug!("taking {usual} for the default branch, since it exists and origin names none");
+            return Ok(usual.to_owned());
         }
     }
-    Ok(repo.branch()?)
+
+    if let Some(branch) = repo.branch()? {
+        debug!("taking {branch} for the default branch, since it is checked out");
+        return Ok(branch);
+    }
+
+    debug!("taking main for the default branch, since no branch is checked out");
+    Ok("main".to_owned())
 }
 
-/// As `gates_install_targets` in install.cmake judges it.
-pub fn is_named_like_a_test(path: &str) -> bool {
-    let words = ["test", "tests", "gtest", "gtests", "unittest", "unittests"];
+/// Whether any word of a path or of a target's name marks it as a test.
+pub(super) fn is_named_like_a_test(path: &str) -> bool {
     path.to_lowercase()
         .split(['/', '_', '-', '.'])
-        .any(|word| words.contains(&word))
+        .any(|word| TEST_WORDS.contains(&word))
 }
 
-fn is_foreign(name: &str) -> bool {
-    let mut folders = name.split('/').rev().skip(1);
-    folders.any(|folder| {
-        FOREIGN_FOLDERS
-            .iter()
-            .any(|foreign| folder.eq_ignore_ascii_case(foreign))
-    })
+fn is_vendored(path: &str) -> bool {
+    let Some((folders, _file)) = path.rsplit_once('/') else {
+        return false;
+    };
+
+    folders.split('/').any(is_vendored_folder)
 }
 
-fn package_name(folder: &str) -> String {
-    let name = folder.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+fn is_vendored_folder(folder: &str) -> bool {
+    let mut vendored = VENDORED_FOLDERS.iter();
+    vendored.any(|name| folder.eq_ignore_ascii_case(name))
+}
+
+/// The root's name, with `-` for all but letters, digits and `_`.
+fn package_name(root: &Path) -> String {
+    const FALLBACK: &str = "package";
+
+    let Some(folder) = root.file_name() else {
+        return FALLBACK.to_owned();
+    };
+
+    // Bytes that are not Unicode are replaced along with the punctuation.
+    let name = folder
+        .to_string_lossy()
+        .replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+
     match name.trim_matches('-') {
-        "" => "package".to_owned(),
+        "" => FALLBACK.to_owned(),
         name => name.to_owned(),
     }
 }

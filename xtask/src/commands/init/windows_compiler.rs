@@ -1,25 +1,25 @@
 //! Which compiler builds the project on Windows.
 
 use gates_host::Os;
+use tracing::debug;
 
 use super::new_config::NewConfig;
 use super::scan::Scan;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum WindowsCompiler {
+pub(crate) enum WindowsCompiler {
+    /// Also clang-cl, which needs MSVC's environment.
     Msvc,
     MinGw,
     Clang,
 }
 
 impl WindowsCompiler {
-    /// From a compiler's name or path, as in `CC`.
-    pub fn named(program: &str) -> WindowsCompiler {
-        let name = program
-            .rsplit(['/', '\\'])
-            .next()
-            .unwrap_or(program)
-            .to_lowercase();
+    /// Tells the compiler by its name or path, as `CC` has it.
+    pub(super) fn named(program: &str) -> WindowsCompiler {
+        let file_name = program.rsplit(['/', '\\']).next().unwrap_or(program);
+        let name = file_name.to_lowercase();
+
         if name.contains("clang") && !name.contains("clang-cl") {
             WindowsCompiler::Clang
         } else if name.contains("gcc") || name.contains("g++") {
@@ -29,26 +29,45 @@ impl WindowsCompiler {
         }
     }
 
-    /// The one that this host has. From Linux that cannot be seen, and MSVC is the usual one.
-    pub fn of_host(scan: &Scan) -> WindowsCompiler {
+    /// The compiler that this host has, or else MSVC, which is the usual one.
+    pub(super) fn of_host(scan: &Scan) -> WindowsCompiler {
         if Os::HERE != Os::Windows {
-            return WindowsCompiler::Msvc;
-        }
-        if let Some(program) = scan.env.text("CXX").or(scan.env.text("CC")) {
-            return WindowsCompiler::named(program);
-        }
-        if gates_toolchain::has_msvc(scan.env, scan.root, scan.owner) {
+            debug!("picked msvc for Windows, since a Windows host cannot be seen from here");
             return WindowsCompiler::Msvc;
         }
 
-        let on_path = ["gcc", "clang"]
-            .into_iter()
-            .find(|name| scan.env.which(name, scan.root).is_some());
-        on_path.map_or(WindowsCompiler::Msvc, WindowsCompiler::named)
+        for variable in ["CXX", "CC"] {
+            if let Some(program) = scan.env.text(variable) {
+                let compiler = WindowsCompiler::named(program);
+                debug!(
+                    "picked {} for Windows, going by {variable}",
+                    compiler.tool()
+                );
+                return compiler;
+            }
+        }
+
+        if gates_toolchain::has_msvc(scan.env, scan.root, scan.owner) {
+            debug!("picked msvc for Windows, since it is installed");
+            return WindowsCompiler::Msvc;
+        }
+
+        for compiler in [WindowsCompiler::MinGw, WindowsCompiler::Clang] {
+            if scan.env.which(compiler.tool(), scan.root).is_some() {
+                debug!(
+                    "picked {} for Windows, since it is on PATH",
+                    compiler.tool()
+                );
+                return compiler;
+            }
+        }
+
+        debug!("picked msvc for Windows, since no compiler was found");
+        WindowsCompiler::Msvc
     }
 
-    /// Its entry in `[tools]`, which is also the name of its C compiler unless it is MSVC.
-    pub fn tool(self) -> &'static str {
+    /// Its name in `[tools]`. Except for MSVC, that is also the name of its C compiler.
+    pub(super) fn tool(self) -> &'static str {
         match self {
             WindowsCompiler::Msvc => "msvc",
             WindowsCompiler::MinGw => "gcc",
@@ -56,23 +75,20 @@ impl WindowsCompiler {
         }
     }
 
-    pub fn add_to(self, config: &mut NewConfig) {
-        if self == WindowsCompiler::Msvc {
-            config
-                .tools
-                .push(r#"msvc = "*" # On Windows only"#.to_owned());
-            return;
-        }
-
-        let (c, cxx) = if self == WindowsCompiler::MinGw {
-            ("gcc", "g++")
-        } else {
-            ("clang", "clang++")
+    pub(super) fn add_to(self, config: &mut NewConfig) {
+        let cxx = match self {
+            WindowsCompiler::MinGw => "g++",
+            WindowsCompiler::Clang => "clang++",
+            WindowsCompiler::Msvc => {
+                let entry = r#"msvc = "*" # On Windows only"#;
+                config.tools.push(entry.to_owned());
+                return;
+            }
         };
+        let c = self.tool();
 
-        config
-            .tools
-            .push(format!(r#"{c} = {{ when = "os == 'windows'" }}"#));
+        let entry = format!(r#"{c} = {{ when = "os == 'windows'" }}"#);
+        config.tools.push(entry);
         config.env.extend([
             format!(r#"CC.windows = "{{{{ env.CC | default('{c}') }}}}""#),
             format!(r#"CXX.windows = "{{{{ env.CXX | default('{cxx}') }}}}""#),
@@ -86,16 +102,14 @@ mod tests {
 
     #[test]
     fn a_compiler_is_known_by_its_file_name() {
-        let names = [
-            "cl.exe",
-            "C:/gcc/clang-cl",
-            r"C:\LLVM\bin\Clang++.exe",
-            "x86_64-w64-mingw32-g++",
-            "gcc",
-        ];
-        assert_eq!(
-            names.map(WindowsCompiler::named),
-            [Msvc, Msvc, Clang, MinGw, MinGw]
-        );
+        for (program, expected) in [
+            ("cl.exe", Msvc),
+            ("C:/gcc/clang-cl", Msvc),
+            (r"C:\LLVM\bin\Clang++.exe", Clang),
+            ("x86_64-w64-mingw32-g++", MinGw),
+            ("gcc", MinGw),
+        ] {
+            assert_eq!(WindowsCompiler::named(program), expected, "{program}");
+        }
     }
 }

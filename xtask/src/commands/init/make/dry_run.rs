@@ -1,20 +1,14 @@
-//! Asking make what it would do. Only make can expand a Makefile.
+//! Reading the commands that `make --dry-run` prints.
 
-use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use gates_host::files;
-use gates_host::process::{Command, Stdio};
-use tempfile::TempDir;
 
-use crate::commands::init::new_config::is_plain;
-use crate::commands::init::scan::{SOURCE_ENDINGS, Scan};
+use crate::commands::init::literal::is_plain;
+use crate::commands::init::scan::SOURCE_ENDINGS;
 
-const TIMEOUT: Duration = Duration::from_secs(60);
-/// A larger file is data, whose content no dry run reads.
-const LARGEST_COPIED: u64 = 1 << 20;
-const NOT_A_LINK: [&str; 12] = [
+/// With one of these flags, a compiler makes neither a program nor a library.
+const FLAGS_AGAINST_LINKING: [&str; 12] = [
     "-c",
     "-E",
     "-S",
@@ -28,90 +22,35 @@ const NOT_A_LINK: [&str; 12] = [
     "--compile",
     "--device-c",
 ];
+
+/// Programs that neither build nor test anything themselves.
 const CHORES: [&str; 8] = [":", "cd", "echo", "make", "mkdir", "printf", "rm", "true"];
 
-/// A copy of the project. Even a dry run writes included files, and runs each line that has `$(MAKE)` in it.
-pub struct Sandbox<'a> {
-    scan: &'a Scan<'a>,
-    pub root: PathBuf,
-    _folder: TempDir,
-}
+/// Programs that compile without showing how in make's dry run.
+const BUILD_TOOLS: [&str; 4] = ["cargo", "cmake", "meson", "ninja"];
 
-impl<'a> Sandbox<'a> {
-    pub fn of(scan: &'a Scan) -> io::Result<Sandbox<'a>> {
-        let folder = tempfile::tempdir()?;
-        let root = files::canonical(folder.path())?.join("project");
-        for name in scan.files.iter().chain(&scan.vendored_files) {
-            let original = scan.root.join(name);
-            let copy = files::normalize(&root.join(name));
-            if !original.is_file() || !copy.starts_with(&root) {
-                continue;
-            }
-
-            files::create_parent(&copy)?;
-            if original.metadata()?.len() > LARGEST_COPIED {
-                std::fs::write(&copy, "")?;
-            } else {
-                std::fs::copy(&original, &copy)?;
-            }
-        }
-
-        Ok(Sandbox {
-            scan,
-            root,
-            _folder: folder,
-        })
-    }
-
-    /// The error is a reason for the user.
-    pub fn dry_run(&self, arguments: &[&str]) -> Result<DryRun, String> {
-        let make = Command::find("make", &self.root, self.scan.env)
-            .map_err(|_| "make is not on PATH".to_owned())?;
-        let make = make
-            .args(["--dry-run", "--always-make", "--print-directory"])
-            .args(arguments)
-            .env("LC_ALL", "C");
-        let capture = Stdio::Capture {
-            input: Vec::new(),
-            limit: 64 << 20,
-        };
-        let output = make.run(&self.scan.owner.with_timeout(TIMEOUT), capture);
-        let output = output.map_err(|error| format!("`make --dry-run` failed: {error}"))?;
-        if !output.exit.success() {
-            let said = String::from_utf8_lossy(&output.stderr);
-            return Err(format!(
-                "`make --dry-run` failed: {}",
-                said.lines().last().unwrap_or_default()
-            ));
-        }
-
-        Ok(DryRun::parse(
-            &String::from_utf8_lossy(&output.stdout),
-            &self.root,
-        ))
-    }
-}
-
+/// What make would do for one goal.
 #[derive(Default)]
-pub struct DryRun {
-    /// The words of each.
-    pub commands: Vec<Vec<String>>,
-    /// The programs, libraries and files of device code that it makes, from the root.
-    pub products: Vec<String>,
+pub(super) struct DryRun {
+    pub(super) commands: Vec<Invocation>,
+    /// The programs, libraries and files of device code that it makes. They are sorted, and named
+    /// from the root.
+    pub(super) products: Vec<String>,
 }
 
 impl DryRun {
-    fn parse(output: &str, root: &Path) -> DryRun {
+    /// Reads the output of a make that was started in `root`.
+    pub(super) fn parse(output: &str, root: &Path) -> DryRun {
         let mut run = DryRun::default();
         let mut folders = vec![root.to_owned()];
+
         for line in output.replace("\\\n", " ").lines() {
             if let Some((_, folder)) = line.split_once(": Entering directory ") {
                 folders.push(PathBuf::from(folder.trim_matches(['\'', '`'])));
             } else if line.contains(": Leaving directory ") {
                 folders.pop();
             } else if let Some(folder) = folders.last()
-                && !line.starts_with("make:")
-                && !line.starts_with("make[")
+                && !is_message_of_make(line)
             {
                 run.add_line(line, folder.clone(), root);
             }
@@ -122,99 +61,152 @@ impl DryRun {
         run
     }
 
+    /// Adds the commands of a line whose shell starts in `folder`.
     fn add_line(&mut self, line: &str, mut folder: PathBuf, root: &Path) {
-        let words = shlex::split(&line.replace("; ", " ; ")).unwrap_or_default();
-        for command in words
-            .split(|word| word == "&&" || word == ";")
-            .filter(|command| !command.is_empty())
-        {
-            if let [program, into] = command
-                && program == "cd"
+        // A line with an open quote is no command, but something that the Makefile printed.
+        let Some(words) = shlex::split(&line.replace("; ", " ; ")) else {
+            return;
+        };
+
+        for words in words.split(|word| word == "&&" || word == ";") {
+            let Some(command) = Invocation::of(words) else {
+                continue;
+            };
+
+            if command.program() == "cd"
+                && let [destination] = command.arguments()
             {
-                folder.push(into);
+                folder.push(destination);
+            }
+            if let Some(product) = command.product() {
+                self.add_product(&folder.join(product), root);
             }
 
-            if let Some(output) = linked_by(command)
-                && let Ok(inside) = files::normalize(&folder.join(output)).strip_prefix(root)
-                && is_plain(&files::slashed(inside))
-            {
-                self.products.push(files::slashed(inside));
-            }
-
-            self.commands.push(command.to_vec());
+            self.commands.push(command);
         }
     }
 
-    pub fn words(&self) -> impl Iterator<Item = &str> {
-        self.commands.iter().flatten().map(String::as_str)
+    /// Leaves out a file that lies outside the project, or that a config could not name.
+    fn add_product(&mut self, path: &Path, root: &Path) {
+        if let Ok(inside) = files::normalize(path).strip_prefix(root) {
+            let name = files::slashed(inside);
+            if is_plain(&name) {
+                self.products.push(name);
+            }
+        }
     }
 
-    fn work(&self) -> impl Iterator<Item = &Vec<String>> {
-        self.commands
-            .iter()
-            .filter(|command| !CHORES.contains(&command[0].as_str()))
+    /// All words of all commands.
+    pub(super) fn words(&self) -> impl Iterator<Item = &str> {
+        self.commands.iter().flat_map(Invocation::words)
     }
 
-    pub fn compiles(&self) -> bool {
-        let is_build_tool = |program: &str| ["cargo", "cmake", "meson", "ninja"].contains(&program);
-        self.work()
-            .any(|command| is_compile(command) || is_build_tool(&command[0]))
+    pub(super) fn compiles(&self) -> bool {
+        self.without_chores()
+            .any(|command| command.is_compile() || BUILD_TOOLS.contains(&command.program()))
     }
 
     /// Whether it does anything besides compiling, linking and chores.
-    pub fn runs_something(&self) -> bool {
-        self.work()
-            .any(|command| !is_compile(command) && linked_by(command).is_none())
+    pub(super) fn runs_something(&self) -> bool {
+        self.without_chores()
+            .any(|command| !command.is_compile() && command.product().is_none())
     }
 
-    /// The links that name a run path outside the package. The linker ignores LD_RUN_PATH then.
-    pub fn links_with_fixed_run_path(&self) -> impl Iterator<Item = &Vec<String>> {
-        let has = |command: &[String], part: &str| command.iter().any(|word| word.contains(part));
+    /// The first link that names a run path outside the package. The linker ignores LD_RUN_PATH
+    /// for such a link.
+    pub(super) fn link_with_fixed_run_path(&self) -> Option<&Invocation> {
         self.commands
             .iter()
-            .filter(move |command| has(command, "-rpath") && !has(command, "ORIGIN"))
+            .find(|command| command.mentions("-rpath") && !command.mentions("ORIGIN"))
     }
 
-    /// make does not enter a folder in a dry run unless it is called as `$(MAKE)`.
-    pub fn calls_make_by_name(&self, makefile: &str) -> bool {
-        self.commands.iter().any(|command| command[0] == "make") && !makefile.contains("MAKE")
+    /// Whether a command starts another make.
+    pub(super) fn calls_make(&self) -> bool {
+        self.commands
+            .iter()
+            .any(|command| command.program() == "make")
     }
+
+    fn without_chores(&self) -> impl Iterator<Item = &Invocation> {
+        self.commands
+            .iter()
+            .filter(|command| !CHORES.contains(&command.program()))
+    }
+}
+
+/// One simple command of a recipe.
+#[derive(PartialEq)]
+pub(super) struct Invocation {
+    /// Never empty.
+    words: Vec<String>,
+}
+
+impl Invocation {
+    fn of(words: &[String]) -> Option<Invocation> {
+        if words.is_empty() {
+            return None;
+        }
+
+        let words = words.to_vec();
+        Some(Invocation { words })
+    }
+
+    pub(super) fn program(&self) -> &str {
+        &self.words[0]
+    }
+
+    pub(super) fn arguments(&self) -> &[String] {
+        &self.words[1..]
+    }
+
+    fn words(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().map(String::as_str)
+    }
+
+    fn has_any(&self, flags: &[&str]) -> bool {
+        self.words().any(|word| flags.contains(&word))
+    }
+
+    fn mentions(&self, part: &str) -> bool {
+        self.words().any(|word| word.contains(part))
+    }
+
+    fn is_compile(&self) -> bool {
+        self.words().any(is_source) && self.has_any(&["-c", "-dc", "-o"])
+    }
+
+    /// The program, library or file of device code that the command makes, as it names it.
+    fn product(&self) -> Option<&str> {
+        if self.program() == "ar" || self.program().ends_with("-ar") {
+            return self.words().find(|word| word.ends_with(".a"));
+        }
+
+        let output = self.words().skip_while(|word| *word != "-o").nth(1)?;
+
+        // A program loads such a file when it runs, so the package needs it.
+        if output.ends_with(".ptx") || output.ends_with(".fatbin") {
+            return Some(output);
+        }
+
+        let is_link = self.words().any(is_link_input) && !self.has_any(&FLAGS_AGAINST_LINKING);
+        if is_link && !is_link_input(output) {
+            Some(output)
+        } else {
+            None
+        }
+    }
+}
+
+fn is_message_of_make(line: &str) -> bool {
+    line.starts_with("make:") || line.starts_with("make[")
 }
 
 fn is_source(word: &str) -> bool {
     SOURCE_ENDINGS.iter().any(|ending| word.ends_with(ending))
 }
 
-fn is_compile(command: &[String]) -> bool {
-    command.iter().any(|word| is_source(word))
-        && command
-            .iter()
-            .any(|word| ["-c", "-dc", "-o"].contains(&word.as_str()))
-}
-
-fn linked_by(command: &[String]) -> Option<&String> {
-    if command[0] == "ar" || command[0].ends_with("-ar") {
-        return command.iter().find(|word| word.ends_with(".a"));
-    }
-    let is_input =
-        |word: &String| is_source(word) || word.ends_with(".o") || word.ends_with(".obj");
-
-    let output = command.iter().skip_while(|word| *word != "-o").nth(1);
-
-    // A program loads such a file when it runs.
-    if output.is_some_and(|name| name.ends_with(".ptx") || name.ends_with(".fatbin")) {
-        return output;
-    }
-
-    if !command.iter().any(is_input)
-        || command
-            .iter()
-            .any(|word| NOT_A_LINK.contains(&word.as_str()))
-    {
-        return None;
-    }
-
-    output.filter(|output| !is_input(output))
+fn is_link_input(word: &str) -> bool {
+    is_source(word) || word.ends_with(".o") || word.ends_with(".obj")
 }
 
 #[cfg(test)]
@@ -223,9 +215,18 @@ mod tests {
 
     #[test]
     fn links_are_products_and_objects_and_downloads_are_not() {
-        let output = "nvcc -dc k.cu -o k.cubin\ncurl -o data url\nnvcc -ptx k.cu -o k.ptx\nar rcs libk.a k.o\nld -r a.o -o b.o\n\
-                      make[1]: Entering directory '/p/tools'\ncc t.c -o ../bin/tool\nmake[1]: Leaving directory '/p/tools'\n\
-                      nvcc k.o \\\n -o \"my app\"\ncc t.c -o /tmp/probe\ncd a && cc t.c -o one; true\n";
+        let output = "nvcc -dc k.cu -o k.cubin\n\
+                      curl -o data url\n\
+                      nvcc -ptx k.cu -o k.ptx\n\
+                      ar rcs libk.a k.o\n\
+                      ld -r a.o -o b.o\n\
+                      make[1]: Entering directory '/p/tools'\n\
+                      cc t.c -o ../bin/tool\n\
+                      make[1]: Leaving directory '/p/tools'\n\
+                      nvcc k.o \\\n -o \"my app\"\n\
+                      cc t.c -o /tmp/probe\n\
+                      cd a && cc t.c -o one; true\n";
+
         assert_eq!(
             DryRun::parse(output, Path::new("/p")).products,
             ["a/one", "bin/tool", "k.ptx", "libk.a", "my app"]
@@ -234,10 +235,10 @@ mod tests {
 
     #[test]
     fn help_and_a_folder_are_no_work() {
-        let run = DryRun::parse(
-            "echo cc -c a.c\nmkdir -p build\nmake: Nothing to be done",
-            Path::new("/p"),
-        );
-        assert!(!run.compiles() && !run.runs_something());
+        let output = "echo cc -c a.c\nmkdir -p build\nmake: Nothing to be done";
+        let run = DryRun::parse(output, Path::new("/p"));
+
+        assert!(!run.compiles());
+        assert!(!run.runs_something());
     }
 }

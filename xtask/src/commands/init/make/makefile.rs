@@ -1,73 +1,136 @@
 //! What can be read from a Makefile's text.
 
-use crate::commands::init::new_config::is_plain;
+use tracing::debug;
+
+use crate::commands::init::literal::is_plain;
 use crate::commands::init::scan::Scan;
 
-pub struct Makefile {
-    pub text: String,
+/// The files that GNU make looks for, in its order.
+const NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
+
+pub(crate) struct Makefile {
+    /// With continued lines joined.
+    text: String,
+}
+
+/// A variable that a Makefile sets to a path in `/usr/local/cuda`.
+pub(super) struct ToolkitPath<'a> {
+    pub(super) variable: &'a str,
+    /// What follows the toolkit's folder, such as `/bin/nvcc`. Empty for that folder itself.
+    pub(super) rest: &'a str,
+}
+
+/// The first line of a rule.
+struct Rule<'a> {
+    targets: &'a str,
+    prerequisites: &'a str,
 }
 
 impl Makefile {
-    pub fn find(scan: &Scan) -> Option<Makefile> {
-        let text = ["GNUmakefile", "makefile", "Makefile"]
+    pub(crate) fn find(scan: &Scan) -> Option<Makefile> {
+        for name in NAMES {
+            if let Some(text) = scan.read(name) {
+                debug!("found {name}");
+                let text = text.replace("\r\n", "\n").replace("\\\n", " ");
+                return Some(Makefile { text });
+            }
+        }
+        None
+    }
+
+    /// Whether it has targets that are named like gates. Such a Makefile drives the whole build,
+    /// whatever other build files there are.
+    pub(crate) fn has_targets_for_gates(&self) -> bool {
+        // After a build in the source folder, CMake's own Makefile is there, with a `package`.
+        if self.text.starts_with("# CMAKE generated") {
+            return false;
+        }
+
+        self.has_target("package") || self.has_target("build-deps")
+    }
+
+    pub(super) fn has_target(&self, target: &str) -> bool {
+        self.rules().any(|rule| has_word(rule.targets, target))
+    }
+
+    /// The target that runs the tests.
+    pub(super) fn test_target(&self) -> Option<&'static str> {
+        ["test", "check"]
             .into_iter()
-            .find_map(|name| scan.read(name))?;
-        Some(Makefile {
-            text: text.replace("\r\n", "\n").replace("\\\n", " "),
-        })
-    }
-
-    /// Such a Makefile drives the whole build, whatever else is there.
-    pub fn has_targets_for_gates(&self) -> bool {
-        // CMake's own has a `package` too, after a build in the source folder.
-        (self.has_target("package") || self.has_target("build-deps"))
-            && !self.text.starts_with("# CMAKE generated")
-    }
-
-    /// The targets and the prerequisites of each rule.
-    fn rules(&self) -> impl Iterator<Item = (&str, &str)> {
-        let split = self.text.lines().filter_map(|line| line.split_once(':'));
-        split.filter(|(names, rest)| {
-            !rest.starts_with('=') && !names.starts_with(['\t', '#']) && !names.contains('=')
-        })
-    }
-
-    pub fn has_target(&self, target: &str) -> bool {
-        self.rules().any(|(names, _)| has_word(names, target))
+            .find(|target| self.has_target(target))
     }
 
     /// The arguments that have make run a target's recipe, even if a folder has the same name.
-    pub fn goal(&self, target: &str) -> String {
-        if self
-            .rules()
-            .any(|(names, rest)| names.trim() == ".PHONY" && has_word(rest, target))
-        {
+    pub(super) fn goal(&self, target: &str) -> String {
+        if self.is_phony(target) {
             target.to_owned()
         } else {
             format!("--eval=.PHONY:{target} {target}")
         }
     }
 
-    pub fn uses_variable(&self, name: &str) -> bool {
-        self.text.contains(&format!("$({name})")) || self.text.contains(&format!("${{{name}}}"))
+    pub(super) fn words(&self) -> impl Iterator<Item = &str> {
+        self.text.split_whitespace()
     }
 
-    /// The variables that are set to a path in `/usr/local/cuda`, each with the rest of that path.
-    pub fn fixed_toolkit_paths(&self) -> Vec<(&str, &str)> {
-        let mut found = Vec::new();
-        for (name, value) in self.text.lines().filter_map(|line| line.split_once('=')) {
-            let name = name.trim_end_matches([':', '?']).trim();
-            let Some(after) = value.trim().strip_prefix("/usr/local/cuda") else {
-                continue;
-            };
+    /// Whether the text has this anywhere, even as a part of a word.
+    pub(super) fn mentions(&self, part: &str) -> bool {
+        self.text.contains(part)
+    }
 
-            let rest = after.find('/').map_or("", |slash| &after[slash..]);
-            if is_plain(&format!("{name}{after}")) && !format!("{name}{after}").contains([' ', '+'])
-            {
-                found.push((name, rest));
-            }
+    pub(super) fn uses_variable(&self, name: &str) -> bool {
+        self.mentions(&format!("$({name})")) || self.mentions(&format!("${{{name}}}"))
+    }
+
+    pub(super) fn fixed_toolkit_paths(&self) -> Vec<ToolkitPath<'_>> {
+        self.text.lines().filter_map(ToolkitPath::of_line).collect()
+    }
+
+    fn is_phony(&self, target: &str) -> bool {
+        self.rules()
+            .any(|rule| rule.targets.trim() == ".PHONY" && has_word(rule.prerequisites, target))
+    }
+
+    fn rules(&self) -> impl Iterator<Item = Rule<'_>> {
+        self.text.lines().filter_map(Rule::of_line)
+    }
+}
+
+impl Rule<'_> {
+    fn of_line(line: &str) -> Option<Rule<'_>> {
+        let (targets, prerequisites) = line.split_once(':')?;
+
+        let is_recipe_or_comment = targets.starts_with(['\t', '#']);
+        let is_assignment = targets.contains('=') || prerequisites.starts_with('=');
+        if is_recipe_or_comment || is_assignment {
+            return None;
         }
-        found
+
+        Some(Rule {
+            targets,
+            prerequisites,
+        })
+    }
+}
+
+impl ToolkitPath<'_> {
+    fn of_line(line: &str) -> Option<ToolkitPath<'_>> {
+        let (before, value) = line.split_once('=')?;
+        let variable = before.trim_end_matches([':', '?']).trim();
+        let suffix = value.trim().strip_prefix("/usr/local/cuda")?;
+
+        // Only one plain word can be replaced on make's command line, and `+=` cannot be at all.
+        let both = format!("{variable}{suffix}");
+        if !is_plain(&both) || both.contains([' ', '+']) {
+            return None;
+        }
+
+        // The folder's name may go on with a version, as in `cuda-12.4`.
+        let rest = match suffix.find('/') {
+            Some(slash) => &suffix[slash..],
+            None => "",
+        };
+        Some(ToolkitPath { variable, rest })
     }
 }
 

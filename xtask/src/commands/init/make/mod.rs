@@ -1,155 +1,252 @@
 //! The gates of a project that make builds.
+//!
+//! `makefile` reads what the text shows. For the rest, `sandbox` has make do dry runs, which
+//! `dry_run` reads. `shipping` makes a package where the Makefile has no target for one.
 
 mod dry_run;
 mod makefile;
+mod sandbox;
 mod shipping;
 
-use self::dry_run::{DryRun, Sandbox};
-pub use self::makefile::Makefile;
+use std::fmt;
+
+use gates_host::compilers::NVCC;
+use tracing::debug;
+
+use self::dry_run::DryRun;
+pub(super) use self::makefile::Makefile;
+use self::makefile::ToolkitPath;
+use self::sandbox::Sandbox;
 use super::cuda;
-use super::new_config::{NewConfig, NewGate};
+use super::new_config::{BuildSystem, NewConfig, NewGate};
 use super::scan::Scan;
+use super::warning::{DryRunError, Warning};
+
+pub(super) fn config(scan: &Scan, makefile: &Makefile) -> NewConfig {
+    let mut config = NewConfig::new(BuildSystem::Make, scan);
+    config.uses_compiler_cache = true;
+
+    let mut build = Build::examine(&mut config, scan, makefile);
+    if build.words().any(|word| word.contains(NVCC)) {
+        debug!("asking for a CUDA toolkit, since the Makefile or its dry run names nvcc");
+        build.add_cuda(&mut config);
+    }
+
+    if makefile.has_target("build-deps") {
+        config.add_gate(build.gate_for_target("build-deps", "Build the third-party code"));
+    }
+    config.add_check(build.build_gate());
+    build.add_test_gate(&mut config);
+    build.add_package_gates(&mut config);
+
+    config
+}
+
+/// The target that the gate `build` makes.
+#[derive(Clone, Copy)]
+enum Target {
+    /// The Makefile's default one, which may just print help.
+    Default,
+    Named(&'static str),
+}
+
+impl Target {
+    /// The usual targets that the Makefile has, with the likeliest first. There is at least one.
+    fn candidates(makefile: &Makefile) -> Vec<Target> {
+        let all = Target::Named("all");
+        let build = Target::Named("build");
+
+        let mut targets = if makefile.has_targets_for_gates() {
+            vec![build, Target::Default, all]
+        } else {
+            vec![Target::Default, all, build]
+        };
+
+        targets.retain(|target| match target {
+            Target::Default => true,
+            Target::Named(name) => makefile.has_target(name),
+        });
+        targets
+    }
+
+    fn dry_run(self, sandbox: &Sandbox) -> Result<DryRun, DryRunError> {
+        match self {
+            Target::Default => sandbox.dry_run(&[]),
+            Target::Named(name) => sandbox.dry_run(&[name]),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Target::Default => f.write_str("the default target"),
+            Target::Named(name) => write!(f, "the target {name}"),
+        }
+    }
+}
+
+/// The first target that compiles something, or else the first of all, with its dry run.
+fn choose_target(sandbox: &Sandbox, targets: &[Target]) -> (Target, Result<DryRun, DryRunError>) {
+    let first = targets[0].dry_run(sandbox);
+    if first.as_ref().is_ok_and(DryRun::compiles) {
+        debug!("building {}, since it compiles something", targets[0]);
+        return (targets[0], first);
+    }
+
+    for &target in &targets[1..] {
+        let dry_run = target.dry_run(sandbox);
+        if dry_run.as_ref().is_ok_and(DryRun::compiles) {
+            debug!("building {target}, since it is the first that compiles something");
+            return (target, dry_run);
+        }
+    }
+
+    debug!(
+        "building {}, though it was not seen to compile anything",
+        targets[0]
+    );
+    (targets[0], first)
+}
 
 /// What is known of a project's build.
 struct Build<'a> {
     scan: &'a Scan<'a>,
     makefile: &'a Makefile,
-    sandbox: Result<Sandbox<'a>, String>,
-    /// `make`, with the variables that every call needs.
+    /// `None` if the project could not be copied.
+    sandbox: Option<Sandbox<'a>>,
+    target: Target,
+    /// What make does for `target`. Empty if make could not be asked.
+    dry_run: DryRun,
+    /// The command `make`, with the variables that every call needs.
     make: String,
 }
 
-impl Build<'_> {
-    fn dry_run(&self, arguments: &[&str]) -> Result<DryRun, String> {
-        self.sandbox
-            .as_ref()
-            .map_err(String::clone)?
-            .dry_run(arguments)
-    }
+impl<'a> Build<'a> {
+    /// Finds the target that builds the project, and warns if that is in doubt.
+    fn examine(config: &mut NewConfig, scan: &'a Scan, makefile: &'a Makefile) -> Build<'a> {
+        let targets = Target::candidates(makefile);
 
-    /// The first usual target that compiles something, with its dry run. `None` is the default one, which may just print help.
-    fn choose_target(&self) -> (Option<&'static str>, Result<DryRun, String>) {
-        let mut targets = vec![None, Some("all"), Some("build")];
-        if self.makefile.has_targets_for_gates() {
-            targets.rotate_right(1);
+        let mut sandbox = None;
+        let (target, dry_run) = match Sandbox::of(scan) {
+            Ok(copy) => choose_target(sandbox.insert(copy), &targets),
+            Err(error) => (targets[0], Err(DryRunError::CannotCopy(error))),
+        };
+
+        let dry_run = dry_run.unwrap_or_else(|error| {
+            config.warn(Warning::NoDryRun(error));
+            DryRun::default()
+        });
+        if !dry_run.compiles() {
+            config.warn(Warning::MakeCompilesNothing);
         }
 
-        targets.retain(|target| target.is_none_or(|name| self.makefile.has_target(name)));
-        let first = self.dry_run(targets[0].as_slice());
-        if !first.as_ref().is_ok_and(DryRun::compiles) {
-            for &target in &targets[1..] {
-                let dry_run = self.dry_run(target.as_slice());
-                if dry_run.as_ref().is_ok_and(DryRun::compiles) {
-                    return (target, dry_run);
-                }
-            }
-        }
-        (targets[0], first)
-    }
-
-    fn gate_for(&self, name: &'static str, help: &str, target: &str) -> NewGate {
-        let mut gate = NewGate::new(name, help);
-        gate.run(&format!("{} {}", self.make, self.makefile.goal(target)));
-        gate
-    }
-}
-
-pub fn config(scan: &Scan, makefile: &Makefile) -> NewConfig {
-    let mut config = NewConfig::new("make", scan);
-    let sandbox = Sandbox::of(scan)
-        .map_err(|error| format!("the project could not be copied for a dry run: {error}"));
-    let mut build = Build {
-        scan,
-        makefile,
-        sandbox,
-        make: "make".to_owned(),
-    };
-    let (target, dry_run) = build.choose_target();
-    let dry_run = dry_run.unwrap_or_else(|reason| {
-        config.warn(reason);
-        DryRun::default()
-    });
-    if !dry_run.compiles() {
-        config.warn("make was not seen to compile anything, so check that the gate `build` builds your project");
-    }
-    let words = || makefile.text.split_whitespace().chain(dry_run.words());
-    let uses_cuda = words().any(|word| word.contains("nvcc"));
-    if uses_cuda {
-        cuda::add_toolkit(&mut config, words());
-        for (name, rest) in makefile.fixed_toolkit_paths() {
-            build.make += &format!(" {name}={{{{ cuda.root }}}}{rest}");
+        Build {
+            scan,
+            makefile,
+            sandbox,
+            target,
+            dry_run,
+            make: "make".to_owned(),
         }
     }
 
-    if uses_cuda
-        && dry_run.words().any(|word| word.ends_with(".cu"))
-        && !words().any(cuda::is_arch_flag)
-    {
-        // In one flag nvcc takes one architecture. It adds the PTX, with which later GPUs run the code too.
-        cuda::add_archs_param(&mut config, "75");
+    /// The dry run of another goal. `None` if make cannot tell, for which the debug log has the
+    /// reason.
+    fn try_dry_run(&self, arguments: &[&str]) -> Option<DryRun> {
+        self.sandbox.as_ref()?.dry_run(arguments).ok()
+    }
+
+    /// The words of the Makefile and of the build's commands.
+    fn words(&self) -> impl Iterator<Item = &str> {
+        self.makefile.words().chain(self.dry_run.words())
+    }
+
+    fn add_cuda(&mut self, config: &mut NewConfig) {
+        cuda::add_toolkit(config, self.words());
+
+        for ToolkitPath { variable, rest } in self.makefile.fixed_toolkit_paths() {
+            debug!("overriding {variable}, which the Makefile ties to /usr/local/cuda");
+            self.make += &format!(" {variable}={{{{ cuda.root }}}}{rest}");
+        }
+
+        if !self.dry_run.words().any(|word| word.ends_with(".cu")) {
+            debug!("adding no param archs, since make was not seen to compile a .cu file");
+            return;
+        }
+        if self.words().any(cuda::is_arch_flag) {
+            debug!("adding no param archs, since the Makefile chooses its GPU architectures");
+            return;
+        }
+
+        // `-arch` takes one architecture. It adds the PTX, with which later GPUs run the code too.
+        cuda::add_archs_param(config, "75");
         let flags = "{{ env.NVCC_APPEND_FLAGS | default('') }} -arch=sm_{{ params.archs }}";
         config.env.push(format!("NVCC_APPEND_FLAGS = \"{flags}\""));
     }
 
-    if makefile.has_target("build-deps") {
-        config.add(build.gate_for("build-deps", "Build the third-party code", "build-deps"));
-    }
+    /// The gate has no `sources`, since make leaves its objects among them.
+    fn build_gate(&self) -> NewGate {
+        let mut command = self.make.clone();
 
-    config.uses_compiler_cache = true;
-    config.add_check(build_gate(&build, target));
-    add_tests(&mut config, &build, uses_cuda);
-    if makefile.has_target("pre-package") && makefile.has_target("package") {
-        config.add(build.gate_for("pre-package", "Gather what is shipped", "pre-package"));
-    }
-
-    if makefile.has_target("package") {
-        config.add(build.gate_for("package", "Make what users download", "package"));
-    } else {
-        shipping::add_to(&mut config, &build, &dry_run);
-    }
-    config
-}
-
-/// It has no `sources`, since make leaves its objects among them.
-fn build_gate(build: &Build, target: Option<&str>) -> NewGate {
-    let mut gate = NewGate::new("build", "Compile everything");
-    gate.key("wrap-compilers = true # Through the compiler cache");
-    let goal = target
-        .map(|target| format!(" {}", build.makefile.goal(target)))
-        .unwrap_or_default();
-
-    // A Makefile that drives other tools leaves it to them to use the cores.
-    let jobs = if build.makefile.has_targets_for_gates() {
-        ""
-    } else {
-        " -j {{ jobs }}"
-    };
-
-    gate.run(&format!("{}{jobs}{goal}", build.make));
-    gate
-}
-
-fn add_tests(config: &mut NewConfig, build: &Build, needs_gpu: bool) {
-    let Some(target) = ["test", "check"]
-        .into_iter()
-        .find(|target| build.makefile.has_target(target))
-    else {
-        config.warn("no test is run, since the Makefile has no target `test` or `check`");
-        return;
-    };
-
-    let mut test = build.gate_for("test", "Run the tests", target);
-    if let Ok(dry_run) = build.dry_run(&[target])
-        && !dry_run.runs_something()
-    {
-        if dry_run.products.iter().any(|program| program == target) {
-            test.run(&format!("./{target}"));
-        } else {
-            config.warn(format!(
-                "`make {target}` was not seen to run anything, so check that the gate `test` does"
-            ));
+        // A Makefile that drives other tools leaves it to them to use the cores.
+        if !self.makefile.has_targets_for_gates() {
+            command += " -j {{ jobs }}";
         }
+        if let Target::Named(name) = self.target {
+            command += &format!(" {}", self.makefile.goal(name));
+        }
+
+        let mut gate = NewGate::new("build", "Compile everything");
+        gate.add_key("wrap-compilers = true # Through the compiler cache");
+        gate.add_command(&command);
+        gate
     }
 
-    config.add_tests(test, needs_gpu);
+    fn add_test_gate(&self, config: &mut NewConfig) {
+        let Some(target) = self.makefile.test_target() else {
+            config.warn(Warning::NoTestTarget);
+            return;
+        };
+
+        let mut gate = NewGate::new("test", "Run the tests");
+        gate.add_command(&self.command_for(target));
+
+        if let Some(dry_run) = self.try_dry_run(&[target])
+            && !dry_run.runs_something()
+        {
+            if dry_run.products.iter().any(|program| program == target) {
+                debug!("running ./{target} too, since `make {target}` only links it");
+                gate.add_command(&format!("./{target}"));
+            } else {
+                config.warn(Warning::TestTargetRunsNothing { target });
+            }
+        }
+
+        config.add_tests(gate);
+    }
+
+    fn add_package_gates(&self, config: &mut NewConfig) {
+        if !self.makefile.has_target("package") {
+            shipping::add_to(config, self);
+            return;
+        }
+
+        debug!("leaving the package to the Makefile, which has a target for it");
+        if self.makefile.has_target("pre-package") {
+            config.add_gate(self.gate_for_target("pre-package", "Gather what is shipped"));
+        }
+        config.add_gate(self.gate_for_target("package", "Make what users download"));
+    }
+
+    /// A gate that makes the target of its own name.
+    fn gate_for_target(&self, name: &'static str, help: &str) -> NewGate {
+        let mut gate = NewGate::new(name, help);
+        gate.add_command(&self.command_for(name));
+        gate
+    }
+
+    fn command_for(&self, target: &str) -> String {
+        format!("{} {}", self.make, self.makefile.goal(target))
+    }
 }

@@ -3,178 +3,228 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use gates_host::compilers::NVCC;
 use gates_host::files;
+use tracing::debug;
 
 use super::Build;
-use super::dry_run::DryRun;
-use crate::commands::init::new_config::{NewConfig, list, string};
+use crate::commands::init::literal::{list, string};
+use crate::commands::init::new_config::NewConfig;
 use crate::commands::init::package::{Packaging, install_steps, unused_folder};
 use crate::commands::init::scan::is_named_like_a_test;
+use crate::commands::init::warning::Warning;
 
-pub fn add_to(config: &mut NewConfig, build: &Build, dry_run: &DryRun) {
+pub(super) fn add_to(config: &mut NewConfig, build: &Build) {
     // Not under build/, since a folder of that name would make a target `build` look up to date.
-    let stage = unused_folder(build.scan, "dist/stage", "dist/gates-stage");
-    let (gather, run_path) = if let Some(install) = install_command(config, build, dry_run) {
-        (install_steps(&install, stage), "$ORIGIN/../lib")
-    } else if dry_run.products.is_empty() {
-        config
-            .warn("no package is made, since make was not seen to link anything; add a gate with `copy` and `archive`");
-        return;
+    let staging_folder = unused_folder(build.scan, "dist/stage", "dist/gates-stage");
+    let has_binaries = !build.dry_run.products.is_empty();
+
+    let (gather_steps, run_path) = if let Some(install) = install_command(config, build) {
+        debug!("packaging what `make install` puts under DESTDIR");
+        (install_steps(&install, staging_folder), "$ORIGIN/../lib")
+    } else if has_binaries {
+        debug!("packaging what make links, since there is no usable target `install`");
+        (copy_steps(config, build), "$ORIGIN")
     } else {
-        (copy_steps(config, build, dry_run), "$ORIGIN")
+        config.warn(Warning::NothingToPackage);
+        return;
     };
 
-    let has_binaries = !dry_run.products.is_empty();
     if has_binaries {
-        add_run_path(config, build, dry_run, run_path);
+        add_run_path(config, build, run_path);
     } else {
-        config.warn("the package is not audited, since make was not seen to link anything");
+        config.warn(Warning::NothingToAudit);
     }
 
-    Packaging {
-        stage,
-        gather,
+    let packaging = Packaging {
+        staging_folder,
+        gather_steps,
         tools: Vec::new(),
         has_binaries,
-        bundle_keys: "",
-    }
-    .add_to(config, build.scan);
+        bundle_search: None,
+    };
+    packaging.add_to(config, build.scan);
 }
 
-/// So that a program finds the package's libraries wherever it is unpacked.
-fn add_run_path(config: &mut NewConfig, build: &Build, dry_run: &DryRun, run_path: &str) {
+/// Has the programs find the package's libraries wherever it is unpacked.
+fn add_run_path(config: &mut NewConfig, build: &Build, run_path: &'static str) {
     config.env.push(format!(
         "LD_RUN_PATH = \"{run_path}\" # Where programs look for the package's libraries"
     ));
-    let Some(link) = dry_run.links_with_fixed_run_path().next() else {
+
+    let Some(link) = build.dry_run.link_with_fixed_run_path() else {
         return;
     };
 
-    if build.makefile.uses_variable("LDFLAGS") && !link[0].ends_with("nvcc") {
-        // Escaped for make, and then for its shell.
+    // nvcc does not take `-Wl,`.
+    if build.makefile.uses_variable("LDFLAGS") && !link.program().ends_with(NVCC) {
+        debug!("passing the run path in LDFLAGS too, since a link's -rpath hides LD_RUN_PATH");
+
+        // The `$` is escaped for make, and then for its shell.
         let flags = format!("{{{{ env.LDFLAGS | default('') }}}} -Wl,-rpath,\\${run_path}");
         config.env.push(format!("LDFLAGS = {}", string(&flags)));
     }
 
-    config.warn(format!(
-        "the Makefile sets a run path of its own; if the audit fails, add {run_path} to it"
-    ));
+    config.warn(Warning::FixedRunPath { wanted: run_path });
 }
 
-/// `None` unless all that it installs goes under DESTDIR.
-fn install_command(config: &mut NewConfig, build: &Build, dry_run: &DryRun) -> Option<String> {
-    if !build.makefile.has_target("install") {
+/// The command that installs into `vars.stage`. `None` unless all that it installs goes there.
+fn install_command(config: &mut NewConfig, build: &Build) -> Option<String> {
+    let makefile = build.makefile;
+    if !makefile.has_target("install") {
         return None;
     }
 
-    let copy = &build.sandbox.as_ref().ok()?.root;
-    let destination = copy.join("destination");
-    let prefix = files::slashed(&copy.with_file_name("prefix"));
-    let variable = if build.makefile.uses_variable("prefix") {
+    // If the project could not be copied, the user has been warned already.
+    let copy = &build.sandbox.as_ref()?.root;
+    let prefix_variable = if makefile.uses_variable("prefix") {
         "prefix"
     } else {
         "PREFIX"
     };
-
-    let arguments = [
-        "install",
-        &format!("DESTDIR={}", files::slashed(&destination)),
-        &format!("{variable}={prefix}"),
-    ];
-    let stays_inside = build.makefile.uses_variable("DESTDIR")
-        && build.dry_run(&arguments).is_ok_and(|install| {
-            let own_commands = install
-                .commands
-                .iter()
-                .filter(|command| !dry_run.commands.contains(command));
-            let mut paths = own_commands
-                .flat_map(|command| &command[1..])
-                .map(Path::new)
-                .filter(|path| path.has_root());
-            paths.all(|path| path.starts_with(copy) || path == "/dev/null")
-        });
-    if !stays_inside {
-        config.warn("`make install` is not used, since it may write outside DESTDIR");
+    if !install_obeys_destdir(build, copy, prefix_variable) {
+        config.warn(Warning::InstallMayEscape);
         return None;
     }
 
-    // Relative where it can be, since few Makefiles quote it and the root's path may hold a space.
-    let root = if build.makefile.uses_variable("MAKE") {
-        "{{ root }}/"
+    // A relative path is safer, since few Makefiles quote DESTDIR and the root's path may hold a
+    // space. But an inner make would take it from its own folder.
+    let destdir = if makefile.uses_variable("MAKE") {
+        "{{ root }}/{{ vars.stage }}"
     } else {
-        ""
+        "{{ vars.stage }}"
     };
 
-    let goal = build.makefile.goal("install");
-    Some(format!(
-        "{} {goal} DESTDIR={root}{{{{ vars.stage }}}} {variable}=/",
-        build.make
-    ))
+    let install = build.command_for("install");
+    Some(format!("{install} DESTDIR={destdir} {prefix_variable}=/"))
 }
 
-fn copy_steps(config: &mut NewConfig, build: &Build, dry_run: &DryRun) -> Vec<String> {
-    let has_tests = build.makefile.has_target("test") || build.makefile.has_target("check");
-    let mut shipped = shipped_of(&dry_run.products, has_tests);
-    if shipped.iter().all(|name| is_library(name)) && build.scan.root.join("include").is_dir() {
+/// Tries an install with DESTDIR inside the copy of the project, and the prefix outside. A command
+/// that ignores DESTDIR then names a path outside the copy.
+fn install_obeys_destdir(build: &Build, copy: &Path, prefix_variable: &str) -> bool {
+    if !build.makefile.uses_variable("DESTDIR") {
+        debug!("not using `make install`, since the Makefile never reads DESTDIR");
+        return false;
+    }
+
+    let destdir = files::slashed(&copy.join("destination"));
+    let prefix = files::slashed(&copy.with_file_name("prefix"));
+    let arguments = [
+        "install",
+        &format!("DESTDIR={destdir}"),
+        &format!("{prefix_variable}={prefix}"),
+    ];
+    let Some(install) = build.try_dry_run(&arguments) else {
+        return false;
+    };
+
+    for command in &install.commands {
+        // The install builds first, and a compile may well name folders of the host.
+        if build.dry_run.commands.contains(command) {
+            continue;
+        }
+
+        let mut paths = command.arguments().iter().map(Path::new);
+        if paths.any(|path| lies_outside(path, copy)) {
+            let program = command.program();
+            debug!("not using `make install`, since it gives {program} a path outside DESTDIR");
+            return false;
+        }
+    }
+    true
+}
+
+fn lies_outside(path: &Path, folder: &Path) -> bool {
+    path.has_root() && !path.starts_with(folder) && path != "/dev/null"
+}
+
+/// The steps that copy what make links into `vars.stage`.
+fn copy_steps(config: &mut NewConfig, build: &Build) -> Vec<String> {
+    let has_tests = build.makefile.test_target().is_some();
+    let mut shipped = worth_shipping(&build.dry_run.products, has_tests);
+
+    if are_all_libraries(&shipped) && build.scan.root.join("include").is_dir() {
+        debug!("shipping include/ too, since make links only libraries");
         shipped.push("include".to_owned());
     }
 
-    let doubt = if dry_run.calls_make_by_name(&build.makefile.text) {
-        ", and nothing that an inner `make` links"
+    let mut steps = Vec::new();
+    for (folder, paths) in by_destination(&shipped) {
+        let from = list(paths);
+        let into = string(&folder);
+        steps.push(format!("{{ copy = {{ from = {from}, into = {into} }} }}"));
+    }
+
+    // A dry run does not follow an inner make unless it is called as `$(MAKE)`.
+    if build.dry_run.calls_make() && !build.makefile.mentions("MAKE") {
+        config.warn(Warning::PackageMissesInnerMake(shipped));
     } else {
-        ""
-    };
+        config.warn(Warning::PackageHolds(shipped));
+    }
+    steps
+}
 
-    config.warn(format!(
-        "the package holds {}{doubt}; add anything else to `copy`",
-        shipped.join(", ")
-    ));
+/// Groups the paths by the folder that they are copied into. That is the top of the package,
+/// unless two files have one name: then each keeps its folder.
+fn by_destination(paths: &[String]) -> BTreeMap<String, Vec<&str>> {
+    let names: BTreeSet<_> = paths
+        .iter()
+        .map(|path| Path::new(path).file_name())
+        .collect();
+    let names_clash = names.len() < paths.len();
 
-    let names = BTreeSet::from_iter(shipped.iter().map(|path| Path::new(path).file_name()));
-    let mut by_folder: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for path in &shipped {
-        let into = match path.rsplit_once('/') {
-            Some((folder, _)) if names.len() < shipped.len() => {
-                format!("{{{{ vars.stage }}}}/{folder}")
-            }
+    let mut groups: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for path in paths {
+        let destination = match path.rsplit_once('/') {
+            Some((folder, _)) if names_clash => format!("{{{{ vars.stage }}}}/{folder}"),
             _ => "{{ vars.stage }}".to_owned(),
         };
-        by_folder.entry(into).or_default().push(path);
+        groups.entry(destination).or_default().push(path);
     }
-
-    let step = |(into, from): (String, Vec<&str>)| {
-        format!(
-            "{{ copy = {{ from = {}, into = {} }} }}",
-            list(from),
-            string(&into)
-        )
-    };
-
-    by_folder.into_iter().map(step).collect()
+    groups
 }
 
-fn is_library(name: &str) -> bool {
-    name.ends_with(".a") || name.ends_with(".dll") || name.contains(".so")
-}
-
-fn shipped_of(products: &[String], has_tests: bool) -> Vec<String> {
+/// The products that users want, as globs.
+fn worth_shipping(products: &[String], has_tests: bool) -> Vec<String> {
     let mut shipped = products.to_vec();
-    if has_tests && !shipped.iter().all(|name| is_named_like_a_test(name)) {
-        shipped.retain(|name| !is_named_like_a_test(name));
-    }
 
-    // A static library that is built beside a program is most likely a part of it.
-    if !shipped.iter().all(|name| is_library(name)) {
-        shipped.retain(|name| !name.ends_with(".a"));
+    if has_tests {
+        drop_tests(&mut shipped);
     }
+    drop_parts_of_programs(&mut shipped);
+    include_library_links(&mut shipped);
 
-    for name in &mut shipped {
-        // With the links by which it is loaded and linked.
-        if let Some((stem, _)) = name.split_once(".so.") {
+    shipped
+}
+
+/// Leaves out the products that are named like tests, unless that would leave none.
+fn drop_tests(products: &mut Vec<String>) {
+    if !products.iter().all(|name| is_named_like_a_test(name)) {
+        products.retain(|name| !is_named_like_a_test(name));
+    }
+}
+
+/// A static library that is built beside a program is most likely a part of it.
+fn drop_parts_of_programs(products: &mut Vec<String>) {
+    if !are_all_libraries(products) {
+        products.retain(|name| !name.ends_with(".a"));
+    }
+}
+
+/// Turns a name such as `libk.so.1.0` into a glob, which also takes the links by which the library
+/// is loaded and linked.
+fn include_library_links(products: &mut [String]) {
+    for name in products {
+        if let Some((stem, _version)) = name.split_once(".so.") {
             *name = format!("{stem}.so*");
         }
     }
-    shipped
+}
+
+fn are_all_libraries(names: &[String]) -> bool {
+    names
+        .iter()
+        .all(|name| name.ends_with(".a") || name.ends_with(".dll") || name.contains(".so"))
 }
 
 #[cfg(test)]
@@ -183,16 +233,13 @@ mod tests {
 
     #[test]
     fn tests_and_the_parts_of_programs_are_left_out() {
-        let shipped = |products: &str, has_tests| {
-            shipped_of(
-                &Vec::from_iter(products.split(' ').map(str::to_owned)),
-                has_tests,
-            )
-            .join(" ")
-        };
-
         assert_eq!(shipped("app libk.a unit_test", true), "app");
         assert_eq!(shipped("app stress-test", false), "app stress-test");
         assert_eq!(shipped("libk.a libk.so.1.0", false), "libk.a libk.so*");
+    }
+
+    fn shipped(products: &str, has_tests: bool) -> String {
+        let products: Vec<String> = products.split(' ').map(str::to_owned).collect();
+        worth_shipping(&products, has_tests).join(" ")
     }
 }
