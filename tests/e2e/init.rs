@@ -57,6 +57,17 @@ fn nothing_is_overwritten() {
     assert_eq!(project.read(".gitignore"), "/xtask/target/\n");
 }
 
+#[cfg(unix)]
+#[test]
+fn a_config_that_is_a_broken_link_is_said_to_be_kept() {
+    let project = project(&[("Cargo.toml", ""), (".config/other", "")]);
+    std::os::unix::fs::symlink("gone.toml", project.path(CONFIG)).unwrap();
+
+    project.run("init").passes().says("kept .config/gates.toml");
+
+    assert!(!project.path(".gitignore").exists());
+}
+
 #[test]
 fn a_pinned_runner_is_built_as_this_one_is() {
     let project = Project::empty();

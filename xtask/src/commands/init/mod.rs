@@ -69,7 +69,9 @@ pub(super) fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Resul
 /// folders that the new gates fill.
 fn write_config(global: &Global, project: &Project, scan: &Scan) -> io::Result<Vec<&'static str>> {
     let name = files::shown(&project.config_file, &project.root);
-    if project.config_file.exists() {
+
+    // A broken link takes the name too, though `exists` denies it.
+    if project.config_file.symlink_metadata().is_ok() {
         say(global, new_file::Outcome::Kept.describe(&name));
         return Ok(Vec::new());
     }
