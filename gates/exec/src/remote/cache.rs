@@ -4,14 +4,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
-use super::configured_bucket;
-use crate::events::Events;
-use crate::step::Failure;
 use gates_config::Cell;
 use gates_config::eval::Scope;
 use gates_host::cancel::CancelToken;
 use gates_host::s3::Bucket;
+use tracing::debug;
 
+use super::configured_bucket;
+use crate::events::Events;
+use crate::step::Failure;
+
+/// A place in a bucket that has answered.
 pub struct Store {
     pub bucket: Bucket,
     /// Empty, or ends with `/`.
@@ -19,15 +22,17 @@ pub struct Store {
     pub writable: bool,
 }
 
+/// The remote cache of a run, which connects when it is first needed.
 pub struct Remote<'a> {
     scope: Scope,
     events: &'a Events,
     store: OnceLock<Option<Store>>,
-    /// Shared among cells, so that a dead store costs one wait and one warning.
+    /// One flag for all cells, so that a dead store costs one wait and one warning.
     given_up: Arc<AtomicBool>,
 }
 
 impl<'a> Remote<'a> {
+    /// Does not connect yet.
     pub fn new(scope: &Scope, events: &'a Events) -> Remote<'a> {
         Remote {
             scope: scope.clone(),
@@ -37,6 +42,7 @@ impl<'a> Remote<'a> {
         }
     }
 
+    /// The same cache, at the place that it has for one cell.
     pub fn in_cell(&self, cell: &Arc<Cell>) -> Remote<'a> {
         Remote {
             given_up: self.given_up.clone(),
@@ -44,7 +50,8 @@ impl<'a> Remote<'a> {
         }
     }
 
-    /// The store, once it has answered. `None` when the config names none, or only one for each cell.
+    /// Asks the store whether it works. `None` if the config names none, or one for each cell
+    /// while `scope` is in no cell.
     pub fn connect(scope: &Scope, cancel: &CancelToken) -> Result<Option<Store>, Failure> {
         let Some(remote) = &scope.config.cache.remote else {
             return Ok(None);
@@ -55,20 +62,17 @@ impl<'a> Remote<'a> {
 
         let scope = scope.with_env()?;
         let bucket = configured_bucket(&scope, scope.path_text(&remote.bucket)?, remote.access())?;
-        let mut prefix = scope
-            .optional_text(remote.prefix.as_ref())?
-            .unwrap_or_default()
-            .trim_matches('/')
-            .to_owned();
-        if !prefix.is_empty() {
-            prefix.push('/');
-        }
+        let prefix = match scope.optional_text(remote.prefix.as_ref())? {
+            Some(prefix) => as_folder(&prefix),
+            None => String::new(),
+        };
+        let writable = match &remote.write {
+            Some(condition) => scope.holds(condition)?,
+            None => false,
+        };
 
-        let writable = remote
-            .write
-            .as_ref()
-            .map_or(Ok(false), |write| scope.holds(write))?;
         bucket.probe(&prefix, cancel)?;
+        debug!(writable, "the remote cache answers");
         Ok(Some(Store {
             bucket,
             prefix,
@@ -76,37 +80,53 @@ impl<'a> Remote<'a> {
         }))
     }
 
-    /// `None` if there is none, or it has been given up.
+    /// The store, or `None` if the config names none or it has been given up.
     pub fn store(&self, cancel: &CancelToken) -> Option<&Store> {
         if self.given_up.load(Ordering::Relaxed) {
             return None;
         }
 
-        let connect = || {
-            Remote::connect(&self.scope, cancel)
-                .inspect_err(|failure| self.give_up(failure, cancel))
-        };
-
-        self.store.get_or_init(|| connect().ok().flatten()).as_ref()
+        let store = self.store.get_or_init(|| {
+            Remote::connect(&self.scope, cancel).unwrap_or_else(|failure| {
+                self.give_up(failure, cancel);
+                None
+            })
+        });
+        store.as_ref()
     }
 
+    /// Stops using the store for the rest of the run. Only the first call warns.
     pub fn give_up(&self, reason: impl fmt::Display, cancel: &CancelToken) {
+        let was_given_up = self.given_up.swap(true, Ordering::Relaxed);
+
         // After a cancel, the failure is not the store's.
-        if !self.given_up.swap(true, Ordering::Relaxed) && !cancel.is_stopped() {
+        if !was_given_up && !cancel.is_stopped() {
             self.events.warn(format!(
                 "the remote cache is not used ({reason}); going on with the local one"
             ));
         }
     }
 
-    /// Works with the store, if there is one that is sound.
+    /// Does `work` with the store, if there is one. An error gives the store up.
     pub fn with<T>(
         &self,
         cancel: &CancelToken,
         work: impl FnOnce(&Store) -> io::Result<T>,
     ) -> Option<T> {
-        work(self.store(cancel)?)
-            .inspect_err(|error| self.give_up(error, cancel))
-            .ok()
+        match work(self.store(cancel)?) {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.give_up(error, cancel);
+                None
+            }
+        }
+    }
+}
+
+/// `prefix` with a slash at its end and none at its start. The bucket's top is the empty text.
+fn as_folder(prefix: &str) -> String {
+    match prefix.trim_matches('/') {
+        "" => String::new(),
+        folder => format!("{folder}/"),
     }
 }

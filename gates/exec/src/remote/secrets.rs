@@ -1,13 +1,15 @@
 //! All that must be masked for a config.
 
+use gates_config::eval::Scope;
+use gates_config::{Access, Gate};
+
 use super::bucket::find_keys;
 use crate::events::Secrets;
-use gates_config::eval::Scope;
-use gates_host::s3::AccessKeys;
 
 /// The credentials, and the settings of a store that are kept secret.
 pub fn all_secrets(scope: &Scope) -> Secrets {
     let mut secrets = credentials(scope);
+
     for (name, value) in scope.secret_bytes() {
         secrets.add(name, value);
     }
@@ -17,36 +19,41 @@ pub fn all_secrets(scope: &Scope) -> Secrets {
     secrets
 }
 
-/// What no stored file may hold: the gates' secrets, and the keys of the remote store and of every `upload`.
-/// A bucket's name is not among them, since it is often a word that any build holds.
+/// What no stored file may hold: the gates' secrets, and the keys of the remote store and of every
+/// `upload`. A bucket's name is not among them, since it is often a word that any build holds.
 pub fn credentials(scope: &Scope) -> Secrets {
-    let config = &scope.config;
-    let gates = || config.gate_ids().map(|id| &config.gate(id).value);
     let mut secrets = Secrets::default();
     for (name, value) in scope.secret_bytes() {
-        if gates()
-            .flat_map(|gate| &gate.secrets)
-            .any(|declared| declared.value == name)
-        {
+        let mut declared = gates(scope).flat_map(|gate| &gate.secrets);
+        if declared.any(|secret| secret.value == name) {
             secrets.add(name, value);
         }
     }
 
-    let mut add_keys = |scope: &Scope, access: gates_config::Access| {
-        for (name, value) in find_keys(scope, access.credentials)
-            .iter()
-            .flat_map(AccessKeys::secret_bytes)
-        {
-            secrets.add(name, value);
-        }
-    };
+    for access in scope.config.stores_of(gates(scope)) {
+        add_keys(&mut secrets, scope, access);
 
-    for access in config.stores_of(gates()) {
-        add_keys(scope, access);
-        // `[env]` may name another credentials file, or copy the keys from other variables.
+        // `[env]` may name another credentials file, or copy the keys from other variables. A
+        // mistake in it is the plan's to report.
         if let Ok(with_env) = scope.with_env() {
-            add_keys(&with_env, access);
+            add_keys(&mut secrets, &with_env, access);
         }
     }
     secrets
+}
+
+fn gates(scope: &Scope) -> impl Iterator<Item = &Gate> {
+    let config = &scope.config;
+    config.gate_ids().map(|id| &config.gate(id).value)
+}
+
+fn add_keys(secrets: &mut Secrets, scope: &Scope, access: Access) {
+    // Keys that are not set need no mask.
+    let Ok(keys) = find_keys(scope, access.credentials) else {
+        return;
+    };
+
+    for (name, value) in keys.secret_bytes() {
+        secrets.add(name, value);
+    }
 }

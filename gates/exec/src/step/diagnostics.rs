@@ -1,6 +1,7 @@
 //! Finding compilers' errors and warnings in a step's output.
 
-#[derive(Clone, Debug, PartialEq)]
+/// An error or a warning, and the place that it names.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Diagnostic {
     pub is_error: bool,
     pub file: String,
@@ -11,8 +12,15 @@ pub struct Diagnostic {
 /// Reads one step's lines. rustc and CMake give the place and the message on different ones.
 #[derive(Default)]
 pub struct Scanner {
-    /// A message that waits for its place, or a place that waits for its message.
-    begun: Option<Diagnostic>,
+    begun: Option<Begun>,
+}
+
+/// The first line of a diagnostic that has two.
+enum Begun {
+    /// rustc's message, which waits for its place.
+    Message { is_error: bool, message: String },
+    /// CMake's place, which waits for its message.
+    Place(Diagnostic),
 }
 
 /// The messages of linkers and drivers, which name no line.
@@ -38,7 +46,8 @@ pub(super) fn is_error_without_place(line: &str) -> bool {
     ERRORS_WITHOUT_PLACE.iter().any(|sign| line.contains(sign))
 }
 
-/// Looks at much output at once for what every error has, and every line that leads into a template.
+/// A quick look at much output at once. It holds for every error, and for every line that leads
+/// into a template.
 pub(super) fn may_hold_an_error(output: &[u8]) -> bool {
     const PARTS: [&str; 6] = [
         "rror",
@@ -48,7 +57,9 @@ pub(super) fn may_hold_an_error(output: &[u8]) -> bool {
         "cannot find",
         "from here",
     ];
-    // One search for each is several times as fast as Aho-Corasick, which stops at every `r` and `f`.
+
+    // One search for each is several times as fast as Aho-Corasick, which stops at every `r`
+    // and `f`.
     memchr::memchr(b':', output).is_some()
         && PARTS
             .iter()
@@ -59,7 +70,8 @@ pub(super) fn may_hold_a_warning(output: &[u8]) -> bool {
     memchr::memmem::find(output, b"arning").is_some()
 }
 
-/// Splits `error C2065: text`, `warning #177-D: text` or `error[E0308]: text`.
+/// Splits `error C2065: text`, `warning #177-D: text` or `error[E0308]: text` into whether it
+/// is an error, and the text.
 fn severity(text: &str) -> Option<(bool, &str)> {
     let (head, message) = text.trim_start().split_once(": ")?;
     let word = head
@@ -67,6 +79,7 @@ fn severity(text: &str) -> Option<(bool, &str)> {
         .trim_start_matches("catastrophic ")
         .split([' ', '['])
         .next()?;
+
     match word {
         "error" => Some((true, message.trim())),
         "warning" => Some((false, message.trim())),
@@ -74,7 +87,7 @@ fn severity(text: &str) -> Option<(bool, &str)> {
     }
 }
 
-/// `file:line`, `file:line:column`, `file(line)` or `file(line,column)`.
+/// Parses `file:line`, `file:line:column`, `file(line)` or `file(line,column)`.
 fn place(text: &str) -> Option<(&str, usize)> {
     let text = text.trim();
     if let Some((file, numbers)) = text
@@ -108,55 +121,75 @@ impl Scanner {
         self.begun.is_some()
     }
 
+    /// Reads the next line, and returns the diagnostic that it completes.
     pub fn line(&mut self, line: &str) -> Option<Diagnostic> {
-        let at = |is_error, (file, line): (&str, usize), message: &str| Diagnostic {
+        if let Some(begun) = self.begun.take()
+            && let Some(whole) = begun.complete(line)
+        {
+            return Some(whole);
+        }
+
+        self.begun = Begun::of(line);
+        on_one_line(line)
+    }
+}
+
+impl Begun {
+    fn of(line: &str) -> Option<Begun> {
+        // As in `CMake Error at CMakeLists.txt:4 (find_package):`.
+        if let Some(rest) = line.strip_prefix("CMake ")
+            && let Some((kind, rest)) = rest.split_once(" at ")
+        {
+            let rest = rest.trim_end().trim_end_matches(':');
+            let without_command = rest.rsplit_once(" (").map_or(rest, |(place, _)| place);
+            let place = place(without_command).filter(|(file, _)| !file.is_empty())?;
+            return Some(Begun::Place(Diagnostic::at(
+                kind.contains("Error"),
+                place,
+                "",
+            )));
+        }
+
+        let (is_error, message) = severity(line)?;
+        let message = message.to_owned();
+        Some(Begun::Message { is_error, message })
+    }
+
+    fn complete(self, line: &str) -> Option<Diagnostic> {
+        match self {
+            Begun::Message { is_error, message } => {
+                let place = place(line.trim_start().strip_prefix("--> ")?)?;
+                Some(Diagnostic::at(is_error, place, &message))
+            }
+            Begun::Place(begun) => Some(Diagnostic {
+                message: line.trim().to_owned(),
+                ..begun
+            }),
+        }
+    }
+}
+
+impl Diagnostic {
+    fn at(is_error: bool, (file, line): (&str, usize), message: &str) -> Diagnostic {
+        Diagnostic {
             is_error,
             file: file.to_owned(),
             line: Some(line),
             message: message.to_owned(),
-        };
-
-        match (
-            self.begun.take(),
-            line.trim_start().strip_prefix("--> ").and_then(place),
-        ) {
-            (Some(begun), Some(place)) if begun.file.is_empty() => {
-                return Some(at(begun.is_error, place, &begun.message));
-            }
-            (Some(begun), _) if !begun.file.is_empty() => {
-                return Some(Diagnostic {
-                    message: line.trim().to_owned(),
-                    ..begun
-                });
-            }
-            _ => {}
         }
-
-        if let Some((kind, rest)) = line
-            .strip_prefix("CMake ")
-            .and_then(|rest| rest.split_once(" at "))
-        {
-            let rest = rest.trim_end().trim_end_matches(':');
-            self.begun = place(rest.rsplit_once(" (").map_or(rest, |(place, _)| place))
-                .map(|place| at(kind.contains("Error"), place, ""));
-        } else if let Some((is_error, message)) = severity(line) {
-            self.begun = Some(Diagnostic {
-                is_error,
-                file: String::new(),
-                line: None,
-                message: message.to_owned(),
-            });
-        }
-
-        line.match_indices(": ").take(4).find_map(|(end, _)| {
-            let (is_error, message) = severity(&line[end + 1..])?;
-            Some(at(
-                is_error,
-                place(without_project_number(&line[..end]))?,
-                message,
-            ))
-        })
     }
+}
+
+/// Parses `place: severity: message`. The place itself may hold a few `: `.
+fn on_one_line(line: &str) -> Option<Diagnostic> {
+    for (end, _) in line.match_indices(": ").take(4) {
+        if let Some((is_error, message)) = severity(&line[end + 1..])
+            && let Some(place) = place(without_project_number(&line[..end]))
+        {
+            return Some(Diagnostic::at(is_error, place, message));
+        }
+    }
+    None
 }
 
 #[cfg(test)]

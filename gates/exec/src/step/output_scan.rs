@@ -1,53 +1,76 @@
-//! What matters in a step's output, found while it streams by: the first errors, and how many warnings there were.
+//! What matters in a step's output, found while it streams by: the first errors, and how many
+//! warnings there were.
 
 use std::collections::{BTreeMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::diagnostics::{self, Scanner};
+use super::diagnostics::{self, Diagnostic, Scanner};
 use super::lines::Lines;
 use crate::events::{Excerpt, Warnings};
-use gates_host::hash;
 
 const MOST_ERRORS: usize = 4;
-/// The quoted source and its caret, or the text of CMake's message.
+/// Enough for the quoted source and its caret, or the text of CMake's message.
 const MOST_LINES_AFTER_AN_ERROR: usize = 6;
-/// Reading more would hold up the step that prints them.
+/// Reading more warnings would hold up the step that prints them.
 const MOST_WARNINGS_READ: usize = 10_000;
-/// Output of up to this many lines is shown whole. Of longer output with no known error, these are the last.
+/// Output of up to this many lines is shown whole. Longer output with no known error shows this
+/// many of its last lines.
 const SHORT_OUTPUT: usize = 20;
 const LAST_LINES_AFTER_ERRORS: usize = 4;
 const MOST_LINES_OF_A_FAILED_PART: usize = 40;
 const MOST_LINES_OF_FAILED_PARTS: usize = 200;
 
+/// A line of output, and how many came before it.
+#[derive(Clone)]
+struct Line {
+    number: usize,
+    text: String,
+}
+
+/// Reads one attempt's output, and keeps what the report of a failure would show.
 #[derive(Default)]
 pub struct OutputScan {
     reader: Lines,
     scanner: Scanner,
-    /// The lines that have ended so far.
+    /// How many lines have ended so far.
     line_count: usize,
     /// The lines of the first errors, by their numbers.
     kept: BTreeMap<usize, String>,
-    errors: HashSet<String>,
-    /// The line that was read last, and the last one that led into a template. An error after them needs them.
-    previous: Option<(usize, String)>,
-    instantiation: Option<(usize, String)>,
+    /// The identities of the errors that were kept.
+    errors: HashSet<u64>,
+    /// The line that was read last, which may name the function that the next error is in.
+    previous: Option<Line>,
+    /// The last line that led into a template, which places the next error in the user's code.
+    instantiation: Option<Line>,
+    /// How many more lines of the current error may be kept.
     lines_wanted: usize,
-    /// From an error that was kept up to the next diagnostic.
+    /// Holds from an error that was kept up to the next diagnostic.
     is_inside_error: bool,
     /// gcc is saying why an overload does not fit, which it words as another error.
     is_explaining: bool,
-    /// A header's warning comes again for each file that includes it.
-    warnings: HashSet<hash::Digest>,
+    /// The identities of the warnings. A header's warning comes again for each file that includes
+    /// the header.
+    warnings: HashSet<u64>,
     warnings_read: usize,
     failed_parts: Vec<String>,
 }
 
+/// Tells a repeated diagnostic from a new one, without keeping its text.
+fn identity(diagnostic: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    diagnostic.hash(&mut hasher);
+    hasher.finish()
+}
+
 impl OutputScan {
-    pub fn push(&mut self, bytes: &[u8]) {
+    /// Reads the next bytes of the output.
+    pub(super) fn push(&mut self, bytes: &[u8]) {
         let first_end = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |at| at + 1);
         let (first, mut rest) = bytes.split_at(first_end);
         self.read(first);
 
-        // Most output has no diagnostic, and cutting it into lines would take longer than all else that is done to it.
+        // Most output has no diagnostic, and cutting it into lines would take longer than all else
+        // that is done to it.
         if !self.is_worth_reading(rest) {
             // The last whole line may lead up to an error in the next bytes.
             let skipped = memchr::memrchr_iter(b'\n', rest)
@@ -73,40 +96,53 @@ impl OutputScan {
         }
     }
 
-    fn read_line(&mut self, line: String) {
+    fn read_line(&mut self, text: String) {
         let began_earlier = self.scanner.is_waiting();
-        let numbered = (self.line_count, line);
-        let line = &numbered.1;
-        match self.scanner.line(line) {
-            Some(found) if found.is_error => {
-                self.keep_error(format!("{found:?}"), &numbered, began_earlier)
-            }
-            Some(found) => {
-                self.warnings_read += 1;
-                if self.warnings_read <= MOST_WARNINGS_READ {
-                    self.warnings
-                        .insert(hash::digest(format!("{found:?}").as_bytes()));
-                }
+        let line = Line {
+            number: self.line_count,
+            text,
+        };
 
-                (self.is_inside_error, self.instantiation) = (false, None);
+        match self.scanner.line(&line.text) {
+            Some(error) if error.is_error => {
+                self.keep_error(identity(&error), &line, began_earlier)
             }
-            None if diagnostics::is_error_without_place(line) => {
-                self.keep_error(line.clone(), &numbered, false)
-            }
-            None if line.contains(": In substitution of ") => {
-                self.is_explaining = !self.errors.is_empty()
-            }
-            None if line.ends_with("required from here") => {
-                self.instantiation = Some(numbered.clone())
-            }
-            None if self.is_inside_error => self.follow_error(&numbered),
-            None => {}
+            Some(warning) => self.count_warning(&warning),
+            None => self.read_other_line(&line),
         }
 
-        self.previous = Some(numbered);
+        self.previous = Some(line);
     }
 
-    fn keep_error(&mut self, identity: String, numbered: &(usize, String), began_earlier: bool) {
+    fn count_warning(&mut self, warning: &Diagnostic) {
+        self.warnings_read += 1;
+        if self.warnings_read <= MOST_WARNINGS_READ {
+            self.warnings.insert(identity(warning));
+        }
+
+        self.is_inside_error = false;
+        self.instantiation = None;
+    }
+
+    /// Reads a line that is no diagnostic with a place.
+    fn read_other_line(&mut self, line: &Line) {
+        if diagnostics::is_error_without_place(&line.text) {
+            self.keep_error(identity(&line.text), line, false);
+        } else if line.text.contains(": In substitution of ") {
+            self.is_explaining = !self.errors.is_empty();
+        } else if line.text.ends_with("required from here") {
+            self.instantiation = Some(line.clone());
+        } else if self.is_inside_error {
+            self.follow_error(line);
+        }
+    }
+
+    fn keep(&mut self, line: Line) {
+        self.kept.insert(line.number, line.text);
+    }
+
+    /// Keeps one of the first errors, with the lines that lead up to it.
+    fn keep_error(&mut self, identity: u64, line: &Line, began_earlier: bool) {
         let instantiation = self.instantiation.take();
         let is_explanation = std::mem::take(&mut self.is_explaining);
         self.is_inside_error =
@@ -115,22 +151,26 @@ impl OutputScan {
             return;
         }
 
-        if let Some((number, previous)) = self.previous.take()
-            && number + 1 == numbered.0
-            && (began_earlier || previous.to_lowercase().contains(": in "))
+        if let Some(previous) = self.previous.take()
+            && previous.number + 1 == line.number
+            && (began_earlier || previous.text.to_lowercase().contains(": in "))
         {
-            self.kept.insert(number, previous);
+            self.keep(previous);
+        }
+        if let Some(instantiation) = instantiation {
+            self.keep(instantiation);
         }
 
-        self.kept
-            .extend(instantiation.into_iter().chain([numbered.clone()]));
+        self.keep(line.clone());
         self.lines_wanted = MOST_LINES_AFTER_AN_ERROR;
     }
 
-    fn follow_error(&mut self, (number, line): &(usize, String)) {
-        let is_quoted_source = line.starts_with(|c: char| c.is_whitespace() || c.is_ascii_digit());
-        if self.lines_wanted > 0 && (is_quoted_source || line.is_empty()) {
-            self.kept.insert(*number, line.clone());
+    /// Reads a line after an error that was kept.
+    fn follow_error(&mut self, line: &Line) {
+        let text = &line.text;
+        let is_quoted_source = text.starts_with(|c: char| c.is_whitespace() || c.is_ascii_digit());
+        if self.lines_wanted > 0 && (is_quoted_source || text.is_empty()) {
+            self.keep(line.clone());
             self.lines_wanted -= 1;
             return;
         }
@@ -138,17 +178,18 @@ impl OutputScan {
         self.lines_wanted = 0;
 
         // clang names the user's own line after the error, where gcc does so before it.
-        if line.ends_with("requested here") {
+        if text.ends_with("requested here") {
             self.instantiation = None;
-            self.kept.insert(*number, line.clone());
+            self.keep(line.clone());
         }
 
-        self.is_inside_error = (is_quoted_source || line.contains(": note: "))
+        self.is_inside_error = (is_quoted_source || text.contains(": note: "))
             && self.kept.len() < MOST_LINES_OF_A_FAILED_PART;
     }
 
-    /// For a step that knows which of its parts failed, such as a hook or a test. These then are its excerpt.
-    pub fn add_failed_part(&mut self, text: &str) {
+    /// For a step that knows which of its parts failed, such as a hook or a test. Those parts are
+    /// then its excerpt.
+    pub(super) fn add_failed_part(&mut self, text: &str) {
         let lines = Lines::of(text.as_bytes());
         let shown = lines.len().min(MOST_LINES_OF_A_FAILED_PART);
         if self.failed_parts.len() < MOST_LINES_OF_FAILED_PARTS {
@@ -157,6 +198,7 @@ impl OutputScan {
         }
     }
 
+    /// How many different warnings there were.
     pub fn warnings(&self) -> Warnings {
         Warnings {
             count: self.warnings.len(),
@@ -164,7 +206,7 @@ impl OutputScan {
         }
     }
 
-    /// `tail` is the end of all that was pushed.
+    /// What to show of a failed step's output. `tail` is the end of all that was pushed.
     pub fn into_excerpt(mut self, tail: &[u8]) -> Excerpt {
         if !self.failed_parts.is_empty() {
             self.failed_parts
@@ -187,11 +229,9 @@ impl OutputScan {
             SHORT_OUTPUT
         };
 
-        for (number, line) in (0..self.line_count)
-            .rev()
-            .zip(Lines::of(tail).into_iter().rev())
-            .take(wanted)
-        {
+        let numbers = (0..self.line_count).rev();
+        let last_lines = Lines::of(tail).into_iter().rev();
+        for (number, line) in numbers.zip(last_lines).take(wanted) {
             self.kept.entry(number).or_insert(line);
         }
 
@@ -268,7 +308,8 @@ mod tests {
 
     #[test]
     fn why_an_overload_does_not_fit_is_no_second_error() {
-        let output = "a.cpp:5:1: error: no match\nv:1:1: note: candidate\nv: In substitution of 'x':\nv:7:5: error: no type\n";
+        let output = "a.cpp:5:1: error: no match\nv:1:1: note: candidate\n\
+                      v: In substitution of 'x':\nv:7:5: error: no type\n";
         let excerpt =
             scan_of(&(output.to_owned() + &"more\n".repeat(30)), 4096).into_excerpt(b"more\n");
         assert_eq!(
@@ -279,7 +320,8 @@ mod tests {
 
     #[test]
     fn short_output_is_whole_and_a_repeated_warning_counts_once() {
-        let output = "a.h:1:1: warning: x\nb.cu(2): warning #177-D: y\na.h:1:1: warning: x\nwarning: no place\n";
+        let output = "a.h:1:1: warning: x\nb.cu(2): warning #177-D: y\n\
+                      a.h:1:1: warning: x\nwarning: no place\n";
         let scan = scan_of(output, 7);
         assert_eq!(scan.warnings().count, 2);
 
