@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use roxmltree::{Document, Node};
-
 use gates_exec::events::{Excerpt, Secrets, TestCase};
 use gates_exec::step::uncolored;
+use roxmltree::{Document, Node};
 
 const MOST_LINES: usize = 20;
+/// The elements that mark a failure.
 const FAILURES: [&str; 2] = ["failure", "error"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,9 +15,11 @@ pub(super) enum Verdict {
     Passed,
     Skipped,
     Failed,
+    /// The test failed, and then passed when it was run again.
     Flaky,
 }
 
+/// One test in a report.
 #[derive(Clone)]
 pub(super) struct Entry {
     pub suite: String,
@@ -25,125 +27,135 @@ pub(super) struct Entry {
     pub case: TestCase,
 }
 
-/// XML allows no control character, but some runners copy a test's output as it is. ESC goes by this until it is parsed.
+/// Why a file is no JUnit report.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ParseError {
+    #[error(transparent)]
+    Xml(#[from] roxmltree::Error),
+    #[error("it starts with <{0}>, and not with <testsuites>")]
+    OtherRoot(String),
+}
+
+/// XML allows no control character, but some test runners copy a test's output as it is. This
+/// stands in for ESC while the text is parsed.
 const ESCAPE_STAND_IN: char = '\u{241b}';
 
-pub(super) fn parse(xml: &str, secrets: &Arc<Secrets>) -> Result<Vec<Entry>, String> {
+/// The tests in a report, with secrets masked.
+pub(super) fn parse(xml: &str, secrets: &Arc<Secrets>) -> Result<Vec<Entry>, ParseError> {
     let xml = xml
         .replace('\x1b', &ESCAPE_STAND_IN.to_string())
         .replace(|c: char| c < ' ' && !"\t\r\n".contains(c), "");
-    let document = Document::parse(&xml).map_err(|error| error.to_string())?;
+    let document = Document::parse(&xml)?;
+
     let root = document.root_element().tag_name().name();
     if !["testsuites", "testsuite"].contains(&root) {
-        return Err(format!(
-            "it starts with <{root}>, and not with <testsuites>"
-        ));
+        return Err(ParseError::OtherRoot(root.to_owned()));
     }
 
-    // A suite that could not be set up has an error of its own, and stands for a test then.
-    let counts = |node: &Node| {
-        node.has_tag_name("testcase")
-            || (node.has_tag_name("testsuite") && !children(*node, &FAILURES).is_empty())
-    };
-
-    Ok(document
-        .descendants()
-        .filter(counts)
-        .map(|node| entry(node, secrets))
-        .collect())
+    let tests = document.descendants().filter(is_test);
+    Ok(tests.map(|node| entry(node, secrets)).collect())
 }
 
-fn children<'a>(node: Node<'a, 'a>, names: &[&str]) -> Vec<Node<'a, 'a>> {
+/// A suite that could not be set up has an error of its own, and then counts as a test.
+fn is_test(node: &Node) -> bool {
+    node.has_tag_name("testcase")
+        || (node.has_tag_name("testsuite") && !children(*node, &FAILURES).is_empty())
+}
+
+fn children<'a, 'xml>(node: Node<'a, 'xml>, names: &[&str]) -> Vec<Node<'a, 'xml>> {
     node.children()
         .filter(|child| names.contains(&child.tag_name().name()))
         .collect()
 }
 
-/// With the reason, for one that has failed at some time.
+/// The verdict, and for a test that has failed at some time the reason.
 fn verdict(case: Node) -> (Verdict, String) {
     let failures = children(case, &FAILURES);
     let skips = children(case, &["skipped"]);
     let retried = children(case, &["flakyFailure", "flakyError"]);
-    let status = case.attribute("status").unwrap_or_default();
+    let status = case.attribute("status");
 
-    // ctest writes a test that it could not start as skipped.
-    let is_on_purpose = |skip: &Node| {
-        skip.attribute("message")
-            .is_none_or(|why| why.starts_with("SKIP_") || why == "Disabled")
-    };
-
-    if !failures.is_empty() || status == "fail" {
+    if !failures.is_empty() || status == Some("fail") {
         (Verdict::Failed, detail(case, &failures))
-    } else if status == "notrun" && !skips.iter().all(is_on_purpose) {
+    } else if status == Some("notrun") && !skips.iter().all(is_on_purpose) {
         (Verdict::Failed, detail(case, &skips))
     } else if !retried.is_empty() {
         (Verdict::Flaky, detail(case, &retried))
-    } else if ["notrun", "disabled"].contains(&status) || !skips.is_empty() {
+    } else if matches!(status, Some("notrun" | "disabled")) || !skips.is_empty() {
         (Verdict::Skipped, String::new())
     } else {
         (Verdict::Passed, String::new())
     }
 }
 
+/// ctest also writes a test that it could not start as skipped.
+fn is_on_purpose(skip: &Node) -> bool {
+    skip.attribute("message")
+        .is_none_or(|why| why.starts_with("SKIP_") || why == "Disabled")
+}
+
 fn entry(node: Node, secrets: &Arc<Secrets>) -> Entry {
     let (verdict, reason) = verdict(node);
-    let shown = |text: &str| secrets.mask_text(&uncolored(&text.replace(ESCAPE_STAND_IN, "\x1b")));
     let own = node.attribute("name").unwrap_or_default();
     let name = match node.attribute("classname") {
         Some(class) if !class.is_empty() && class != own => format!("{class}.{own}"),
         _ => own.to_owned(),
     };
 
-    let file = node.attribute("file").map(shown);
-    let line = node.attribute("line").and_then(|line| line.parse().ok());
+    let case = TestCase {
+        name: shown(&name, secrets),
+        message: last_lines(&shown(&reason, secrets)),
+        file: node.attribute("file").map(|file| shown(file, secrets)),
+        line: node.attribute("line").and_then(|line| line.parse().ok()),
+    };
+
     let suite = node
         .parent_element()
-        .and_then(|suite| suite.attribute("name"))
-        .unwrap_or_default()
-        .to_owned();
+        .and_then(|suite| suite.attribute("name"));
     Entry {
-        suite,
+        suite: suite.unwrap_or_default().to_owned(),
         verdict,
-        case: TestCase {
-            name: shown(&name),
-            message: last_lines(&shown(&reason)),
-            file,
-            line,
-        },
+        case,
     }
 }
 
+/// Text from a report, without colours and secrets.
+fn shown(text: &str, secrets: &Arc<Secrets>) -> String {
+    secrets.mask_text(&uncolored(&text.replace(ESCAPE_STAND_IN, "\x1b")))
+}
+
+/// What the `failures` of a test say about it.
 fn detail(case: Node, failures: &[Node]) -> String {
-    let text_of = |node: &Node| node.text().unwrap_or_default().trim().to_owned();
-    let mut parts = Vec::from_iter(failures.iter().map(text_of).filter(|text| !text.is_empty()));
+    let mut parts: Vec<&str> = failures.iter().map(text_of).collect();
+    parts.retain(|text| !text.is_empty());
+
+    // ctest gives only a short message, and the test's output.
     if parts.is_empty() {
-        // ctest has only the test's output.
         parts.extend(
             failures
                 .iter()
-                .filter_map(|failure| failure.attribute("message"))
-                .map(str::to_owned),
+                .filter_map(|failure| failure.attribute("message")),
         );
-        parts.extend(
-            case.children()
-                .filter(|child| child.has_tag_name("system-out"))
-                .map(|output| text_of(&output)),
-        );
+        parts.extend(children(case, &["system-out"]).iter().map(text_of));
     }
 
     parts.join("\n").trim().to_owned()
 }
 
+fn text_of<'a>(node: &Node<'a, '_>) -> &'a str {
+    node.text().map_or("", str::trim)
+}
+
 /// A traceback and a test's output both end with what went wrong.
 fn last_lines(text: &str) -> String {
-    let lines = Vec::from_iter(text.lines().map(str::to_owned));
+    let lines: Vec<&str> = text.lines().collect();
     let left_out = lines.len().saturating_sub(MOST_LINES);
-    Vec::from_iter(
-        Excerpt::gap(left_out)
-            .into_iter()
-            .chain(lines.into_iter().skip(left_out)),
-    )
-    .join("\n")
+    let kept = lines[left_out..].join("\n");
+
+    match Excerpt::gap(left_out) {
+        Some(gap) => format!("{gap}\n{kept}"),
+        None => kept,
+    }
 }
 
 #[cfg(test)]

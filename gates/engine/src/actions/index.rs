@@ -12,9 +12,33 @@ use gates_host::hash;
 use gates_host::markup::escape;
 use gates_host::s3::encode;
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is neither a wheel nor a source archive")]
+struct NotADistribution(String);
+
 struct Link {
     text: String,
     href: String,
+}
+
+impl Link {
+    /// The link to a file that lies beside its page, or else under `base_url`.
+    fn to_file(name: String, sha256: &str, base_url: Option<&str>) -> Link {
+        // S3 would take the `+` of a local version for a space.
+        let mut href = format!("{}#sha256={sha256}", encode(&name, false));
+        if let Some(base_url) = base_url {
+            href = format!("{}/{href}", base_url.trim_end_matches('/'));
+        }
+
+        Link { text: name, href }
+    }
+
+    fn to_project(project: String) -> Link {
+        Link {
+            href: format!("{}/", encode(&project, false)),
+            text: project,
+        }
+    }
 }
 
 pub(super) fn run(context: &Context, index: &Index) -> Result<(), Failure> {
@@ -24,41 +48,20 @@ pub(super) fn run(context: &Context, index: &Index) -> Result<(), Failure> {
     // By the page's folder under `into`.
     let mut pages: BTreeMap<String, Vec<Link>> = BTreeMap::new();
     for path in expand_from(context, &index.from)? {
-        let name = path
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
+        // A page is UTF-8, so a name that is not appears there, and beside it, with U+FFFD.
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
         let Some(project) = project_of(&name) else {
-            return Err(Failure::Error(format!(
-                "{} is neither a wheel nor a source archive",
-                context.shown(&path)
-            )));
+            return Err(Failure::error(NotADistribution(context.shown(&path))));
         };
 
         let folder = if index.flat { String::new() } else { project };
         let sha256 = hash::sha256_of_file(&path, context.cancel())?;
-        let beside_page = into.join(&folder).join(&name);
-        if base_url.is_none() && beside_page != path {
-            files::create_parent(&beside_page)?;
-            Copier {
-                context,
-                links: Links::Follow,
-                keep_times: false,
-            }
-            .copy(&path, &beside_page)?;
+        if base_url.is_none() {
+            copy_beside_page(context, &path, &into.join(&folder).join(&*name))?;
         }
 
-        // S3 would take the `+` of a local version for a space.
-        let mut href = format!("{}#sha256={sha256}", encode(&name, false));
-        if let Some(base_url) = &base_url {
-            href = format!("{}/{href}", base_url.trim_end_matches('/'));
-        }
-
-        pages
-            .entry(folder)
-            .or_default()
-            .push(Link { text: name, href });
+        let link = Link::to_file(name.into_owned(), &sha256, base_url.as_deref());
+        pages.entry(folder).or_default().push(link);
     }
 
     for (folder, links) in &pages {
@@ -66,18 +69,27 @@ pub(super) fn run(context: &Context, index: &Index) -> Result<(), Failure> {
     }
 
     if !index.flat {
-        let to_link = |project: String| Link {
-            href: format!("{}/", encode(&project, false)),
-            text: project,
-        };
-
-        let projects: Vec<Link> = pages.into_keys().map(to_link).collect();
+        let projects: Vec<Link> = pages.into_keys().map(Link::to_project).collect();
         merge(context, &into, &projects)?;
     }
     Ok(())
 }
 
-/// The project's name as PEP 503 normalises it. A wheel's name has no hyphen before its version.
+fn copy_beside_page(context: &Context, from: &Path, to: &Path) -> io::Result<()> {
+    if from == to {
+        return Ok(());
+    }
+
+    let copier = Copier {
+        context,
+        links: Links::Follow,
+        keep_times: false,
+    };
+    files::create_parent(to)?;
+    copier.copy(from, to)
+}
+
+/// The project's name as PEP 503 normalises it. In a wheel's name, the first hyphen ends it.
 fn project_of(file: &str) -> Option<String> {
     let (name, _version) = match file.strip_suffix(".whl") {
         Some(wheel) => wheel.split_once('-')?,
@@ -89,6 +101,7 @@ fn project_of(file: &str) -> Option<String> {
         .split(['-', '_', '.'])
         .filter(|part| !part.is_empty())
         .collect();
+
     if parts.is_empty() {
         None
     } else {
@@ -96,15 +109,14 @@ fn project_of(file: &str) -> Option<String> {
     }
 }
 
-/// Adds links to a page. One with the same text is replaced, so a rebuilt wheel gets its new hash.
+/// Adds links to a page. A link with the same text is replaced, so a rebuilt wheel gets its hash.
 fn merge(context: &Context, folder: &Path, links: &[Link]) -> io::Result<()> {
     let path = folder.join("index.html");
-    let old = match files::open_regular(&path) {
-        Err(error) if files::is_missing(&error) => String::new(),
-        other => io::read_to_string(other?).at("read", &path)?,
+    let mut anchors = match files::if_present(files::open_regular(&path))? {
+        Some(old) => anchors_in(&io::read_to_string(old).at("read", &path)?),
+        None => BTreeMap::new(),
     };
 
-    let mut anchors = anchors_in(&old);
     for link in links {
         let text = escape(&link.text);
         let anchor = format!("<a href=\"{}\">{text}</a>", escape(&link.href));
@@ -137,16 +149,18 @@ fn anchors_in(page: &str) -> BTreeMap<String, String> {
             continue;
         };
 
-        let name = text
-            .trim()
-            .trim_end_matches('/')
-            .rsplit('/')
-            .next()
-            .unwrap_or_default();
-        anchors.insert(
-            name.replace("%2B", "+"),
-            page[start..end + "</a>".len()].to_owned(),
-        );
+        let element = &page[start..end + "</a>".len()];
+        anchors.insert(name_in(text), element.to_owned());
     }
     anchors
+}
+
+/// Other tools write a link's text as a path, with a slash at its end, or with `+` encoded.
+fn name_in(text: &str) -> String {
+    let path = text.trim().trim_end_matches('/');
+    let name = match path.rsplit_once('/') {
+        Some((_, name)) => name,
+        None => path,
+    };
+    name.replace("%2B", "+")
 }

@@ -1,4 +1,4 @@
-//! The `upload` action. Unlike the cache's, a failure here fails the step.
+//! The `upload` action. Unlike a failure of the remote cache, a failure here fails the step.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -8,15 +8,19 @@ use gates_exec::remote::configured_bucket;
 use gates_exec::step::{Context, Failure, expand_from};
 use gates_host::files::{self, At};
 
+#[derive(Debug, thiserror::Error)]
+#[error("{first} and {second} would both become {key}")]
+struct SameKey {
+    first: String,
+    second: String,
+    key: String,
+}
+
 /// pip needs an index page to be HTML, and a browser should offer the rest as downloads.
 fn content_type(path: &Path) -> &'static str {
-    match path
-        .extension()
-        .and_then(|ending| ending.to_str())
-        .unwrap_or_default()
-        .to_lowercase()
-        .as_str()
-    {
+    let ending = path.extension().and_then(|ending| ending.to_str());
+
+    match ending.unwrap_or_default().to_lowercase().as_str() {
         "html" | "htm" => "text/html; charset=utf-8",
         "txt" | "sha256" | "log" | "md" => "text/plain; charset=utf-8",
         "json" => "application/json",
@@ -52,29 +56,20 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
     // Pages go last, so that none ever links to a file that is not there yet.
     objects.sort_by_key(|object| (object.key.ends_with(".html"), object.key.clone()));
     if let Some([first, second]) = objects.windows(2).find(|pair| pair[0].key == pair[1].key) {
-        let paths = format!(
-            "{} and {}",
-            context.shown(&first.path),
-            context.shown(&second.path)
-        );
-        return Err(Failure::Error(format!(
-            "{paths} would both become {}",
-            first.key
-        )));
+        return Err(Failure::error(SameKey {
+            first: context.shown(&first.path),
+            second: context.shown(&second.path),
+            key: first.key.clone(),
+        }));
     }
 
     let bucket = configured_bucket(context.scope, name.to_owned(), upload.access())?;
-    let meter = context.meter(
-        format!("uploading to {name}"),
-        objects.iter().map(|object| object.size).sum(),
-    );
+    let total = objects.iter().map(|object| object.size).sum();
+    let meter = context.meter(format!("uploading to {name}"), total);
+
     for LocalObject { key, path, .. } in &objects {
-        bucket.put(
-            key,
-            &mut File::open(path).at("read", path)?,
-            content_type(path),
-            &meter,
-        )?;
+        let mut file = File::open(path).at("read", path)?;
+        bucket.put(key, &mut file, content_type(path), &meter)?;
         context.say(&format!("{} -> s3://{name}/{key}", context.shown(path)));
     }
     Ok(())
@@ -102,10 +97,14 @@ fn list_objects(
         && !destination.ends_with('/')
         && matches!(&sources[..], [only] if only.is_file())
         && !context.scope.patterns(&upload.from)?[0].is_wild();
+
     let mut objects = Vec::new();
     for source in &sources {
         let real = files::canonical(source)?;
+
+        // A file system's root has no name, and its content goes straight into the destination.
         let top = Path::new(source.file_name().unwrap_or_default());
+
         files::walk(&real, &mut |path, meta| {
             context.cancel().check()?;
             if meta.is_dir() {
@@ -115,11 +114,8 @@ fn list_objects(
             let key = if is_whole_key {
                 destination.to_owned()
             } else {
-                let relative = top.join(path.strip_prefix(&real).unwrap_or(path));
-                let relative = files::slashed(&files::normalize(&relative));
-                format!("{}/{relative}", destination.trim_end_matches('/'))
-                    .trim_start_matches('/')
-                    .to_owned()
+                let inside = path.strip_prefix(&real).unwrap_or(path);
+                key_in_folder(destination, &top.join(inside))
             };
 
             // For a link, `meta` is the link's own.
@@ -133,4 +129,10 @@ fn list_objects(
         })?;
     }
     Ok(objects)
+}
+
+fn key_in_folder(folder: &str, relative: &Path) -> String {
+    let relative = files::slashed(&files::normalize(relative));
+    let key = format!("{}/{relative}", folder.trim_end_matches('/'));
+    key.trim_start_matches('/').to_owned()
 }

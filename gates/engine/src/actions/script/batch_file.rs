@@ -228,7 +228,8 @@ mod tests {
     #[test]
     fn text_outside_ascii_goes_through_variables() {
         let script = "type größe %1é %%fü %NÄME% 100%%ß\ngoto ä";
-        let expected = "type gr%XTASK_TEXT_0%e %1%XTASK_TEXT_1% %%f%XTASK_TEXT_2% %NÄME% 100%%%XTASK_TEXT_3%?\ngoto ä";
+        let expected = "type gr%XTASK_TEXT_0%e %1%XTASK_TEXT_1% %%f%XTASK_TEXT_2% %NÄME% \
+                        100%%%XTASK_TEXT_3%?\ngoto ä";
         assert_eq!(body(script), expected);
 
         let values: Vec<String> = BatchFile::of(script)

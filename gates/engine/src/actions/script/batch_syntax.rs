@@ -21,16 +21,21 @@ pub(super) fn has_open_quote(text: &str) -> bool {
     text.matches('"').count() % 2 == 1
 }
 
+/// The command's name, in lower case.
 pub(super) fn first_word(command: &str) -> String {
-    command
-        .trim_start_matches([' ', '\t', '@'])
-        .split([' ', '\t', '/'])
-        .next()
-        .unwrap_or_default()
-        .to_lowercase()
+    let command = command.trim_start_matches([' ', '\t', '@']);
+    text_before(command, &[' ', '\t', '/']).to_lowercase()
 }
 
-/// A remark, a label or an empty line.
+/// `text` up to the first of `ends`, or all of it.
+fn text_before<'a>(text: &'a str, ends: &[char]) -> &'a str {
+    match text.split_once(ends) {
+        Some((before, _)) => before,
+        None => text,
+    }
+}
+
+/// Whether the line is a remark, a label or empty.
 pub(super) fn runs_nothing(command: &str) -> bool {
     let word = first_word(command);
     command.trim().is_empty() || word == "rem" || word.starts_with(':')
@@ -41,6 +46,7 @@ pub(super) fn is_idle(command: &str) -> bool {
     let text = command.trim().to_lowercase();
     let hands_on_code =
         may_end_script(command) && (text.contains("errorlevel") || text.ends_with(" 0"));
+
     runs_nothing(command)
         || text == ")"
         || (hands_on_code && ["if", "exit"].contains(&first_word(command).as_str()))
@@ -54,7 +60,7 @@ pub(super) fn closes_block(command: &str) -> bool {
     command.trim_start().starts_with(')')
 }
 
-/// The lines after `for %%x in (` are words, and no commands.
+/// Whether the line ends inside `for %%x in (`. The lines after that are words, and no commands.
 pub(super) fn opens_list(command: &str) -> bool {
     let words: Vec<String> = command
         .replace('(', " ( ")
@@ -70,7 +76,8 @@ pub(super) fn opens_list(command: &str) -> bool {
         && !words[start..].iter().any(|word| word.contains(')'))
 }
 
-/// Of a label or a variable. It must be spelt in the file as it is where it is used.
+/// Whether the command names such a label or variable. The name must be spelt in the file as it is
+/// where it is used.
 pub(super) fn has_name_outside_ascii(command: &str) -> bool {
     let command = command.to_lowercase();
     let label = ["goto ", "call :"]
@@ -79,22 +86,21 @@ pub(super) fn has_name_outside_ascii(command: &str) -> bool {
     let variable = command
         .split_once("set ")
         .and_then(|(_, rest)| Some(rest.split_once('=')?.0));
-    [label, variable]
+
+    label
         .into_iter()
-        .flatten()
+        .chain(variable)
         .any(|name| !name.is_ascii())
 }
 
-/// Whether it acts on the code of the line before. In a block, `%errorlevel%` is the code from before the block.
+/// Whether the command acts on the code of the line before. In a block, `%errorlevel%` is the code
+/// from before the block.
 pub(super) fn reads_last_code(command: &str, is_in_block: bool) -> bool {
-    let first_command = command
-        .split(['&', '|'])
-        .next()
-        .unwrap_or_default()
-        .to_lowercase();
+    let first_command = text_before(command, &['&', '|']).to_lowercase();
     let words: Vec<&str> = first_command.split_whitespace().skip(1).collect();
     let expands_it = first_command.contains("!errorlevel!")
         || (first_command.contains("%errorlevel%") && !is_in_block);
+
     match first_word(command).as_str() {
         "if" => expands_it || matches!(words[..], ["errorlevel", ..] | ["not", "errorlevel", ..]),
         "set" | "goto" | "exit" => expands_it,
@@ -102,11 +108,13 @@ pub(super) fn reads_last_code(command: &str, is_in_block: bool) -> bool {
     }
 }
 
-/// Whether it may end the script with code 0 on purpose. What follows `||` does so only by saying so.
+/// Whether the command may end the script with code 0 on purpose. After `||`, only an explicit 0
+/// counts.
 pub(super) fn may_end_script(command: &str) -> bool {
     let command = command.to_lowercase();
     let (usual, on_failure) = command.split_once("||").unwrap_or((&command, ""));
     let mut words = usual.split(|letter: char| !letter.is_alphanumeric());
+
     words.any(|word| word == "exit" || word == "eof")
         || ["exit 0", "exit /b 0"]
             .iter()
@@ -115,28 +123,26 @@ pub(super) fn may_end_script(command: &str) -> bool {
 
 /// Where the first `) else` is.
 pub(super) fn end_of_branch(code: &str) -> Option<usize> {
-    let is_before_else = |at: &usize| {
-        let before = &code[..*at];
-        let after = &code[at + 1..];
-        !has_open_quote(before)
-            && !before.ends_with('^')
-            && first_word(after).split('(').next() == Some("else")
-    };
-    code.match_indices(')')
-        .map(|(at, _)| at)
-        .find(is_before_else)
+    for (at, _) in code.match_indices(')') {
+        let before = &code[..at];
+        let is_plain_text = has_open_quote(before) || before.ends_with('^');
+
+        if !is_plain_text && text_before(&first_word(&code[at + 1..]), &['(']) == "else" {
+            return Some(at);
+        }
+    }
+    None
 }
 
-/// Where a closing `& rem` or `& ::` starts, which would swallow a check.
+/// Where a closing `& rem` or `& ::` starts, which would swallow a check. Without one, the end.
 pub(super) fn start_of_remark(command: &str) -> usize {
-    let is_remark = |at: &usize| {
-        let before = &command[..*at];
-        let after = &command[at + 1..];
-        !has_open_quote(before) && !before.ends_with(['^', '&']) && runs_nothing(after)
-    };
-    command
-        .match_indices('&')
-        .map(|(at, _)| at)
-        .find(is_remark)
-        .unwrap_or(command.len())
+    for (at, _) in command.match_indices('&') {
+        let before = &command[..at];
+        let starts_command = !has_open_quote(before) && !before.ends_with(['^', '&']);
+
+        if starts_command && runs_nothing(&command[at + 1..]) {
+            return at;
+        }
+    }
+    command.len()
 }
