@@ -9,33 +9,39 @@ use gates_host::cancel::Stop;
 use gates_host::process::Exit;
 
 pub(super) const CANCELLED: &str = "the run was cancelled";
+/// How many lines of a failed step's output its cause holds.
 const LAST_LINES: usize = 15;
 
-/// A bug of ours must not cost the cleanup, so a panic becomes a failure.
+#[derive(Debug, thiserror::Error)]
+#[error("xtask itself failed here; please report it")]
+struct Bug;
+
+/// Turns a panic into a failure, since a bug of ours must not cost the cleanup.
 pub(super) fn catch_bug<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
-    let bug = |_| {
-        Err(Failure::Error(
-            "xtask itself failed here; please report it".to_owned(),
-        ))
-    };
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(bug)
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(result) => result,
+        Err(_) => Err(Failure::error(Bug)),
+    }
 }
 
 /// A cause with no command and no output yet.
 pub(super) fn of(failure: Failure, source: &Source, span: &Span, phase: StepKind) -> Cause {
-    let exit_code = if let Failure::Exit(exit) = failure {
-        Some(exit.code())
-    } else {
-        None
+    let outcome = match failure {
+        Failure::Stopped(Stop::Cancelled) => Outcome::Cancelled,
+        Failure::Stopped(Stop::TimedOut) => Outcome::TimedOut,
+        Failure::CannotStart(_) => Outcome::CouldNotStart,
+        Failure::Exit(_) | Failure::Error(_) | Failure::Template(_) => Outcome::Failed,
     };
 
-    let (outcome, reason) = match failure {
-        Failure::Stopped(Stop::Cancelled) => (Outcome::Cancelled, CANCELLED.to_owned()),
-        Failure::Stopped(Stop::TimedOut) => (Outcome::TimedOut, failure.to_string()),
-        Failure::Exit(exit) => (Outcome::Failed, exit.to_string()),
-        Failure::Error(message) => (Outcome::Failed, message),
-        Failure::CannotStart(message) => (Outcome::CouldNotStart, message),
-        Failure::Template(error) => (Outcome::Failed, source.describe(&error.problem)),
+    let reason = match &failure {
+        Failure::Stopped(Stop::Cancelled) => CANCELLED.to_owned(),
+        Failure::Template(error) => source.describe(&error.problem),
+        other => other.to_string(),
+    };
+
+    let exit_code = match failure {
+        Failure::Exit(exit) => Some(exit.code()),
+        _ => None,
     };
 
     Cause {
@@ -63,18 +69,22 @@ pub(super) fn add_output(cause: &mut Cause, tail: &[u8]) {
     let text = String::from_utf8_lossy(tail);
     let lines = Lines::of(text.trim_end().as_bytes());
     cause.last_lines = lines[lines.len().saturating_sub(LAST_LINES)..].to_vec();
-    if cause.outcome == Outcome::Failed
-        && gates_toolchain::ran_out_of_memory(cause.exit_code, &cause.last_lines)
-    {
+
+    if cause.outcome != Outcome::Failed {
+        return;
+    }
+    if gates_toolchain::ran_out_of_memory(cause.exit_code, &cause.last_lines) {
         cause.reason += ", most likely for lack of memory; try fewer jobs (-j)";
     }
-
-    // CTest and Ninja pass the code on only in their output.
-    let names_the_code = text.to_lowercase().contains("0xc0000135") || text.contains("3221225781");
-    if cause.outcome == Outcome::Failed
-        && (cause.exit_code == Some(Exit::MISSING_DLL.code()) || names_the_code)
-    {
+    if lacks_a_dll(cause.exit_code, &text) {
         cause.reason +=
             "; a program could not find a DLL: add the DLL's folder to `path`, or `bundle` it";
     }
+}
+
+/// CTest and Ninja pass the exit code on only in their output, in hexadecimal or decimal.
+fn lacks_a_dll(exit_code: Option<i32>, output: &str) -> bool {
+    exit_code == Some(Exit::MISSING_DLL.code())
+        || output.to_lowercase().contains("0xc0000135")
+        || output.contains("3221225781")
 }

@@ -3,30 +3,37 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::gpus::nesting;
 use gates_exec::events::Events;
 use gates_host::cancel::{CancelToken, TICK};
 use gates_host::env::Env;
 use gates_host::process::{Processes, RunId};
 use gates_host::store::{self, Home, JournalName, Lock};
+use tracing::debug;
+
+use super::gpus::nesting;
 
 /// Lists the runs whose steps led to this process.
 const RUNS_VARIABLE: &str = "GATES_RUN";
+
+#[derive(Debug, thiserror::Error)]
+#[error("the run that holds this checkout waits for the GPUs of the step that started this one")]
+struct Deadlock;
 
 /// The right to work in a checkout, until it is dropped.
 pub struct CheckoutLock {
     pub home: Home,
     /// The folder in which the steps run.
     pub root: PathBuf,
-    /// The user's checkout: the same, unless `root` is in a snapshot of it.
+    /// The user's checkout: the same as `root`, unless that is in a snapshot.
     pub origin: PathBuf,
-    /// None in a run that one of the holder's own steps started, or that works beside the holder.
+    /// `None` in a run that one of the holder's own steps started, or that works beside the holder.
     lock: Option<Lock>,
-    /// Another run was here meanwhile, so what was read before may be stale.
+    /// Another run held the checkout first, so what was read before may be stale.
     pub waited: bool,
 }
 
 impl CheckoutLock {
+    /// Takes the checkout, and waits if another run holds it.
     pub fn take(
         home: &Home,
         root: &Path,
@@ -55,7 +62,7 @@ impl CheckoutLock {
         })
     }
 
-    /// `None` if another run holds it.
+    /// Takes the checkout without waiting. `None` if another run holds it.
     pub fn try_take(
         home: &Home,
         root: &Path,
@@ -63,19 +70,22 @@ impl CheckoutLock {
         env: &Env,
     ) -> io::Result<Option<CheckoutLock>> {
         let mut own = CheckoutLock::beside_the_holder(home, root, origin);
-        if !is_inside_a_run(home, root, env) {
-            let lock = Lock::beside(&home.checkout(root)).map_err(|error| home.unusable(error))?;
-            if !lock.try_take()? {
-                return Ok(None);
-            }
-
-            lock.note_use();
-            own.lock = Some(lock);
+        if is_inside_a_run(home, root, env) {
+            debug!("not locking the checkout, since a step of its holder started this run");
+            return Ok(Some(own));
         }
+
+        let lock = Lock::beside(&home.checkout(root)).map_err(|error| home.unusable(error))?;
+        if !lock.try_take()? {
+            return Ok(None);
+        }
+
+        lock.note_use();
+        own.lock = Some(lock);
         Ok(Some(own))
     }
 
-    /// For a run that builds nothing. To the holder, what it does is like a user's edits.
+    /// For a run that builds nothing. To the holder, its changes are like a user's edits.
     pub fn beside_the_holder(home: &Home, root: &Path, origin: &Path) -> CheckoutLock {
         CheckoutLock {
             home: home.clone(),
@@ -86,8 +96,8 @@ impl CheckoutLock {
         }
     }
 
-    /// For `exec`, which may last all day. Its journal goes by another folder, since a run that is started from its
-    /// shell must take the checkout like any other.
+    /// For `exec`, which may last all day. Its journal is filed under another folder, since a run
+    /// that is started from its shell must take the checkout like any other.
     pub fn for_exec(home: &Home, root: &Path) -> CheckoutLock {
         CheckoutLock::beside_the_holder(home, &root.join(".xtask-exec"), root)
     }
@@ -107,9 +117,7 @@ fn wait_without_deadlock(
 ) -> io::Result<()> {
     while !lock.try_take()? {
         if nesting::is_awaited_from(root, env) {
-            return Err(io::Error::other(
-                "the run that holds this checkout waits for the GPUs of the step that started this one",
-            ));
+            return Err(io::Error::other(Deadlock));
         }
         cancel.sleep(TICK * 4)?;
     }
@@ -118,9 +126,10 @@ fn wait_without_deadlock(
 
 /// Lets a run that a step starts know that it is inside this one.
 pub(super) fn announce(run: RunId, env: &mut Env) {
-    let runs = env
-        .text(RUNS_VARIABLE)
-        .map_or_else(|| run.to_string(), |outer| format!("{outer},{run}"));
+    let runs = match env.text(RUNS_VARIABLE) {
+        Some(outer) => format!("{outer},{run}"),
+        None => run.to_string(),
+    };
     env.set(RUNS_VARIABLE, runs);
 }
 
@@ -129,32 +138,47 @@ pub fn is_started_by_a_step(env: &Env) -> bool {
     env.get(RUNS_VARIABLE).is_some()
 }
 
+/// Whether a live run holds the checkout with this key.
 pub(super) fn is_held(home: &Home, key: &str) -> bool {
-    Lock::beside(&home.checkouts().join(key))
-        .and_then(|lock| lock.try_take())
-        .is_ok_and(|free| !free)
+    match Lock::beside(&home.checkouts().join(key)).and_then(|lock| lock.try_take()) {
+        Ok(is_free) => !is_free,
+        Err(error) => {
+            debug!("taking the checkout {key} for free: {error}");
+            false
+        }
+    }
 }
 
-/// Whether a step of a run in this checkout started this process. That run has a journal for as long
-/// as it has steps, also those that a recovery runs.
+/// Whether a step of a run in this checkout started this process. That run has a journal for as
+/// long as it has steps, also those that a recovery runs.
 fn is_inside_a_run(home: &Home, root: &Path, env: &Env) -> bool {
     let enclosing = enclosing_runs(env);
     if enclosing.is_empty() {
         return false;
     }
 
+    let journals = match JournalName::all(home) {
+        Ok(journals) => journals,
+        Err(error) => {
+            debug!("no enclosing run is known to be in this checkout: {error}");
+            return false;
+        }
+    };
+
     let key = store::key_of(root);
-    JournalName::all(home)
-        .unwrap_or_default()
+    journals
         .iter()
         .any(|(name, _)| name.root == key && enclosing.contains(&name.run))
 }
 
+/// The runs whose steps led to this process.
 pub(super) fn enclosing_runs(env: &Env) -> Vec<RunId> {
-    let listed = env
-        .text(RUNS_VARIABLE)
-        .unwrap_or_default()
-        .split(',')
-        .filter_map(RunId::parse);
-    listed.chain(Processes::enclosing_run()).collect()
+    let mut runs = Vec::new();
+    if let Some(listed) = env.text(RUNS_VARIABLE) {
+        runs.extend(listed.split(',').filter_map(RunId::parse));
+    }
+
+    // A step may have cleared its environment, but not the mark on its processes.
+    runs.extend(Processes::enclosing_run());
+    runs
 }

@@ -4,15 +4,8 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::checkout_lock::CheckoutLock;
-use super::cleanup::recovery::{Recovered, Recovery, RecoveryScope};
-use super::report::RunReport;
-use super::scheduler::Options;
-use super::state::{Run, Supervision};
-use super::steps::StepRunner;
-use super::{cause, jobs, logs};
 use gates_config::eval::Scope;
-use gates_config::plan::Plan;
+use gates_config::plan::{Job, Plan};
 use gates_exec::events::{Event, Events, Outcome, Work};
 use gates_exec::remote;
 use gates_exec::step::{Context, Failure, PreCommitAction};
@@ -21,16 +14,32 @@ use gates_host::env::Env;
 use gates_host::process::{Guardian, Owner, Processes, RunId, Watched};
 use gates_host::store::Home;
 use gates_host::{clock, lock};
+use tracing::debug;
 
+use super::checkout_lock::CheckoutLock;
+use super::cleanup::recovery::{Recovered, Recovery, RecoveryScope};
+use super::jobs::Finished;
+use super::report::RunReport;
+use super::scheduler::Options;
+use super::state::{Run, Supervision};
+use super::steps::StepRunner;
+use super::{cause, jobs, logs};
+
+#[derive(Debug, thiserror::Error)]
+#[error("the install failed: {0}")]
+struct InstallFailed(Failure);
+
+/// Why an engine was cancelled.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CancelReason {
-    /// With its number.
+    /// The signal with this number arrived.
     Signal(u8),
-    /// By the program that holds the engine.
+    /// The program that holds the engine asked for it.
     Request,
 }
 
 impl CancelReason {
+    /// The code with which a cancelled program exits.
     pub fn exit_code(self) -> u8 {
         match self {
             CancelReason::Signal(number) => 128 + number,
@@ -40,22 +49,25 @@ impl CancelReason {
     }
 }
 
-/// It does one run at a time, and any number in turn. Once it is cancelled it starts no more.
+/// Runs plans: one at a time, and any number in turn. Once cancelled, it starts no more.
 ///
-/// It handles no signal and never exits the process: both are up to the program that holds it.
+/// The engine handles no signal and never exits the process: both are up to the program that holds
+/// it.
 pub struct Engine {
     supervision: Supervision,
-    /// For the programs that are started outside a run: git, and tools that are asked their version.
+    /// Owns the programs that start outside a run: git, and tools that are asked their version.
     queries: Owner,
     cancelled_by: OnceLock<CancelReason>,
 }
 
 impl Engine {
+    /// `guardian` cleans up if this process dies.
     pub fn new(guardian: Guardian) -> Engine {
         let guardian = Arc::new(guardian);
         let cancel = CancelToken::default();
         let id = RunId::random();
         guardian.add(Watched::Processes(id));
+
         Engine {
             queries: Owner::new(&Processes::new(id, guardian.clone()), cancel.clone()),
             supervision: Supervision {
@@ -68,11 +80,12 @@ impl Engine {
         }
     }
 
+    /// The queue through which all runs report.
     pub fn events(&self) -> &Events {
         &self.supervision.events
     }
 
-    /// For work outside a run. It stops when the engine is cancelled.
+    /// The owner for work outside a run, which stops when the engine is cancelled.
     pub fn owner(&self) -> &Owner {
         &self.queries
     }
@@ -83,6 +96,7 @@ impl Engine {
         self.supervision.cancel.cancel();
     }
 
+    /// The reason of the first cancel, if there was one.
     pub fn cancelled_by(&self) -> Option<CancelReason> {
         self.cancelled_by.get().copied()
     }
@@ -103,15 +117,16 @@ impl Engine {
         }
     }
 
-    /// Stops this process and the run's, with their timeouts, and returns when this one is resumed.
+    /// Suspends this process, the run's processes and their timeouts. Returns once resumed.
     pub fn suspend(&self) {
-        self.current_run()
-            .unwrap_or_else(|| Processes::new(RunId::random(), Arc::default()))
-            .suspend();
+        match self.current_run() {
+            Some(run) => run.suspend(),
+            None => Processes::new(RunId::random(), Arc::default()).suspend(),
+        }
     }
 
-    /// Runs a plan. A gate's failure is in the report. An error means that the state folder cannot be used, or that
-    /// the engine was cancelled before.
+    /// Runs a plan. A gate's failure is in the report. An error means that the state folder cannot
+    /// be used, or that the engine was cancelled before.
     pub fn run(
         &self,
         plan: &Plan,
@@ -120,49 +135,43 @@ impl Engine {
         pre_commit: &PreCommitAction,
     ) -> io::Result<RunReport> {
         let started = clock::now();
-        let (jobs::Finished { gates, outcome }, logs) =
-            self.in_new_run(&plan.scope, lock, |run, scope| {
-                Ok((
-                    jobs::run_all(run, plan, scope, options, pre_commit)?,
-                    run.logs.clone(),
-                ))
-            })?;
-        let exit_code = match (outcome, self.cancelled_by()) {
+        let (finished, logs) = self.in_new_run(&plan.scope, lock, |run, scope| {
+            let finished = jobs::run_all(run, plan, scope, options, pre_commit)?;
+            Ok((finished, run.logs.clone()))
+        })?;
+
+        let exit_code = match (finished.outcome, self.cancelled_by()) {
+            (Outcome::Passed, _) => 0,
             (Outcome::Cancelled, Some(reason)) => reason.exit_code(),
-            _ => u8::from(outcome != Outcome::Passed),
+            _ => 1,
         };
 
-        let mut repeat = None;
-        if outcome.is_failure() && plan.scope.facts().ci {
-            let failed = gates.iter().filter(|(_, gate)| gate.outcome.is_failure());
-            repeat =
-                plan.command_to_repeat(&Vec::from_iter(failed.map(|(&job, _)| &plan.jobs[job])));
-        }
-
         self.events().send(Event::RunFinished {
-            outcome,
+            outcome: finished.outcome,
             exit_code,
+            repeat: command_to_repeat(plan, &finished),
             ms: clock::ms_since(started),
             logs,
-            repeat,
         });
-        Ok(RunReport { exit_code, gates })
+        Ok(RunReport {
+            exit_code,
+            gates: finished.gates,
+        })
     }
 
     /// Reports a run that has nothing to do, since an earlier pass covers all its gates.
     pub fn report_earlier_pass(&self, plan: &Plan, logs: PathBuf) {
         let events = self.events();
         events.send(Event::run_started(RunId::random(), plan, false));
+
         for job in plan.jobs.iter().filter(|job| job.is_selected()) {
-            events.send(if job.runs() {
-                Event::gate_not_started(
-                    &job.label,
-                    Outcome::Cached,
-                    "it passed on this content before",
-                )
+            let event = if job.runs() {
+                let reason = "it passed on this content before";
+                Event::gate_not_started(&job.label, Outcome::Cached, reason)
             } else {
                 Event::gate_not_started(&job.label, Outcome::Skipped, &job.decision)
-            });
+            };
+            events.send(event);
         }
 
         events.send(Event::RunFinished {
@@ -184,23 +193,24 @@ impl Engine {
         self.in_new_run(scope, lock, |run, scope| {
             // A mistake in `[env]` is the plan's to report.
             let with_env = scope.with_env().unwrap_or_else(|_| scope.clone());
-            let installed = StepRunner::for_internal_steps(run, 0, "[tools]").internal_step(
-                Work::Install,
-                &with_env,
-                work,
-            );
-            installed.map_err(|failure| io::Error::other(format!("the install failed: {failure}")))
+
+            let mut steps = StepRunner::for_internal_steps(run, 0, "[tools]");
+            let installed = steps.internal_step(Work::Install, &with_env, work);
+            installed.map_err(|failure| io::Error::other(InstallFailed(failure)))
         })
     }
 
     /// Finishes the cleanup that dead runs have left.
     pub fn recover(&self, home: &Home, scope: RecoveryScope, env: &Env) -> io::Result<Recovered> {
+        self.recovery(home, env).all(scope)
+    }
+
+    fn recovery<'a>(&'a self, home: &'a Home, env: &'a Env) -> Recovery<'a> {
         Recovery {
             supervision: &self.supervision,
             home,
             env,
         }
-        .all(scope)
     }
 
     /// Gives `work` a journal and `tmp`, and leaves nothing behind however it ends.
@@ -212,29 +222,53 @@ impl Engine {
     ) -> io::Result<T> {
         self.events().add_secrets(&remote::all_secrets(scope));
         let run = Run::start(&self.supervision, lock)?;
-        let result = run.create_tmp().and_then(|()| {
-            // Asked only now that `is_running` holds, so that a cancel either prevents the run or waits for it.
-            self.supervision.cancel.check()?;
-            let outcome = cause::catch_bug(|| Ok(work(&run, &run.scope_from(scope))));
-            outcome.unwrap_or_else(|bug| Err(io::Error::other(bug.to_string())))
-        });
-        let journal = run.journal.path.clone();
+        let result = prepare_and_work(&run, scope, work);
         let is_closed = run.finish();
 
-        // Keeps `is_running` true until this returns.
+        // Dropping the run unlocks its journal. Its processes keep `is_running` true meanwhile.
+        let journal = run.journal.path.clone();
         let _processes = run.processes.clone();
         drop(run);
+
         if !is_closed {
             // A container would not go, or a bug of ours has skipped some cleanup.
-            let recovery = Recovery {
-                supervision: &self.supervision,
-                home: &lock.home,
-                env: &scope.inherited_env(),
-            };
-            recovery.recover_one(&journal)?;
+            debug!("recovering this very run, since it left cleanup pending");
+            let env = scope.inherited_env();
+            self.recovery(&lock.home, &env).recover_one(&journal)?;
         }
 
         logs::prune(lock);
         result
     }
+}
+
+fn prepare_and_work<T>(
+    run: &Run,
+    planned: &Scope,
+    work: impl FnOnce(&Run, &Scope) -> io::Result<T>,
+) -> io::Result<T> {
+    run.create_tmp()?;
+
+    // `is_running` holds by now, so a cancel either prevents the run here or waits for its end.
+    run.cancel.check()?;
+
+    match cause::catch_bug(|| Ok(work(run, &run.scope_from(planned)))) {
+        Ok(result) => result,
+        Err(bug) => Err(io::Error::other(bug)),
+    }
+}
+
+/// After a failure in CI, the command that runs the failed jobs on a developer's machine.
+fn command_to_repeat(plan: &Plan, finished: &Finished) -> Option<String> {
+    if !finished.outcome.is_failure() || !plan.scope.facts().ci {
+        return None;
+    }
+
+    let failed: Vec<&Job> = finished
+        .gates
+        .iter()
+        .filter(|(_, gate)| gate.outcome.is_failure())
+        .map(|(&index, _)| &plan.jobs[index])
+        .collect();
+    plan.command_to_repeat(&failed)
 }

@@ -1,75 +1,93 @@
 //! Where logs are kept: a folder for each run, and in it a file for each gate.
 
-use std::fs::File;
+use std::fs::{DirEntry, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use super::checkout_lock::CheckoutLock;
 use gates_config::plan::Label;
 use gates_exec::step::LOG_HEADER;
 use gates_host::files::{self, At};
 use gates_host::process::RunId;
 use gates_host::store::Home;
 use gates_host::time;
+use tracing::debug;
+
+use super::checkout_lock::CheckoutLock;
 
 const RUNS_KEPT: usize = 5;
 /// A recovery's logs are numbered from here, after those of the run itself.
 pub(super) const FIRST_RECOVERY_LOG: usize = 900_000;
 
-/// Names sort by time, and a nested run's before all others: it is never "the last run".
+/// The folder for a new run's logs. Names sort by time, and a nested run's before all others,
+/// since that is never "the last run".
 pub(super) fn new_folder(lock: &CheckoutLock, run: RunId) -> PathBuf {
     let kind = if lock.is_held_by_another() {
         "nested"
     } else {
         "run"
     };
-    lock.home.logs(&lock.origin).join(format!(
-        "{kind}-{:017}-{run}",
-        time::since_epoch().as_micros()
-    ))
+    let micros = time::since_epoch().as_micros();
+
+    let name = format!("{kind}-{micros:017}-{run}");
+    lock.home.logs(&lock.origin).join(name)
 }
 
-pub(super) fn file(folder: &Path, job: usize) -> PathBuf {
-    folder.join(format!("{job:06}.log"))
+/// The log with this number, which for a job is its index in the plan.
+pub(super) fn file(folder: &Path, number: usize) -> PathBuf {
+    folder.join(format!("{number:06}.log"))
 }
 
+/// Removes the logs of all but the last few runs. Only the holder of the checkout does so.
 pub(super) fn prune(lock: &CheckoutLock) {
     if lock.is_held_by_another() {
         return;
     }
 
-    let runs = files::list(&lock.home.logs(&lock.origin)).unwrap_or_default();
+    let runs = list_runs(&lock.home, &lock.origin);
     for old in &runs[..runs.len().saturating_sub(RUNS_KEPT)] {
-        let _ = files::remove(&old.path());
+        if let Err(error) = files::remove(&old.path()) {
+            debug!("old logs stay until a later run: {error}");
+        }
     }
 }
 
+/// Oldest first. The folder is missing until some step has run.
+fn list_runs(home: &Home, origin: &Path) -> Vec<DirEntry> {
+    files::list(&home.logs(origin)).unwrap_or_else(|error| {
+        debug!("no earlier run has logs: {error}");
+        Vec::new()
+    })
+}
+
+/// One job's log, opened for reading.
 pub struct GateLog {
     pub label: Label,
-    /// It was written by a recovery.
+    /// A recovery wrote this log.
     pub recovered: bool,
+    /// Positioned after the header.
     pub content: BufReader<File>,
 }
 
 /// The folders of the runs in a checkout that ran any step, the last run's first.
 pub fn run_folders(home: &Home, origin: &Path) -> Vec<PathBuf> {
-    let entries = files::list(&home.logs(origin)).unwrap_or_default();
-    let own = entries
+    list_runs(home, origin)
         .iter()
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with("run-"));
-    own.rev().map(std::fs::DirEntry::path).collect()
+        .rev()
+        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"run-"))
+        .map(DirEntry::path)
+        .collect()
 }
 
+/// The logs in one run's folder, in the plan's order.
 pub fn logs_in(run: &Path) -> io::Result<Vec<GateLog>> {
     let mut logs = Vec::new();
-    for path in files::list(run)?.iter().map(std::fs::DirEntry::path) {
+    for path in files::list(run)?.iter().map(DirEntry::path) {
         let mut content = BufReader::new(File::open(&path).at("read", &path)?);
         let mut header = Vec::new();
         content.read_until(b'\n', &mut header).at("read", &path)?;
-        let Some(label) = header
-            .strip_prefix(LOG_HEADER.as_bytes())
-            .and_then(|json| serde_json::from_slice(json).ok())
-        else {
+
+        let Some(label) = label_in(&header) else {
+            debug!("passing over {}, which has no log's header", path.display());
             continue;
         };
 
@@ -80,4 +98,9 @@ pub fn logs_in(run: &Path) -> io::Result<Vec<GateLog>> {
         });
     }
     Ok(logs)
+}
+
+fn label_in(header: &[u8]) -> Option<Label> {
+    let json = header.strip_prefix(LOG_HEADER.as_bytes())?;
+    serde_json::from_slice(json).ok()
 }

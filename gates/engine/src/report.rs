@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use gates_exec::events::Outcome;
 use gates_reuse::GateReport;
 
+/// How a run ended.
 pub struct RunReport {
+    /// What the program should exit with.
     pub exit_code: u8,
     /// For each job that had its turn, by its index in the plan.
     pub gates: BTreeMap<usize, GateReport>,
@@ -17,6 +19,7 @@ pub(super) fn outcome_of_run(gates: &BTreeMap<usize, GateReport>, was_cancelled:
     let cut_short = gates
         .values()
         .any(|gate| gate.outcome == Outcome::Cancelled);
+
     if was_cancelled && (cut_short || !failed) {
         Outcome::Cancelled
     } else if failed {

@@ -1,38 +1,45 @@
-//! Which job may start next. It knows what jobs need and which resources they use, and nothing of what they do.
+//! Which job may start next. The scheduler knows what jobs need and which resources they use, and
+//! nothing of what they do.
 //!
-//! The resources are the places for gates side by side, and the checkout. A cell holds the checkout from
-//! the start of its first gate to the end of its last, since the next cell would overwrite its files.
+//! The resources are the places for gates side by side, and the checkout. A cell holds the checkout
+//! from the start of its first gate to the end of its last, since the next cell would overwrite its
+//! files.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use gates_config::GateId;
 use gates_config::plan::Plan;
+use gates_reuse::results::RunKind;
 
+/// How a plan is to be run.
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     /// After a failure, still run the gates that do not need the failed one.
     pub keep_going: bool,
     /// How many gates may run side by side.
     pub most_at_once: Option<usize>,
-    /// No gate runs beside one with a `pre-commit` step, so that what changes meanwhile is the hooks' work.
+    /// No gate runs beside one with a `pre-commit` step, so that whatever changes meanwhile is
+    /// the hooks' work.
     pub hooks_run_alone: bool,
     /// Ignore remembered results.
     pub force: bool,
-    pub kind: gates_reuse::results::RunKind,
+    /// What the run is for, which decides how results are reused.
+    pub kind: RunKind,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum JobState {
     Waiting,
     Started,
-    /// It will not start, since this job failed.
+    /// The job will not start, since the job with this index failed.
     Blocked(usize),
 }
 
 /// A cell's slug. A job without one uses the checkout beside any cell.
 type CellSlug<'a> = Option<&'a str>;
 
-struct Task<'a> {
+/// What the scheduler knows of one job.
+struct Entry<'a> {
     cell: CellSlug<'a>,
     runs_alone: bool,
     state: JobState,
@@ -47,7 +54,7 @@ struct Resources<'a> {
     is_held_alone: bool,
     /// The cell that holds the checkout.
     checkout: CellSlug<'a>,
-    /// For each cell, the jobs that are running or may still start.
+    /// For each cell, how many jobs are running or may still start.
     unfinished: BTreeMap<CellSlug<'a>, usize>,
 }
 
@@ -56,7 +63,7 @@ pub(super) struct Scheduler<'a> {
     /// A failure in one cell stops the others too.
     fail_fast: bool,
     /// By the job's index in the plan.
-    tasks: BTreeMap<usize, Task<'a>>,
+    entries: BTreeMap<usize, Entry<'a>>,
     /// For each cell, the jobs whose needs have passed.
     ready: BTreeMap<CellSlug<'a>, BTreeSet<usize>>,
     resources: Resources<'a>,
@@ -64,26 +71,38 @@ pub(super) struct Scheduler<'a> {
 
 pub(super) struct Start<'a> {
     pub job: usize,
-    /// A cell that had to give the checkout up between two of its gates, since it waits for a `once` gate
-    /// that needs this job's cell.
+    /// A cell that had to give the checkout up between two of its gates, since it waits for a
+    /// `once` gate that needs this job's cell.
     pub displaced: Option<&'a str>,
+}
+
+/// Why no further job can start just now.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Hindrance<'a> {
+    #[error("the running job must run alone")]
+    RunningAlone,
+    #[error("at most {0} may run at once")]
+    MostAtOnce(usize),
+    #[error("no other job has its needs met")]
+    NoneReady,
+    #[error("the cell {0} holds the checkout")]
+    CheckoutHeld(&'a str),
+    #[error("the next job must run alone")]
+    NextRunsAlone,
 }
 
 impl<'a> Scheduler<'a> {
     /// Schedules the jobs that run, apart from `[cleanup]`.
     pub fn new(plan: &'a Plan, options: Options) -> Scheduler<'a> {
+        let matrix = plan.config.matrix.as_ref();
         let mut scheduler = Scheduler {
             options,
-            fail_fast: plan
-                .config
-                .matrix
-                .as_ref()
-                .and_then(|matrix| matrix.fail_fast)
-                .unwrap_or(true),
-            tasks: BTreeMap::new(),
+            fail_fast: matrix.and_then(|matrix| matrix.fail_fast).unwrap_or(true),
+            entries: BTreeMap::new(),
             ready: BTreeMap::new(),
             resources: Resources::default(),
         };
+
         let mut edges = Vec::new();
         for (index, job) in plan.jobs.iter().enumerate() {
             if !job.runs() || job.gate == GateId::Cleanup {
@@ -95,14 +114,15 @@ impl<'a> Scheduler<'a> {
             let gate = plan.gate(job);
             let runs_alone =
                 gate.is_interactive() || (options.hooks_run_alone && gate.runs_pre_commit());
-            let task = Task {
+            let entry = Entry {
                 cell,
                 runs_alone,
                 state: JobState::Waiting,
                 unmet_needs: needs.len(),
                 needed_by: Vec::new(),
             };
-            scheduler.tasks.insert(index, task);
+
+            scheduler.entries.insert(index, entry);
             *scheduler.resources.unfinished.entry(cell).or_default() += 1;
             if needs.is_empty() {
                 scheduler.ready.entry(cell).or_default().insert(index);
@@ -112,13 +132,13 @@ impl<'a> Scheduler<'a> {
         }
 
         for (need, index) in edges {
-            scheduler.task(need).needed_by.push(index);
+            scheduler.entry(need).needed_by.push(index);
         }
         scheduler
     }
 
-    fn task(&mut self, job: usize) -> &mut Task<'a> {
-        self.tasks
+    fn entry(&mut self, job: usize) -> &mut Entry<'a> {
+        self.entries
             .get_mut(&job)
             .expect("only jobs that run are scheduled or needed")
     }
@@ -137,117 +157,129 @@ impl<'a> Scheduler<'a> {
 
     /// Takes the resources for the first job that may start now.
     pub fn start_next(&mut self) -> Option<Start<'a>> {
-        let Resources {
-            running,
-            checkout,
-            is_held_alone,
-            ..
-        } = self.resources;
-        if is_held_alone
-            || self
-                .options
-                .most_at_once
-                .is_some_and(|most| running >= most)
-        {
+        let Ok(start) = self.choose() else {
             return None;
-        }
-
-        let fitting = match checkout {
-            Some(_) => [self.first_ready(None), self.first_ready(checkout)]
-                .into_iter()
-                .flatten()
-                .min(),
-            None => self.first_ready_anywhere(),
         };
 
-        let start = match fitting {
-            Some(job) => Start {
-                job,
-                displaced: None,
-            },
-            None if running == 0 => Start {
-                job: self.first_ready_anywhere()?,
-                displaced: checkout,
-            },
-            None => return None,
-        };
+        let entry = self.entry(start.job);
+        entry.state = JobState::Started;
+        let cell = entry.cell;
+        self.resources.is_held_alone = entry.runs_alone;
 
-        let task = self.task(start.job);
-        if task.runs_alone && running > 0 {
-            return None;
-        }
-
-        task.state = JobState::Started;
-        let cell = task.cell;
-        self.resources.is_held_alone = self.tasks[&start.job].runs_alone;
         self.ready.entry(cell).or_default().remove(&start.job);
         self.resources.running += 1;
-        self.resources.checkout = cell.or(checkout);
+        if cell.is_some() {
+            self.resources.checkout = cell;
+        }
         Some(start)
     }
 
+    /// What keeps the next job from starting, for the debug log.
+    pub fn hindrance(&self) -> Option<Hindrance<'a>> {
+        self.choose().err()
+    }
+
+    /// Picks the first job in the plan's order that may start now.
+    fn choose(&self) -> Result<Start<'a>, Hindrance<'a>> {
+        let running = self.resources.running;
+        if self.resources.is_held_alone {
+            return Err(Hindrance::RunningAlone);
+        }
+        if let Some(most) = self.options.most_at_once
+            && running >= most
+        {
+            return Err(Hindrance::MostAtOnce(most));
+        }
+
+        let mut start = Start {
+            job: self.first_ready_anywhere().ok_or(Hindrance::NoneReady)?,
+            displaced: None,
+        };
+
+        if let Some(holder) = self.resources.checkout {
+            let without_cell = self.first_ready(None).into_iter();
+            match without_cell.chain(self.first_ready(Some(holder))).min() {
+                Some(job) => start.job = job,
+                // Nothing runs that could let the holder go on, so waiting would never end.
+                None if running == 0 => start.displaced = Some(holder),
+                None => return Err(Hindrance::CheckoutHeld(holder)),
+            }
+        }
+
+        if running > 0 && self.entries[&start.job].runs_alone {
+            return Err(Hindrance::NextRunsAlone);
+        }
+        Ok(start)
+    }
+
+    /// Frees a job's resources. The jobs that need it become ready, or are blocked if it failed.
     pub fn finish(&mut self, job: usize, passed: bool) {
         self.resources.running -= 1;
         self.resources.is_held_alone = false;
         self.retire(job);
+
         if !passed {
             return self.block_after(job);
         }
 
-        for next in self.task(job).needed_by.clone() {
-            let task = self.task(next);
-            task.unmet_needs -= 1;
-            if task.unmet_needs == 0 && task.state == JobState::Waiting {
-                let cell = task.cell;
+        for next in self.entry(job).needed_by.clone() {
+            let entry = self.entry(next);
+            entry.unmet_needs -= 1;
+            if entry.unmet_needs == 0 && entry.state == JobState::Waiting {
+                let cell = entry.cell;
                 self.ready.entry(cell).or_default().insert(next);
             }
         }
     }
 
-    /// The job has ended or will never start. With its cell's last job, the checkout is free.
+    /// Notes that a job has ended or will never start. A cell's last job frees the checkout.
     fn retire(&mut self, job: usize) {
-        let cell = self.task(job).cell;
+        let cell = self.entry(job).cell;
         let unfinished = self.resources.unfinished.entry(cell).or_default();
         *unfinished -= 1;
+
         if *unfinished == 0 && self.resources.checkout == cell {
             self.resources.checkout = None;
         }
     }
 
+    /// Blocks the jobs that need a failed one, and without `keep_going` all that it does not spare.
     fn block_after(&mut self, failed: usize) {
-        let mut blocked = self.task(failed).needed_by.clone();
+        let mut blocked = self.entry(failed).needed_by.clone();
         if !self.options.keep_going {
             let spared = self.spared_by(failed);
-            blocked.extend(self.tasks.keys().filter(|job| !spared.contains(job)));
+            blocked.extend(self.entries.keys().filter(|job| !spared.contains(job)));
         }
 
         while let Some(job) = blocked.pop() {
-            let task = self.task(job);
-            if task.state != JobState::Waiting {
+            let entry = self.entry(job);
+            if entry.state != JobState::Waiting {
                 continue;
             }
 
-            task.state = JobState::Blocked(failed);
-            blocked.extend(&task.needed_by);
-            let cell = task.cell;
+            entry.state = JobState::Blocked(failed);
+            blocked.extend(&entry.needed_by);
+
+            let cell = entry.cell;
             self.ready.entry(cell).or_default().remove(&job);
             self.retire(job);
         }
     }
 
-    /// Without `fail-fast`, a cell's failure spares the other cells, and the `once` gates that they need.
+    /// Without `fail-fast`, a cell's failure spares the other cells, and the `once` gates that
+    /// those need.
     fn spared_by(&self, failed: usize) -> BTreeSet<usize> {
         let mut spared = BTreeSet::new();
-        let failed_cell = self.tasks[&failed].cell;
+        let failed_cell = self.entries[&failed].cell;
         if self.fail_fast || failed_cell.is_none() {
             return spared;
         }
 
         // Backwards, since a job comes after those that it needs.
-        for (&job, task) in self.tasks.iter().rev() {
-            let is_spared = match task.cell {
-                Some(_) => task.cell != failed_cell,
-                None => task.needed_by.iter().any(|later| spared.contains(later)),
+        for (&job, entry) in self.entries.iter().rev() {
+            let is_spared = match entry.cell {
+                Some(_) => entry.cell != failed_cell,
+                None => entry.needed_by.iter().any(|later| spared.contains(later)),
             };
             if is_spared {
                 spared.insert(job);
@@ -258,7 +290,7 @@ impl<'a> Scheduler<'a> {
 
     /// The failed job that kept this one from starting.
     pub fn blocker(&self, job: usize) -> Option<usize> {
-        match self.tasks.get(&job)?.state {
+        match self.entries.get(&job)?.state {
             JobState::Blocked(failed) => Some(failed),
             JobState::Waiting | JobState::Started => None,
         }
@@ -278,9 +310,10 @@ impl<'a> Scheduler<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use gates_config::eval::testing;
     use gates_config::plan::Request;
+
+    use super::*;
 
     fn plan(config: &str) -> Plan {
         let draft = Plan::draft(
@@ -292,7 +325,8 @@ mod tests {
         draft.unwrap().preview().unwrap()
     }
 
-    /// Starts all that can start, lets all of that end, and repeats. `!` marks a job that displaced a cell.
+    /// Starts all that can start, lets all of that end, and repeats. `!` marks a job that
+    /// displaced a cell.
     fn waves(config: &str, failing: &[&str], options: Options) -> Vec<String> {
         let plan = plan(config);
         let mut scheduler = Scheduler::new(&plan, options);
@@ -319,7 +353,8 @@ mod tests {
     }
 
     const FORK: &str = "gate = [
-        { name = 'a', needs = [] }, { name = 'b', needs = [] }, { name = 'a2', needs = ['a'] }, { name = 'b2', needs = ['b'] },
+        { name = 'a', needs = [] }, { name = 'b', needs = [] },
+        { name = 'a2', needs = ['a'] }, { name = 'b2', needs = ['b'] },
     ]";
     const CELLS: &str = "matrix.axes.n = [1, 2]\ngate = [{ name = 'build' }, { name = 'pack' }]";
 
@@ -357,7 +392,8 @@ mod tests {
 
     #[test]
     fn order_holds_across_a_skipped_job() {
-        let config = "gate = [{ name = 'a' }, { name = 'b', when = 'false' }, { name = 'c', needs = ['b'] }]";
+        let config = "gate = [{ name = 'a' }, { name = 'b', when = 'false' }, \
+                      { name = 'c', needs = ['b'] }]";
         assert_eq!(waves(config, &[], Options::default()), ["a", "c"]);
     }
 
@@ -380,7 +416,8 @@ mod tests {
 
     #[test]
     fn a_failed_cell_spares_a_once_gate_that_the_others_need() {
-        let gates = "{ name = 'build', needs = [] }, { name = 'lint', once = true, needs = [] }, { name = 'pack' }";
+        let gates = "{ name = 'build', needs = [] }, { name = 'lint', once = true, needs = [] }, \
+                     { name = 'pack' }";
         let config = format!("matrix = {{ axes.n = [1, 2], fail-fast = false }}\ngate = [{gates}]");
         let order = waves(
             &config,
@@ -397,7 +434,8 @@ mod tests {
     fn a_cell_keeps_the_checkout_while_it_waits_for_a_once_gate() {
         let plan = plan(
             "matrix.axes.n = [1, 2]
-            gate = [{ name = 'lint', once = true, needs = [] }, { name = 'build', needs = [] }, { name = 'pack' }]",
+            gate = [{ name = 'lint', once = true, needs = [] }, { name = 'build', needs = [] }, \
+                    { name = 'pack' }]",
         );
         let mut scheduler = Scheduler::new(&plan, Options::default());
         let lint = scheduler.start_next().unwrap().job;
@@ -416,7 +454,8 @@ mod tests {
 
     #[test]
     fn a_once_gate_between_a_cells_gates_displaces_the_cell() {
-        let config = "matrix.axes.n = [1, 2]\ngate = [{ name = 'build' }, { name = 'merge', once = true }, { name = 'pack' }]";
+        let config = "matrix.axes.n = [1, 2]\ngate = [{ name = 'build' }, \
+                      { name = 'merge', once = true }, { name = 'pack' }]";
         assert_eq!(
             waves(config, &[], Options::default()),
             ["build (1)", "build (2)!", "merge", "pack (2)", "pack (1)"]
@@ -425,8 +464,28 @@ mod tests {
 
     #[test]
     fn only_jobs_that_can_overlap_count_as_side_by_side() {
-        let overlaps =
-            |config| Scheduler::new(&plan(config), Options::default()).runs_side_by_side();
-        assert_eq!([overlaps(FORK), overlaps(CELLS)], [true, false]);
+        assert!(Scheduler::new(&plan(FORK), Options::default()).runs_side_by_side());
+        assert!(!Scheduler::new(&plan(CELLS), Options::default()).runs_side_by_side());
+    }
+
+    #[test]
+    fn the_scheduler_says_why_no_further_job_starts() {
+        let cases = [
+            (FORK, None, "no other job has its needs met"),
+            (FORK, Some(1), "at most 1 may run at once"),
+            (CELLS, None, "the cell 1 holds the checkout"),
+        ];
+
+        for (config, most_at_once, expected) in cases {
+            let plan = plan(config);
+            let options = Options {
+                most_at_once,
+                ..Options::default()
+            };
+            let mut scheduler = Scheduler::new(&plan, options);
+            while scheduler.start_next().is_some() {}
+
+            assert_eq!(scheduler.hindrance().unwrap().to_string(), expected);
+        }
     }
 }

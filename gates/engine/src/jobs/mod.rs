@@ -1,52 +1,34 @@
-//! The loop of a run. It starts a worker for each gate that may run, and the workers send back what they found.
+//! The loop of a run. It starts a worker thread for each job that may run, and each worker sends
+//! back one message with its result.
+
+mod handover;
 
 use std::collections::BTreeMap;
-use std::io;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::{io, thread};
 
-use super::caches::Caches;
-use super::cleanup::journal::PendingCleanup;
-use super::gate::{GateRun, WorkerResult};
-use super::handover::Received;
-use super::report;
-use super::scheduler::{Options, Scheduler, Start};
-use super::state::Run;
-use super::steps::StepRunner;
-use super::{cause, cleanup, handover};
 use gates_config::GateId;
 use gates_config::eval::Scope;
 use gates_config::plan::{Decision, Label, Plan};
-use gates_exec::events::{Event, Outcome, Work};
-use gates_exec::step::{Context, Failure, PreCommitAction};
+use gates_exec::events::{Event, Outcome};
+use gates_exec::step::{Failure, PreCommitAction};
 use gates_host::files;
 use gates_host::store::InUse;
 use gates_reuse::GateReport;
 use gates_reuse::results::Upstream;
+use tracing::{Level, debug};
 
-/// Only the loop changes this. A worker gets what it needs of it when it starts.
-struct JobLoop<'a> {
-    run: &'a Run,
-    plan: &'a Plan,
-    caches: &'a Caches<'a>,
-    pre_commit: &'a PreCommitAction<'a>,
-    scheduler: Scheduler<'a>,
-    /// The run's, with the captures so far.
-    scope: Scope,
-    upstream: Arc<Upstream>,
-    reports: BTreeMap<usize, GateReport>,
-    /// How many gates have ended that may have changed files.
-    changes: usize,
-    handover_steps: StepRunner<'a>,
-    /// Its files wait for `[setup]`, which in a local run comes before the gates that made them.
-    received: Option<Received>,
-    received_files: Vec<String>,
-    has_handover_failed: bool,
-}
-
-/// What the reports call the work of `--receive` and `--send`.
-const HANDOVER: &str = "[handover]";
+use self::handover::Handover;
+use super::caches::Caches;
+use super::cleanup::journal::PendingCleanup;
+use super::gate::{GateRun, WorkerResult};
+use super::scheduler::{Options, Scheduler, Start};
+use super::state::Run;
+use super::{cause, cleanup, report};
 
 pub(super) struct Finished {
+    /// For each job that had its turn, by its index in the plan.
     pub gates: BTreeMap<usize, GateReport>,
     pub outcome: Outcome,
 }
@@ -59,186 +41,226 @@ pub(super) fn run_all(
     options: Options,
     pre_commit: &PreCommitAction,
 ) -> io::Result<Finished> {
-    let mut handover_steps = StepRunner::for_internal_steps(run, plan.jobs.len() + 1, HANDOVER);
     let mut scope = scope.clone();
-    let tree = handover::checked_out_tree(plan, &run.owner());
-    let mut received = None;
-    if let Some(folder) = &plan.handover.receive {
-        let receive = |context: &Context| {
-            handover::receive(context, folder, plan.handover.expected, tree.as_deref())
-        };
+    let mut handover = Handover::new(run, plan);
+    handover.receive(&mut scope).map_err(io::Error::other)?;
 
-        let unpacked = handover_steps.internal_step(Work::Handover, &scope, receive);
-        let unpacked =
-            received.insert(unpacked.map_err(|failure| io::Error::other(failure.to_string()))?);
-        for (key, capture) in &unpacked.captures {
-            run.journal.captured(key, capture);
-        }
+    let _lasting_folders = hold_lasting_folders(run, &scope)?;
+    let final_cleanup = register_final_cleanup(run, plan, &scope)?;
 
-        scope.values.captures = Arc::new(unpacked.captures.clone());
-    }
+    let is_parallel = Scheduler::new(plan, options).runs_side_by_side();
+    run.events
+        .send(Event::run_started(run.id, plan, is_parallel));
 
-    let scope = &scope;
-    let mut lasting_folders = Vec::new();
-    for folder in scope.facts().dirs.values() {
-        lasting_folders.push(InUse::share(folder, &run.cancel)?);
-        files::create_dir_all(folder)?;
-    }
-
-    let mut final_cleanup = None;
-    if let Some(job) = plan
-        .jobs
-        .last()
-        .filter(|job| job.gate == GateId::Cleanup && job.runs())
-    {
-        final_cleanup = Some(cleanup::register(run, scope, plan.jobs.len() - 1, job)?);
-    }
-
-    run.events.send(Event::run_started(
-        run.id,
-        plan,
-        Scheduler::new(plan, options).runs_side_by_side(),
-    ));
-
-    let caches = Caches::new(run, plan, scope, options);
+    let caches = Caches::new(run, plan, &scope, options);
     let mut jobs = JobLoop {
         run,
         plan,
         caches: &caches,
         pre_commit,
         scheduler: Scheduler::new(plan, options),
-        scope: scope.clone(),
+        scope,
         upstream: Arc::default(),
         reports: BTreeMap::new(),
         changes: 0,
-        handover_steps,
-        received,
-        received_files: Vec::new(),
-        has_handover_failed: false,
+        handover,
     };
     jobs.run_gates();
     jobs.report_gates_that_never_started();
 
-    // Before `[cleanup]`, which may remove what a later gate needs.
-    jobs.hand_over(tree);
+    // Sending comes before `[cleanup]`, which may remove what a later CI job needs.
+    if jobs.outcome() == Outcome::Passed {
+        jobs.handover.send(&jobs.scope, &jobs.reports);
+    }
     if let Some(pending) = final_cleanup {
         jobs.run_final_cleanup(pending);
     }
-
     caches.close(plan.jobs.len());
-    let mut outcome = report::outcome_of_run(&jobs.reports, run.cancel.is_stopped());
-    if outcome == Outcome::Passed && jobs.has_handover_failed {
-        outcome = Outcome::Failed;
-    }
 
+    let outcome = match jobs.outcome() {
+        Outcome::Passed if jobs.handover.has_failed => Outcome::Failed,
+        other => other,
+    };
     Ok(Finished {
         gates: jobs.reports,
         outcome,
     })
 }
 
-impl<'a> JobLoop<'a> {
-    fn gate_run(&self, index: usize) -> GateRun<'a> {
-        let scope = self.scope.clone();
-        let upstream = self.upstream.clone();
-        GateRun::new(
-            self.run,
-            self.caches,
-            self.pre_commit,
-            index,
-            &self.plan.jobs[index],
-            scope,
-            upstream,
-        )
+/// Makes the folders that last from run to run, and keeps a prune away from them.
+fn hold_lasting_folders(run: &Run, scope: &Scope) -> io::Result<Vec<InUse>> {
+    let mut held = Vec::new();
+    for folder in scope.facts().dirs.values() {
+        held.push(InUse::share(folder, &run.cancel)?);
+        files::create_dir_all(folder)?;
     }
+    Ok(held)
+}
 
+/// Journals `[cleanup]`, which is the plan's last job if it runs.
+fn register_final_cleanup(
+    run: &Run,
+    plan: &Plan,
+    scope: &Scope,
+) -> io::Result<Option<PendingCleanup>> {
+    match plan.jobs.last() {
+        Some(job) if job.gate == GateId::Cleanup && job.runs() => {
+            cleanup::register(run, scope, plan.jobs.len() - 1, job).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Only the loop changes this state. A worker gets what it needs of it when it starts.
+struct JobLoop<'a> {
+    run: &'a Run,
+    plan: &'a Plan,
+    caches: &'a Caches<'a>,
+    pre_commit: &'a PreCommitAction<'a>,
+    scheduler: Scheduler<'a>,
+    /// The run's scope, with the captures so far.
+    scope: Scope,
+    /// What the jobs that have ended add to the keys of later ones.
+    upstream: Arc<Upstream>,
+    reports: BTreeMap<usize, GateReport>,
+    /// How many jobs have ended that may have changed files.
+    changes: usize,
+    handover: Handover<'a>,
+}
+
+/// A worker's one message.
+struct JobEnded {
+    index: usize,
+    /// `JobLoop::changes` when the job started.
+    changes_at_start: usize,
+    /// An error means that the worker could not start, or panicked.
+    result: Result<WorkerResult, Failure>,
+}
+
+impl<'a> JobLoop<'a> {
     fn run_gates(&mut self) {
         let (sender, receiver) = mpsc::channel();
         let mut running = 0;
-        std::thread::scope(|threads| {
+
+        thread::scope(|threads| {
             loop {
-                // All are known before the first one works, so that it leaves them their share of `jobs`.
+                // Every job that may start reserves its job slots before the first one works, so
+                // that the first leaves the others theirs.
                 let mut starting = Vec::new();
                 while let Some(index) = self.start_next() {
                     starting.push((index, self.gate_run(index)));
                 }
 
                 for (index, gate) in starting {
-                    let changes = self.changes;
-                    let worker_sender = sender.clone();
-                    let work = move || {
-                        drop(worker_sender.send((
-                            index,
-                            changes,
-                            cause::catch_bug(|| Ok(gate.run())),
-                        )))
-                    };
-
-                    if let Err(error) = gates_host::thread().spawn_scoped(threads, work) {
-                        let _ = sender.send((index, changes, Err(error.into())));
-                    }
+                    self.spawn_worker(threads, index, gate, &sender);
                     running += 1;
                 }
-
                 if running == 0 {
                     return;
                 }
 
-                // Every worker sends once, and stops soon after a cancel or at its deadlines.
-                let Ok((index, changes_at_start, result)) = receiver.recv() else {
-                    return;
-                };
+                self.log_wait(running);
 
+                // Every worker sends once, and stops soon after a cancel or at its deadlines.
+                let ended = receiver.recv().expect("the loop holds a sender");
                 running -= 1;
-                let finished = result.unwrap_or_else(|failure| {
-                    self.run.events.send(Event::gate_not_started(
-                        &self.plan.jobs[index].label,
-                        Outcome::Failed,
-                        failure,
-                    ));
-                    WorkerResult::from_outcome(Outcome::Failed)
-                });
-                self.record_finished(index, changes_at_start, finished);
+                self.record_end(ended);
             }
         });
     }
 
+    fn log_wait(&self, running: usize) {
+        if tracing::enabled!(Level::DEBUG)
+            && let Some(hindrance) = self.scheduler.hindrance()
+        {
+            debug!("waiting with {running} running: {hindrance}");
+        }
+    }
+
+    /// The index of the next job that may start now.
     fn start_next(&mut self) -> Option<usize> {
-        if self.run.cancel.is_stopped() || self.has_handover_failed {
+        if self.run.cancel.is_stopped() || self.handover.has_failed {
             return None;
         }
 
         let Start { job, displaced } = self.scheduler.start_next()?;
-        if self.plan.jobs[job].gate != GateId::Setup
-            && let Some(received) = self.received.take()
-        {
-            let put_in_place = |context: &Context| received.put_in_place(context);
-            match self
-                .handover_steps
-                .internal_step(Work::Handover, &self.scope, put_in_place)
-            {
-                Ok(names) => self.received_files = names,
-                Err(failure) => {
-                    self.report_failed_handover(failure);
-                    return None;
-                }
+        let label = &self.plan.jobs[job].label;
+        if self.plan.jobs[job].gate != GateId::Setup {
+            self.handover.put_files_in_place(&self.scope);
+            if self.handover.has_failed {
+                return None;
             }
         }
 
         if let Some(cell) = displaced {
             self.run.events.warn(format!(
-                "the cell {cell} waits for a `once` gate that needs every cell, so {} now works in the same checkout; \
-                 keep each cell's files apart, with {{{{ cell }}}} in their paths",
-                self.plan.jobs[job].label
+                "the cell {cell} waits for a `once` gate that needs every cell, so {label} now \
+                 works in the same checkout; keep each cell's files apart, with {{{{ cell }}}} in \
+                 their paths"
             ));
         }
+
+        debug!("{label} starts: its needs have passed, and its resources are free");
         Some(job)
     }
 
-    fn record_finished(&mut self, index: usize, changes_at_start: usize, finished: WorkerResult) {
-        self.scheduler
-            .finish(index, finished.report.outcome.is_ok());
+    fn gate_run(&self, index: usize) -> GateRun<'a> {
+        GateRun::new(
+            self.run,
+            self.caches,
+            self.pre_commit,
+            index,
+            &self.plan.jobs[index],
+            self.scope.clone(),
+            self.upstream.clone(),
+        )
+    }
+
+    /// One message is sent for the job, even if its thread cannot start.
+    fn spawn_worker<'scope>(
+        &self,
+        threads: &'scope thread::Scope<'scope, '_>,
+        index: usize,
+        gate: GateRun<'scope>,
+        sender: &Sender<JobEnded>,
+    ) {
+        let changes_at_start = self.changes;
+        let own_sender = sender.clone();
+        let worker = move || {
+            let result = cause::catch_bug(|| Ok(gate.run()));
+            JobEnded {
+                index,
+                changes_at_start,
+                result,
+            }
+            .send(&own_sender);
+        };
+
+        if let Err(error) = gates_host::thread().spawn_scoped(threads, worker) {
+            let result = Err(error.into());
+            JobEnded {
+                index,
+                changes_at_start,
+                result,
+            }
+            .send(sender);
+        }
+    }
+
+    fn record_end(&mut self, ended: JobEnded) {
+        let index = ended.index;
+        let label = &self.plan.jobs[index].label;
+        let finished = ended.result.unwrap_or_else(|failure| {
+            let event = Event::gate_not_started(label, Outcome::Failed, failure);
+            self.run.events.send(event);
+            WorkerResult::from_outcome(Outcome::Failed)
+        });
+
+        let outcome = finished.report.outcome;
+        debug!("{label} has ended: {}", outcome.words());
+        self.scheduler.finish(index, outcome.is_ok());
         self.reports.insert(index, finished.report);
+
         if !finished.captures.is_empty() {
             Arc::make_mut(&mut self.scope.values.captures).extend(finished.captures);
         }
@@ -249,11 +271,12 @@ impl<'a> JobLoop<'a> {
         }
 
         match finished.unchanged {
-            Some(share) if changes_at_start == self.changes => {
-                upstream.shares.insert(index, share);
+            Some(contribution) if ended.changes_at_start == self.changes => {
+                upstream.shares.insert(index, contribution);
             }
+            // Another job may have changed files while this one looked at them.
             Some(_) => {}
-            // It may have changed the files behind any gate's share.
+            // This job may have changed the files behind any contribution.
             None => {
                 self.changes += 1;
                 upstream.shares.clear();
@@ -263,73 +286,57 @@ impl<'a> JobLoop<'a> {
 
     fn report_gates_that_never_started(&self) {
         for (index, job) in self.plan.jobs.iter().enumerate() {
-            let event = match (&job.decision, self.scheduler.blocker(index)) {
-                (Decision::Skip(reason), _) => {
+            let event = match &job.decision {
+                Decision::Skip(reason) => {
                     Event::gate_not_started(&job.label, Outcome::Skipped, reason)
                 }
-                (Decision::Unselected(_), _) => continue,
+                Decision::Unselected(_) => continue,
                 _ if job.gate == GateId::Cleanup || self.reports.contains_key(&index) => continue,
-                (_, Some(failed)) if !self.run.cancel.is_stopped() => Event::gate_not_started(
-                    &job.label,
-                    Outcome::NotRun,
-                    format!("{} failed", self.plan.jobs[failed].label),
-                ),
-                _ if self.has_handover_failed => Event::gate_not_started(
-                    &job.label,
-                    Outcome::NotRun,
-                    "the files of earlier jobs were not received",
-                ),
-                _ => Event::gate_not_started(&job.label, Outcome::NotRun, cause::CANCELLED),
+                _ => Event::gate_not_started(&job.label, Outcome::NotRun, self.why_not_run(index)),
             };
             self.run.events.send(event);
         }
     }
 
-    fn hand_over(&mut self, tree: Option<String>) {
-        let so_far = report::outcome_of_run(&self.reports, self.run.cancel.is_stopped());
-        let Some(file) = &self.plan.handover.send else {
-            return;
-        };
-        if so_far != Outcome::Passed || self.has_handover_failed {
-            return;
+    fn why_not_run(&self, index: usize) -> NotRun<'a> {
+        match self.scheduler.blocker(index) {
+            Some(failed) if !self.run.cancel.is_stopped() => {
+                NotRun::AfterFailure(&self.plan.jobs[failed].label)
+            }
+            _ if self.handover.has_failed => NotRun::FilesNotReceived,
+            _ => NotRun::Cancelled,
         }
-
-        let send = |context: &Context| {
-            handover::send(
-                context,
-                self.plan,
-                &self.reports,
-                tree,
-                &self.received_files,
-                file,
-            )
-        };
-
-        if let Err(failure) = self
-            .handover_steps
-            .internal_step(Work::Handover, &self.scope, send)
-        {
-            self.report_failed_handover(failure);
-        }
-    }
-
-    fn report_failed_handover(&mut self, failure: Failure) {
-        let label = Arc::new(Label {
-            gate: HANDOVER.to_owned(),
-            cell: None,
-        });
-        self.run
-            .events
-            .send(Event::gate_not_started(&label, Outcome::Failed, failure));
-        self.has_handover_failed = true;
     }
 
     fn run_final_cleanup(&mut self, pending: PendingCleanup) {
         let index = self.plan.jobs.len() - 1;
-        let so_far = report::outcome_of_run(&self.reports, self.run.cancel.is_stopped());
-        let report = self
-            .gate_run(index)
-            .run_as_cleanup(pending, cleanup::status_of(so_far));
+        let status = cleanup::status_of(self.outcome());
+
+        let report = self.gate_run(index).run_as_cleanup(pending, status);
         self.reports.insert(index, report);
     }
+
+    /// The outcome of the jobs that have ended so far.
+    fn outcome(&self) -> Outcome {
+        report::outcome_of_run(&self.reports, self.run.cancel.is_stopped())
+    }
+}
+
+impl JobEnded {
+    fn send(self, sender: &Sender<JobEnded>) {
+        sender
+            .send(self)
+            .expect("the receiver outlives the workers");
+    }
+}
+
+/// Why a job that was planned to run never had its turn.
+#[derive(Debug, thiserror::Error)]
+enum NotRun<'a> {
+    #[error("{0} failed")]
+    AfterFailure(&'a Label),
+    #[error("the files of earlier jobs were not received")]
+    FilesNotReceived,
+    #[error("{}", cause::CANCELLED)]
+    Cancelled,
 }
