@@ -1,7 +1,7 @@
 //! Dividing `jobs` among the gates that run side by side.
 //!
 //! A gate keeps its slots to its end, since no build tool takes a new number in mid-run. It takes
-//! them only when it is sure to run, so a gate that turns out to be cached costs the others nothing.
+//! them only when it is sure to run, so a gate that turns out to be cached costs others nothing.
 
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;

@@ -10,7 +10,7 @@
 //! |---|---|
 //! | `engine` | The [`Engine`]: runs one after another, and cancelling |
 //! | `jobs` | The loop of one run. It asks `scheduler` which job may start |
-//! | `gate` | One job: its condition, its earlier result, its resources, its steps and its cleanup |
+//! | `gate` | One job: its condition, earlier result, resources, steps and cleanup |
 //! | `steps` | A gate's steps: conditions, items, retries and captures |
 //! | `attempt` | One attempt at a step: its deadline, its processes and its output |
 //! | `actions` | What each kind of step does |

@@ -21,9 +21,11 @@ const VARIABLE: &str = "GATES_LOG";
 /// Set while the log is on. It is global because the log is, and outlasts the runs of `--watch`.
 static SECRETS: OnceLock<Mutex<Arc<Secrets>>> = OnceLock::new();
 
+/// `GATES_LOG` has a value that is no filter.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{VARIABLE} is `{0}`; write `debug`, `trace`, or a level for each part, such as `gates_reuse=debug`"
+    "{VARIABLE} is `{0}`; write `debug`, `trace`, or a level for each part, such as \
+     `gates_reuse=debug`"
 )]
 pub struct InvalidFilter(String);
 
@@ -45,6 +47,7 @@ pub fn start() -> Result<(), InvalidFilter> {
     Ok(())
 }
 
+/// Whether the debug log is being written.
 pub fn is_on() -> bool {
     SECRETS.get().is_some()
 }
@@ -57,7 +60,8 @@ pub fn add_secrets(secrets: &Secrets) {
 }
 
 fn parse_filter(text: &str) -> Result<Targets, InvalidFilter> {
-    // `Targets` takes any other word for the name of a module, so a typing mistake would log nothing.
+    // `Targets` takes any other word for the name of a module, so a typing mistake would log
+    // nothing.
     let has_levels = text
         .split(',')
         .all(|part| part.contains('=') || is_level(part));
@@ -99,7 +103,8 @@ impl<S: Subscriber> Layer<S> for MaskedLines {
     }
 }
 
-/// Escapes control characters, so that a file's name can neither forge a line nor steer the terminal.
+/// Escapes control characters, so that a file's name can neither forge a line nor steer the
+/// terminal.
 fn on_one_line(text: &str) -> String {
     let mut line = String::new();
     for c in text.chars() {
@@ -121,6 +126,7 @@ impl Visit for Fields {
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        // Writing to a `String` cannot fail.
         let _ = match field.name() {
             "message" => write!(self.0, " {value:?}"),
             name => write!(self.0, " {name}={value:?}"),

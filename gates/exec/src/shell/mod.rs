@@ -42,7 +42,8 @@ struct Shell<'a> {
     context: &'a Context<'a>,
     executor: &'a Executor,
     span: &'a Span,
-    /// A copy of the step's scope. `cd` changes its folder, and assignments record empty values in it.
+    /// A copy of the step's scope. `cd` changes its folder, and assignments record empty values
+    /// in it.
     scope: Scope,
     /// The words in which a value was empty, for the step's report. A pipeline's stages share them.
     args_with_empty_value: &'a Mutex<Vec<(String, EmptyValue)>>,

@@ -88,8 +88,13 @@ impl Context<'_> {
         is_usable: IsUsable,
         build: impl Fn(&Path) -> Result<(), Failure>,
     ) -> Result<InstallDir, Failure> {
-        let on_wait = || self.say("waiting for another run that is installing the same thing");
-        InstallDir::ensure(folder, is_usable, self.cancel(), on_wait, build)
+        InstallDir::ensure(
+            folder,
+            is_usable,
+            self.cancel(),
+            || self.say("waiting for another run that is installing the same thing"),
+            build,
+        )
     }
 
     /// A path for messages.
@@ -110,7 +115,8 @@ impl Context<'_> {
         }
     }
 
-    /// Names a part of the step that failed, such as a hook or a test. The report of the failure leads with these.
+    /// Names a part of the step that failed, such as a hook or a test. The report of the failure
+    /// leads with these.
     pub fn note_failed_part(&self, text: &str) {
         lock(self.scan).add_failed_part(&self.events.secrets().mask_text(text));
     }
