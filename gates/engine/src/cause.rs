@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use gates_config::{Source, Span};
+use gates_config::{SourceFiles, Span};
 use gates_exec::events::{Cause, Outcome, StepKind};
 use gates_exec::step::{Failure, Lines};
 use gates_host::cancel::Stop;
@@ -25,7 +25,7 @@ pub(super) fn catch_bug<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<
 }
 
 /// A cause with no command and no output yet.
-pub(super) fn of(failure: Failure, source: &Source, span: &Span, phase: StepKind) -> Cause {
+pub(super) fn of(failure: Failure, files: &SourceFiles, span: &Span, phase: StepKind) -> Cause {
     let outcome = match failure {
         Failure::Stopped(Stop::Cancelled) => Outcome::Cancelled,
         Failure::Stopped(Stop::TimedOut) => Outcome::TimedOut,
@@ -35,7 +35,7 @@ pub(super) fn of(failure: Failure, source: &Source, span: &Span, phase: StepKind
 
     let reason = match &failure {
         Failure::Stopped(Stop::Cancelled) => CANCELLED.to_owned(),
-        Failure::Template(error) => source.describe(&error.problem),
+        Failure::Template(error) => files.describe(&error.problem),
         other => other.to_string(),
     };
 
@@ -48,7 +48,7 @@ pub(super) fn of(failure: Failure, source: &Source, span: &Span, phase: StepKind
         outcome,
         phase,
         command: String::new(),
-        place: source.place(span),
+        place: files.place(span),
         reason,
         exit_code,
         last_lines: Vec::new(),

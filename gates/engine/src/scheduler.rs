@@ -23,7 +23,7 @@ pub struct Options {
     pub hooks_run_alone: bool,
     /// Ignore remembered results.
     pub force: bool,
-    /// What the run is for, which decides how results are reused.
+    /// What the run's results depend on beside its plan.
     pub kind: RunKind,
 }
 

@@ -9,8 +9,8 @@ use gates_exec::shell::{Copier, Links};
 use gates_exec::step::{Context, Failure, expand_from};
 use gates_host::files::{self, At};
 use gates_host::hash;
+use gates_host::http::{URL_PART, url_encode};
 use gates_host::markup::escape;
-use gates_host::s3::encode;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0} is neither a wheel nor a source archive")]
@@ -25,7 +25,7 @@ impl Link {
     /// The link to a file that lies beside its page, or else under `base_url`.
     fn to_file(name: String, sha256: &str, base_url: Option<&str>) -> Link {
         // S3 would take the `+` of a local version for a space.
-        let mut href = format!("{}#sha256={sha256}", encode(&name, false));
+        let mut href = format!("{}#sha256={sha256}", url_encode(&name, URL_PART));
         if let Some(base_url) = base_url {
             href = format!("{}/{href}", base_url.trim_end_matches('/'));
         }
@@ -35,7 +35,7 @@ impl Link {
 
     fn to_project(project: String) -> Link {
         Link {
-            href: format!("{}/", encode(&project, false)),
+            href: format!("{}/", url_encode(&project, URL_PART)),
             text: project,
         }
     }

@@ -189,8 +189,8 @@ impl Journal {
         let mut records = Vec::new();
         if !writer.has_config {
             records.push(Record::Config(Box::new(SavedConfig {
-                config_name: scope.config.source.name.clone(),
-                config: scope.config.source.text.clone(),
+                config_name: scope.config.files.main().name.clone(),
+                config: scope.config.files.main().text.clone(),
                 facts: scope.facts().clone(),
                 params: (*scope.values.params).clone(),
             })));

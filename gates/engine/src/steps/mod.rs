@@ -218,7 +218,7 @@ impl<'a> StepRunner<'a> {
         timeout: Option<Timeout>,
     ) -> Cause {
         let kind = self.mode.step_kind();
-        let mut cause = cause::of(failure, &scope.config.source, span, kind);
+        let mut cause = cause::of(failure, &scope.config.files, span, kind);
         if let (Outcome::TimedOut, Some(timeout)) = (cause.outcome, timeout) {
             cause.reason = timeout.to_string();
         }

@@ -93,7 +93,7 @@ impl StepRunner<'_> {
             Ok(true) => {}
             Ok(false) => return Err(cause),
             Err(error) => {
-                cause.reason += &format!("; {}", scope.config.source.describe(&error.problem));
+                cause.reason += &format!("; {}", scope.config.files.describe(&error.problem));
                 return Err(cause);
             }
         }

@@ -184,7 +184,7 @@ impl Shell<'_> {
             _ => return,
         };
 
-        let place = self.scope.config.source.place(self.span);
+        let place = self.scope.config.files.place(self.span);
         let warning = format!(
             "{place}: {written} holds {content}, and stays one argument; to split it, {fix}"
         );

@@ -1,6 +1,5 @@
 //! What a running step is given and what it returns: its context, its log and its report.
 
-mod container_shim;
 mod context;
 mod diagnostics;
 mod lines;
@@ -9,7 +8,6 @@ mod output_scan;
 mod paths;
 mod report;
 
-pub use container_shim::ContainerCommands;
 pub use context::{Context, PreCommitAction};
 pub use diagnostics::{Diagnostic, Scanner};
 pub use lines::{Lines, uncolored};
