@@ -1,4 +1,5 @@
-//! `xtask ci github` and its files. What a workflow holds is tested beside the generator, and `act.rs` runs some.
+//! `xtask ci github` and its files. What a workflow holds is tested beside the generator, and
+//! `act.rs` runs some workflows.
 
 use std::path::PathBuf;
 
@@ -70,6 +71,52 @@ fn workflows_are_written_checked_and_reported_when_stale() {
 }
 
 #[test]
+fn a_workflow_with_other_quoting_or_layout_is_up_to_date_and_left_alone() {
+    let project = Project::new(TWO);
+    project.run("ci github --write").passes();
+
+    let mut restyled = project.read(CHECKS);
+    for (generated, other) in [
+        ("\"on\":", "on:"),
+        ("pull_request: null", "pull_request:"),
+        (
+            r#"{cell: "all", os: linux,"#,
+            r#"{"cell":"all","os":"linux","#,
+        ),
+        ("needs: [gates]", "needs:\n      - 'gates'"),
+    ] {
+        assert!(restyled.contains(generated), "{restyled}");
+        restyled = restyled.replace(generated, other);
+    }
+    project.write(CHECKS, &restyled);
+
+    project.run("ci github --check").passes();
+    project.run("doctor").says("checks.yml is up to date");
+    project
+        .run("ci github --write")
+        .passes()
+        .never_says("wrote");
+    assert_eq!(project.read(CHECKS), restyled);
+
+    project.write(CHECKS, restyled.replace("exit 1", "exit 0"));
+    project
+        .run("ci github --check")
+        .exits(1)
+        .says("checks.yml is out of date");
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_not_taken_for_missing() {
+    for file in [CHECKS, ".gitattributes", ".cargo/config.toml"] {
+        let project = Project::new(TWO);
+        files::create_dir_all(&project.path(file)).unwrap();
+
+        let name = file.rsplit('/').next().unwrap();
+        project.run("ci github checks").exits(3).says(name);
+    }
+}
+
+#[test]
 fn a_file_that_is_not_this_configs_is_never_replaced() {
     let project = Project::new(TWO);
     project
@@ -77,13 +124,8 @@ fn a_file_that_is_not_this_configs_is_never_replaced() {
         .run("ci github --write")
         .exits(2)
         .says("was not generated from this config");
-    assert_eq!(
-        (
-            project.read(CHECKS).as_str(),
-            project.has(".github/workflows/release.yml")
-        ),
-        ("name: mine\n", false)
-    );
+    assert_eq!(project.read(CHECKS), "name: mine\n");
+    assert!(!project.has(".github/workflows/release.yml"));
 
     project
         .remove(CHECKS)
@@ -130,8 +172,19 @@ fn a_workflow_runs_the_config_that_it_came_from() {
 
 #[test]
 fn setup_can_run_just_the_install_commands_of_some_gates() {
-    let config = "[tools]\nfor-a = { install = 'helper mark a' }\nfor-b = { install = 'helper mark b' }\nplain = '*'\n\
-                  [[gate]]\nname = 'a'\ntools = ['for-a']\n[[gate]]\nname = 'b'\ntools = ['for-b']\n[[gate]]\nname = 'c'";
+    let config = "
+[tools]
+for-a = { install = 'helper mark a' }
+for-b = { install = 'helper mark b' }
+plain = '*'
+[[gate]]
+name = 'a'
+tools = ['for-a']
+[[gate]]
+name = 'b'
+tools = ['for-b']
+[[gate]]
+name = 'c'";
     let project = Project::new(config);
     project.run("setup --install-only c").passes();
     project
@@ -222,12 +275,8 @@ fn every_workflow_passes_actionlint() {
     );
     let mut paths = Vec::new();
     for folder in folders_with_workflows() {
-        paths.extend(
-            files::list(&folder.join(".github/workflows"))
-                .unwrap()
-                .iter()
-                .map(|file| file.path()),
-        );
+        let workflows = files::list(&folder.join(".github/workflows")).unwrap();
+        paths.extend(workflows.iter().map(|file| file.path()));
     }
 
     for (index, config) in [&gate_of(""), EVERYTHING].into_iter().enumerate() {

@@ -12,7 +12,7 @@ use super::inputs::given_value;
 use super::model::{MatrixRow, Strategy, StrategyMatrix, WorkflowJob};
 use super::runs_on::runs_on;
 use super::shell::variable_name;
-use super::value::Table;
+use super::value::{Inline, Table};
 use crate::pipeline::{Job, JobVariable};
 
 impl Generator<'_> {
@@ -78,10 +78,10 @@ impl Generator<'_> {
         for instance in &job.instances {
             let named_cell = instance.cell.as_deref().filter(|_| has_names);
             include.push(FlowMap(MatrixRow {
-                cell: instance.slug().to_owned(),
-                name: named_cell.map(name_of),
+                cell: Inline(instance.slug().into()),
+                name: named_cell.map(|cell| Inline(name_of(cell).into())),
                 os: instance.os.name(),
-                runner: runs_on(&instance.runner),
+                runner: Inline(runs_on(&instance.runner)),
                 expected: counts_differ.then_some(instance.expected_packs),
             }));
         }

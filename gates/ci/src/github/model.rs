@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_saphyr::{FlowMap, FlowSeq};
 
 use super::expression::all_of;
-use super::value::{Table, Value};
+use super::value::{Inline, Table, Value};
 
 pub const CHECKOUT: &str = "actions/checkout@v7";
 pub const RESTORE_CACHE: &str = "actions/cache/restore@v5";
@@ -71,11 +71,11 @@ pub struct StrategyMatrix {
 /// One instance of a job. Expressions read its fields as `matrix.NAME`.
 #[derive(Serialize)]
 pub struct MatrixRow {
-    pub cell: String,
+    pub cell: Inline,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
+    pub name: Option<Inline>,
     pub os: &'static str,
-    pub runner: Value,
+    pub runner: Inline,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expected: Option<usize>,
 }

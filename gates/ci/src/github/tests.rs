@@ -69,7 +69,8 @@ fn a_called_workflow_has_typed_inputs_and_optional_secrets_and_no_concurrency() 
     let workflow = workflow(
         "[params]\ntag = {}\nn = { default = 0 }\nother = {}\n\
          [ci.workflow.w]\non.workflow_call.secrets.OWN = { required = true }\ngates = ['a']\n\
-         [[gate]]\nname = 'a'\nsecrets = ['TOKEN', 'OWN', 'GITHUB_TOKEN']\nsteps = ['echo {{ params.tag }}']\n\
+         [[gate]]\nname = 'a'\nsecrets = ['TOKEN', 'OWN', 'GITHUB_TOKEN']\n\
+          steps = ['echo {{ params.tag }}']\n\
          [[gate]]\nname = 'b'\nsecrets = ['UNUSED']\nsteps = ['echo {{ params.other }}']",
     );
     let inputs = json!({
@@ -124,19 +125,16 @@ fn a_job_and_its_secrets_are_left_out_where_its_gate_cannot_run() {
     let config = |keys: &str, rest: &str| {
         format!(
             "[ci.workflow.w]\non = {{ pull_request = {{}}, push = {{}} }}\n{keys}\n{BUILD}\
-             [[gate]]\nname = 'p'\nsecrets = ['TOKEN']\nwhen = \"secrets.TOKEN and git.tag != ''\"\n{rest}"
+             [[gate]]\nname = 'p'\nsecrets = ['TOKEN']\n\
+              when = \"secrets.TOKEN and git.tag != ''\"\n{rest}"
         )
     };
 
-    let not_there = "github.event_name != 'pull_request' && (github.event_name != 'push' || github.ref_type != 'branch')";
+    let not_there = "github.event_name != 'pull_request' && \
+     (github.event_name != 'push' || github.ref_type != 'branch')";
     let jobs = &workflow(&config("", "once = true"))["jobs"];
-    assert_eq!(
-        (
-            &jobs["once-1-p"]["if"],
-            &step(&jobs["gates"], "gate")["env"]
-        ),
-        (&json!(not_there), &Value::Null)
-    );
+    assert_eq!(jobs["once-1-p"]["if"], not_there);
+    assert_eq!(step(&jobs["gates"], "gate")["env"], Value::Null);
     assert_eq!(
         jobs["passed"]["steps"][1]["if"],
         format!("needs.once-1-p.result != 'success' && ({not_there})")
@@ -178,7 +176,8 @@ fn a_gate_that_no_trigger_reaches_is_named() {
 #[test]
 fn a_runner_follows_params_and_variables_or_is_refused() {
     let config = |runs_on: &str| {
-        let params = "[params]\npool = { default = \"it's\" }\nbig = { default = false }\n[vars]\nv = '{{ params.pool }}'";
+        let params = "[params]\npool = { default = \"it's\" }\nbig = { default = false }\n\
+         [vars]\nv = '{{ params.pool }}'";
         format!("{params}\n[ci]\nruns-on = {runs_on}\n{BUILD}")
     };
 
@@ -240,9 +239,17 @@ fn a_matrix_row_and_a_command_have_one_line_and_a_script_has_a_block() {
     );
 
     let text = generate(&config).unwrap().text;
-    assert!(text.contains("\n          - {cell: all, os: linux, runner: ubuntu-latest}\n"));
+    assert!(text.contains("\n          - {cell: \"all\", os: linux, runner: \"ubuntu-latest\"}\n"));
     assert!(text.contains(&format!("\n        run: exec xtask gate {name}\n")));
     assert!(text.contains("\n      - run: |\n          a\n          b\n"));
+}
+
+#[test]
+fn text_in_a_list_on_one_line_is_quoted() {
+    let config = format!("[ci.workflow.w]\non.push.tags = ['v1?', 'a:b']\n{BUILD}");
+
+    let text = generate(&config).unwrap().text;
+    assert!(text.contains(r#"tags: ["v1?", "a:b"]"#), "{text}");
 }
 
 #[test]
@@ -322,13 +329,8 @@ fn a_job_has_the_permissions_of_its_own_gates() {
         jobs["once-2-c"]["permissions"],
         json!({ "contents": "write" })
     );
-    assert_eq!(
-        (
-            &jobs["gates"]["environment"],
-            &jobs["once-2-c"]["environment"]
-        ),
-        (&json!("e"), &Value::Null)
-    );
+    assert_eq!(jobs["gates"]["environment"], "e");
+    assert_eq!(jobs["once-2-c"]["environment"], Value::Null);
     assert!(
         refusal(&format!(
             "{BUILD}environment = 'a'\n[[gate]]\nname = 'b'\nenvironment = 'b'"
@@ -369,7 +371,8 @@ fn a_gate_that_leaves_out_a_system_says_so_unless_its_condition_does() {
         let test =
             format!("[[gate]]\nname = 'test'\nruns-on = 'gpu'\nartifacts = 'report'\n{when}");
         format!(
-            "[ci]\nruns-on = {{ linux = 'l', windows = 'w' }}\n{BUILD}outputs = ['out']\n{test}\n[[gate]]\nname = 'pack'"
+            "[ci]\nruns-on = {{ linux = 'l', windows = 'w' }}\n{BUILD}outputs = ['out']\n{test}\n\
+             [[gate]]\nname = 'pack'"
         )
     };
 
@@ -418,7 +421,8 @@ fn what_github_would_reject_is_refused() {
 
 #[test]
 fn a_store_gets_its_keys_and_its_address_and_takes_the_place_of_the_cache_of_builds() {
-    let upload = "sources = 'a'\nsteps = [{ upload = { from = 'f', to = 's3://b/', endpoint = '{{ env.URL }}' } }]";
+    let upload = "sources = 'a'\n\
+     steps = [{ upload = { from = 'f', to = 's3://b/', endpoint = '{{ env.URL }}' } }]";
     let job = &workflow(&format!("{BUILD}{upload}"))["jobs"]["gates"];
     assert_eq!(
         job["env"],

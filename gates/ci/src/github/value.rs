@@ -66,8 +66,25 @@ impl Serialize for Value {
             Value::List(items) if items.iter().any(|item| matches!(item, Value::Table(_))) => {
                 items.serialize(serializer)
             }
-            Value::List(items) => FlowSeq(items).serialize(serializer),
+            Value::List(_) => Inline(self.clone()).serialize(serializer),
             Value::Table(table) => table.serialize(serializer),
+        }
+    }
+}
+
+/// A value inside `[ ]` or `{ }`. Its text is always quoted, since parsers of YAML 1.1 end plain
+/// text there at a `?`, which a filter of branches may hold.
+pub struct Inline(pub Value);
+
+impl Serialize for Inline {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Value::Text(text) => DoubleQuoted(text).serialize(serializer),
+            Value::List(items) => {
+                let items: Vec<Inline> = items.iter().cloned().map(Inline).collect();
+                FlowSeq(items).serialize(serializer)
+            }
+            other => other.serialize(serializer),
         }
     }
 }

@@ -211,7 +211,7 @@ impl<'a> Planner<'a> {
             position,
         };
 
-        // By default ctest passes where it finds no test, as in a build folder that arrived in part.
+        // By default ctest passes where it finds no test, as in a half-transferred build folder.
         let mut fixed_variables = Vec::new();
         if !group.needs.is_empty() {
             fixed_variables.push(("CTEST_NO_TESTS_ACTION", "error"));
