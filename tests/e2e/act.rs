@@ -1,7 +1,11 @@
-//! Generated workflows, run by act on this machine with no network. GitHub's actions have stand-ins, in tests/act.
+//! Generated workflows, run by act on this machine with no network. GitHub's actions have
+//! stand-ins, in tests/act.
 #![cfg(unix)]
 
+use std::process::Command;
+
 use gates_host::files;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::support::{Outcome, Project, finish, helper, repository, server, xtask};
@@ -15,7 +19,7 @@ const ACTIONS: [(&str, &str); 5] = [
     ("download-artifact@v8", "download"),
 ];
 
-/// Its first step gives each job an empty state folder, as a fresh runner has.
+/// The step in `before` gives each job an empty state folder, as a fresh runner has.
 const WORKFLOW: &str = r#"
 [ci.workflow.gates]
 on = { pull_request = {}, push = {} }
@@ -50,40 +54,68 @@ secrets = ['TOKEN']
 steps = ['ls report-12 report-13 out/12/app out/13/app', 'helper mark published-{{ captured.number }}-$TOKEN']
 "#;
 
-fn with_stand_ins(project: &Project) {
+/// The inputs that the stand-ins read.
+const INPUTS: [&str; 5] = ["path", "key", "restore-keys", "name", "pattern"];
+
+/// A composite action that calls one function of the stand-in, with each input in `WITH_<NAME>`.
+fn stand_in_action(function: &str) -> Value {
+    let mut inputs = serde_json::Map::new();
+    let mut env = serde_json::Map::new();
+    for input in INPUTS {
+        let variable = format!("WITH_{}", input.to_uppercase().replace('-', "_"));
+        inputs.insert(input.to_owned(), json!({ "default": "" }));
+        env.insert(variable, format!("${{{{ inputs.{input} }}}}").into());
+    }
+
     let script = repository().join("tests/act/stand-in.sh");
+    let run = format!("'{}' {function}", script.display());
+    json!({
+        "name": "stand-in",
+        "inputs": inputs,
+        "outputs": { "cache-hit": { "value": "${{ steps.it.outputs.cache-hit }}" } },
+        "runs": {
+            "using": "composite",
+            "steps": [{ "id": "it", "shell": "bash", "run": run, "env": env }],
+        },
+    })
+}
+
+/// Sets up the actions and the service behind them. Caches stay from run to run; artifacts do not.
+fn set_up_stand_ins(project: &Project) {
     for (action, function) in ACTIONS {
-        let inputs = ["path", "key", "restore-keys", "name", "pattern"];
-        let declared = inputs
-            .map(|input| format!("{input}: {{ default: '' }}"))
-            .join(", ");
-        let env = inputs.map(|input| {
-            format!(
-                "WITH_{}: '${{{{ inputs.{input} }}}}'",
-                input.to_uppercase().replace('-', "_")
-            )
-        });
-        let text = format!(
-            "name: stand-in\ninputs: {{ {declared} }}\noutputs: {{ cache-hit: {{ value: '${{{{ steps.it.outputs.cache-hit }}}}' }} }}\n\
-             runs:\n  using: composite\n  steps:\n    - {{ id: it, shell: bash, run: \"'{}' {function}\", env: {{ {} }} }}\n",
-            script.display(),
-            env.join(", ")
-        );
+        let text = stand_in_action(function).to_string();
         project.write(&format!("../actions/{action}/action.yml"), text);
     }
 
+    project.remove("../service/artifacts");
+    files::create_dir_all(&project.path("../service/artifacts")).unwrap();
     files::create_dir_all(&project.path("../service/cache")).unwrap();
 }
 
 /// Commits the project with its workflow, and runs that for an event.
 fn act(project: &Project, event: &str) -> Outcome {
-    with_stand_ins(project);
-    project
-        .remove("../service/artifacts")
-        .run("ci github --write")
-        .passes();
-    files::create_dir_all(&project.path("../service/artifacts")).unwrap();
+    set_up_stand_ins(project);
+    project.run("ci github --write").passes();
     project.commit();
+
+    // The jobs get a copy of the helper, since its own folder holds an xtask too.
+    let mut install = project.tool("install");
+    finish(install.arg("-D").arg(helper()).arg("../bin/helper")).passes();
+
+    let outside = &project.outside;
+    let own_path = std::env::var("PATH").unwrap();
+    finish(
+        act_command(project, event)
+            .env("PATH", format!("{}/bin:{own_path}", outside.display()))
+            .env("SERVICE", outside.join("service"))
+            .env("ORIGIN", &project.root)
+            .env("XDG_CACHE_HOME", outside.join("user"))
+            .env("XDG_CONFIG_HOME", outside.join("user"))
+            .env("ACT_DISABLE_VERSION_CHECK", "1"),
+    )
+}
+
+fn act_command(project: &Project, event: &str) -> Command {
     let mut command = project.tool("unshare");
     command.args([
         "--map-root-user",
@@ -114,28 +146,7 @@ fn act(project: &Project, event: &str) -> Outcome {
             ),
         ]);
     }
-
-    // The helper's own folder holds an xtask too.
-    let own_path = std::env::var("PATH").unwrap();
-    finish(
-        project
-            .tool("install")
-            .arg("-D")
-            .arg(helper())
-            .arg("../bin/helper"),
-    )
-    .passes();
-    command.env(
-        "PATH",
-        format!("{}/bin:{own_path}", project.outside.display()),
-    );
     command
-        .env("SERVICE", project.outside.join("service"))
-        .env("ORIGIN", &project.root);
-    command
-        .env("XDG_CACHE_HOME", project.outside.join("user"))
-        .env("XDG_CONFIG_HOME", project.outside.join("user"));
-    finish(command.env("ACT_DISABLE_VERSION_CHECK", "1"))
 }
 
 fn sorted_marks(project: &Project) -> String {
@@ -153,6 +164,7 @@ fn packed_xtask(project: &Project, name: &str) -> String {
     archive
         .append_path_with_name(xtask(), format!("xtask/{name}"))
         .unwrap();
+
     let bytes = archive.into_inner().unwrap().finish().unwrap();
     project.write("../xtask.tar.gz", &bytes);
     format!("{:x}", Sha256::digest(bytes))
@@ -220,7 +232,8 @@ fn a_download_with_another_hash_is_never_run() {
 fn a_pinned_xtask_is_compiled_once() {
     // A crate that takes a second to build, and starts the real program.
     let pinned = Project::empty();
-    let start = "let status = std::process::Command::new(std::env::var(\"TEST_XTASK\").unwrap()).args(std::env::args().skip(1)).status();";
+    let start = "let status = std::process::Command::new(std::env::var(\"TEST_XTASK\").unwrap())\
+                 .args(std::env::args().skip(1)).status();";
     pinned.write(
         "src/main.rs",
         format!("fn main() {{ {start} std::process::exit(status.unwrap().code().unwrap()) }}"),
@@ -236,6 +249,7 @@ fn a_pinned_xtask_is_compiled_once() {
     )
     .passes();
     let rev = pinned.commit();
+
     let project = Project::empty();
     pinned.git(&format!("clone -q . {}/pinned", project.outside.display()));
     let source = format!(
@@ -249,11 +263,53 @@ fn a_pinned_xtask_is_compiled_once() {
     let project = project
         .env("CARGO_HOME", cargo_home)
         .env("CARGO_TERM_COLOR", "never");
+
     act(&project, "push").passes().says("Compiling xtask");
     act(project.write("README", ""), "push")
         .passes()
         .never_says("Compiling xtask");
     assert_eq!(sorted_marks(&project), "ran ran");
+}
+
+/// The step with a name or an id, in the first job whose id starts with `job`.
+fn step_of(workflow: &Value, job: &str, name: &str) -> Value {
+    let mut jobs = workflow["jobs"].as_object().unwrap().iter();
+    let (_, job) = jobs.find(|(id, _)| id.starts_with(job)).unwrap();
+
+    let mut steps = job["steps"].as_array().unwrap().iter();
+    let step = steps.find(|step| step["name"] == name || step["id"] == name);
+    step.unwrap().clone()
+}
+
+/// Runs a step's script, wrapped as a Windows runner wraps it.
+fn run_in_powershell(project: &Project, step: &Value) -> Outcome {
+    let script = format!(
+        "$ErrorActionPreference = 'stop'\n{}\nexit $LASTEXITCODE",
+        step["run"].as_str().unwrap()
+    );
+    assert!(script.is_ascii());
+
+    let temp = project.outside.join("temp");
+    let installed = format!("\n{}/xtask/xtask/xtask.exe ", temp.display());
+    project.write("../step.ps1", script.replace("\nxtask ", &installed));
+
+    let mut command = project.tool("pwsh");
+    command
+        .args(["-NoProfile", "-File", "../step.ps1"])
+        .env("POWERSHELL_TELEMETRY_OPTOUT", "1")
+        .env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
+        .env("POWERSHELL_UPDATECHECK", "Off")
+        .env("RUNNER_TEMP", &temp)
+        .env("RUNNER_OS", "Windows")
+        .env("GITHUB_PATH", project.outside.join("path"))
+        .env("GITHUB_OUTPUT", project.outside.join("output"));
+    if let Some(env) = step["env"].as_object() {
+        for (name, value) in env {
+            command.env(name, value.as_str().unwrap());
+        }
+    }
+
+    finish(&mut command)
 }
 
 /// PowerShell on Linux reads the scripts as it does on Windows.
@@ -264,94 +320,39 @@ fn the_steps_for_windows_run_in_powershell() {
     let sha256 = packed_xtask(&project, "xtask.exe");
     let archive = std::fs::read(project.path("../xtask.tar.gz")).unwrap();
     let address = server::http(move |_| (200, archive.clone()));
+
     let name = "it’s \"$5\" `a`";
     let gates = format!(
         "[[gate]]\nname = 'first'\nartifacts = 'made'\nsteps = ['touch made']\n\
          [[gate]]\nname = '{name}'\nonce = true\nsteps = ['test -f made', 'helper mark {{{{ date }}}}']"
     );
     let ci = format!(
-        "[ci]\nruns-on = 'windows-latest'\nxtask = {{ url = '{address}/x.tar.gz', sha256 = '{sha256}' }}\n"
+        "[ci]\nruns-on = 'windows-latest'\n\
+         xtask = {{ url = '{address}/x.tar.gz', sha256 = '{sha256}' }}\n"
     );
-    let workflow: serde_json::Value = serde_saphyr::from_str(
-        &project
-            .config(&(ci + &gates))
-            .run("ci github")
-            .passes()
-            .stdout,
-    )
-    .unwrap();
+    let printed = project.config(&(ci + &gates)).run("ci github").passes();
+    let workflow: Value = serde_saphyr::from_str(&printed.stdout).unwrap();
     let temp = project.outside.join("temp");
-    let run = |step: &serde_json::Value| {
-        // As the runner wraps a script.
-        let script = format!(
-            "$ErrorActionPreference = 'stop'\n{}\nexit $LASTEXITCODE",
-            step["run"].as_str().unwrap()
-        );
-        assert!(script.is_ascii());
 
-        project.write(
-            "../step.ps1",
-            script.replace(
-                "\nxtask ",
-                &format!("\n{}/xtask/xtask/xtask.exe ", temp.display()),
-            ),
-        );
-        let mut command = project.tool("pwsh");
-        command
-            .args(["-NoProfile", "-File", "../step.ps1"])
-            .env("POWERSHELL_TELEMETRY_OPTOUT", "1");
-        command
-            .env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
-            .env("POWERSHELL_UPDATECHECK", "Off")
-            .env("RUNNER_TEMP", &temp)
-            .env("RUNNER_OS", "Windows");
-        command
-            .env("GITHUB_PATH", project.outside.join("path"))
-            .env("GITHUB_OUTPUT", project.outside.join("output"));
-        finish(
-            command.envs(
-                step["env"]
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .map(|(name, value)| (name, value.as_str().unwrap())),
-            ),
-        )
-    };
-
-    let step = |job: &str, name: &str| {
-        let (_, job) = workflow["jobs"]
-            .as_object()
-            .unwrap()
-            .iter()
-            .find(|(id, _)| id.starts_with(job))
-            .unwrap();
-        job["steps"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|step| step["name"] == name || step["id"] == name)
-            .unwrap()
-            .clone()
-    };
-
-    let mut install = step("gates", "Install xtask");
-    run(&install).passes();
+    let mut install = step_of(&workflow, "gates", "Install xtask");
+    run_in_powershell(&project, &install).passes();
     assert_eq!(
         project.read("../path"),
         format!("{}/xtask/xtask\n", temp.display())
     );
 
-    run(&step("gates", "gate")).passes();
+    run_in_powershell(&project, &step_of(&workflow, "gates", "gate")).passes();
     std::fs::rename(temp.join("xtask-sent"), temp.join("xtask-received")).unwrap();
     project.remove("made");
-    run(&step("once", "gate")).passes();
-    run(&step("date", "today")).passes();
+    run_in_powershell(&project, &step_of(&workflow, "once", "gate")).passes();
+    run_in_powershell(&project, &step_of(&workflow, "date", "today")).passes();
     assert_eq!(
         project.read("../output").len(),
         format!("date={}\n", project.marks()[0]).len()
     );
 
     install["env"]["SHA256"] = "0".repeat(64).into();
-    run(&install).exits(1).says("another SHA-256");
+    run_in_powershell(&project, &install)
+        .exits(1)
+        .says("another SHA-256");
 }

@@ -2,20 +2,31 @@
 
 use crate::support::{Project, gate_of};
 
-/// What GitHub's runner would act on: it reads no command between `stop-commands` and its token.
+/// The lines that GitHub's runner would act on. It reads no command between `stop-commands` and
+/// that command's token.
 fn commands(log: &str) -> Vec<&str> {
     let mut stopped = None;
     let mut commands = Vec::new();
+
     for line in log.lines() {
-        match (&stopped, line.strip_prefix("::stop-commands::")) {
-            (Some(_), _) => stopped = stopped.filter(|token| line != format!("::{token}::")),
-            (None, Some(token)) => stopped = Some(token),
-            (None, None) => commands.extend(line.starts_with("::").then_some(line)),
+        if let Some(token) = stopped {
+            if line == format!("::{token}::") {
+                stopped = None;
+            }
+        } else if let Some(token) = line.strip_prefix("::stop-commands::") {
+            stopped = Some(token);
+        } else if line.starts_with("::") {
+            commands.push(line);
         }
     }
 
     assert_eq!(stopped, None, "commands were left switched off");
     commands
+}
+
+/// Whether a run has listed a file of the folder cpp in GitHub's file of outputs.
+fn lists(project: &Project, name: &str) -> bool {
+    project.read("output").contains(&format!("/cpp/{name}\n"))
 }
 
 #[test]
@@ -34,6 +45,7 @@ steps = [{ run = 'echo \"../src/a,b.cpp:{{ item }}:1: warning: 100% odd\"', for-
         .write("cpp/.config/gates.toml", format!("version = 1{config}"))
         .write("cpp/src/a,b.cpp", "")
         .commit();
+
     let summary = project.path("summary");
     let output = project.path("output");
     let project = project
@@ -41,6 +53,7 @@ steps = [{ run = 'echo \"../src/a,b.cpp:{{ item }}:1: warning: 100% odd\"', for-
         .env("GITHUB_STEP_SUMMARY", summary)
         .env("GITHUB_OUTPUT", output)
         .env("TOKEN", "s3cr3t%");
+
     let log = project.run("-C cpp gate").exits(1).stdout;
     let mut commands = commands(&log);
 
@@ -64,13 +77,11 @@ steps = [{ run = 'echo \"../src/a,b.cpp:{{ item }}:1: warning: 100% odd\"', for-
         commands[5]
     );
     assert_eq!(
-        (commands[6], commands[16], commands.len()),
-        (
-            "::warning file=cpp/src/a%2Cb.cpp,line=1::100%25 odd",
-            "::error file=cpp/src/a%2Cb.cpp,line=7::bad",
-            17
-        )
+        commands[6],
+        "::warning file=cpp/src/a%2Cb.cpp,line=1::100%25 odd"
     );
+    assert_eq!(commands[16], "::error file=cpp/src/a%2Cb.cpp,line=7::bad");
+    assert_eq!(commands.len(), 17);
 
     let summary = project.read("summary");
     assert!(
@@ -80,26 +91,30 @@ steps = [{ run = 'echo \"../src/a,b.cpp:{{ item }}:1: warning: 100% odd\"', for-
         "{summary}"
     );
 
-    let listed = |name: &str| project.read("output").contains(&format!("/cpp/{name}\n"));
-    assert!(listed("src") && listed(".xtask-root") && !listed(".config/gates.toml"));
+    assert!(lists(&project, "src"));
+    assert!(lists(&project, ".xtask-root"));
+    assert!(!lists(&project, ".config/gates.toml"));
 
     project
         .config(&gate_of("").replace("steps", "artifacts = 'cpp/src/*.cpp'\nsteps"))
         .write("cpp/src/other", "")
         .run("gate")
         .passes();
-    assert!(listed("src/a,b.cpp"));
+    assert!(lists(&project, "src/a,b.cpp"));
 }
 
 #[test]
 fn a_missing_artifact_fails_its_gate_and_junit_is_well_formed() {
     let project = Project::new(
-        "[[gate]]\nname = '<a>'\nsteps = ['helper hex 1b5b33316d3c260007 + exit 1']\n[[gate]]\nname = 'b'\n[[gate]]\nname = 'c'\nneeds = []\nartifacts = 'dist/*'",
+        "[[gate]]\nname = '<a>'\nsteps = ['helper hex 1b5b33316d3c260007 + exit 1']\n\
+         [[gate]]\nname = 'b'\n\
+         [[gate]]\nname = 'c'\nneeds = []\nartifacts = 'dist/*'",
     );
     project
         .run("gate -k --junit out/junit.xml")
         .exits(1)
         .says("nothing matches the artifact `dist/*`");
+
     let text = project.read("out/junit.xml");
     let xml = roxmltree::Document::parse(&text).unwrap();
     let cases = xml
