@@ -1,7 +1,7 @@
 # Written by `xtask ci github` from .config/gates.toml.
 name: gates
-on:
-  pull_request:
+"on":
+  pull_request: null
   push:
     branches: ["main"]
   workflow_dispatch:
@@ -23,8 +23,8 @@ jobs:
       fail-fast: true
       matrix:
         include:
-          - {"cell":"all","os":"linux","runner":"ubuntu-latest"}
-          - {"cell":"all","os":"windows","runner":"windows-latest"}
+          - {cell: "all", os: linux, runner: "ubuntu-latest"}
+          - {cell: "all", os: windows, runner: "windows-latest"}
     timeout-minutes: 420
     env:
       GATES_PARAM_TAG: ${{ inputs.tag }}
@@ -103,7 +103,7 @@ jobs:
           key: tools/gates.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key }}
   passed:
     name: gates passed
-    needs: ["gates"]
+    needs: [gates]
     if: always()
     runs-on: ubuntu-latest
     permissions: {}

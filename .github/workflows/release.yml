@@ -1,6 +1,6 @@
 # Written by `xtask ci github` from .config/gates.toml.
 name: release
-on:
+"on":
   push:
     tags: ["v*"]
 concurrency:
@@ -16,8 +16,8 @@ jobs:
       fail-fast: true
       matrix:
         include:
-          - {"cell":"all","os":"linux","runner":"ubuntu-latest"}
-          - {"cell":"all","os":"windows","runner":"windows-latest"}
+          - {cell: "all", os: linux, runner: "ubuntu-latest"}
+          - {cell: "all", os: windows, runner: "windows-latest"}
     timeout-minutes: 420
     env:
       GATES_VAR_CARGO_TARGET_DIR: ${{ vars.CARGO_TARGET_DIR }}
@@ -104,7 +104,7 @@ jobs:
           key: tools/release.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key }}
   once-5-publish:
     name: publish
-    needs: ["gates"]
+    needs: [gates]
     runs-on: ubuntu-latest
     permissions:
       contents: write
@@ -169,7 +169,7 @@ jobs:
           include-hidden-files: true
   passed:
     name: release passed
-    needs: ["gates","once-5-publish"]
+    needs: [gates, once-5-publish]
     if: always()
     runs-on: ubuntu-latest
     permissions: {}

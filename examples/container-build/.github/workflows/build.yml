@@ -1,7 +1,7 @@
 # Written by `xtask ci github` from .config/gates.toml.
 # The runners need xtask on PATH, since `[ci] xtask` does not say where to get it.
 name: build
-on:
+"on":
   workflow_call:
     inputs:
       cuda:
@@ -58,7 +58,7 @@ jobs:
       fail-fast: true
       matrix:
         include:
-          - {"cell":"all","os":"linux","runner":["self-hosted","linux","${{ inputs.runner || 'gpu' }}"]}
+          - {cell: "all", os: linux, runner: ["self-hosted", "linux", "${{ inputs.runner || 'gpu' }}"]}
     env:
       GATES_PARAM_CUDA: ${{ inputs.cuda }}
       GATES_PARAM_IMAGE: ${{ inputs.image }}
@@ -127,9 +127,9 @@ jobs:
           key: builds/build.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ github.run_id }}-${{ github.run_attempt }}
   passed:
     name: build passed
-    needs: ["gates"]
+    needs: [gates]
     if: always() && github.repository == 'example/container-build'
-    runs-on: ["self-hosted","linux","${{ inputs.runner || 'gpu' }}"]
+    runs-on: ["self-hosted", "linux", "${{ inputs.runner || 'gpu' }}"]
     permissions: {}
     steps:
       - name: Fail unless gates has passed

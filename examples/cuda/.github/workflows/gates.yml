@@ -1,8 +1,8 @@
 # Written by `xtask ci github` from .config/gates.toml.
 # The runners need xtask on PATH, since `[ci] xtask` does not say where to get it.
 name: gates
-on:
-  pull_request:
+"on":
+  pull_request: null
   workflow_dispatch:
     inputs:
       tag:
@@ -26,10 +26,10 @@ jobs:
       fail-fast: true
       matrix:
         include:
-          - {"cell":"12.4","os":"linux","runner":"ubuntu-latest"}
-          - {"cell":"12.4","os":"windows","runner":"windows-latest"}
-          - {"cell":"13.0","os":"linux","runner":"ubuntu-latest"}
-          - {"cell":"13.0","os":"windows","runner":"windows-latest"}
+          - {cell: "12.4", os: linux, runner: "ubuntu-latest"}
+          - {cell: "12.4", os: windows, runner: "windows-latest"}
+          - {cell: "13.0", os: linux, runner: "ubuntu-latest"}
+          - {cell: "13.0", os: windows, runner: "windows-latest"}
     timeout-minutes: 1830
     env:
       GATES_PARAM_TAG: ${{ inputs.tag }}
@@ -107,7 +107,7 @@ jobs:
           key: tools/gates.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key }}
   passed:
     name: gates passed
-    needs: ["gates"]
+    needs: [gates]
     if: always()
     runs-on: ubuntu-latest
     permissions: {}

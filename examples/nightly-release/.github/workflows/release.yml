@@ -1,11 +1,11 @@
 # Written by `xtask ci github` from .config/gates.toml.
 # The runners need xtask on PATH, since `[ci] xtask` does not say where to get it.
 name: release
-on:
+"on":
   push:
     branches: ["release/*"]
   schedule:
-    - cron: "0 18 * * *"
+    - cron: 0 18 * * *
   workflow_dispatch:
     inputs:
       pythons:
@@ -69,7 +69,7 @@ permissions:
 jobs:
   date:
     name: date
-    runs-on: ["self-hosted","linux","build"]
+    runs-on: ["self-hosted", "linux", "build"]
     outputs:
       date: ${{ steps.today.outputs.date }}
     steps:
@@ -77,17 +77,17 @@ jobs:
         run: echo "date=$(date -u +%F)" >> "$GITHUB_OUTPUT"
   gates:
     name: gates (${{ matrix.cell }}, ${{ matrix.os }})
-    needs: ["date"]
+    needs: [date]
     runs-on: ${{ matrix.runner }}
     strategy:
       fail-fast: false
       max-parallel: 6
       matrix:
         include:
-          - {"cell":"cu122","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"cu121","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"cu118","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"cpu","os":"linux","runner":["self-hosted","linux","build"]}
+          - {cell: "cu122", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "cu121", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "cu118", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "cpu", os: linux, runner: ["self-hosted", "linux", "build"]}
     timeout-minutes: 630
     env:
       GATES_PARAM_PYTHONS: ${{ inputs.pythons }}
@@ -141,9 +141,9 @@ jobs:
           include-hidden-files: true
   passed:
     name: release passed
-    needs: ["gates"]
+    needs: [gates]
     if: always()
-    runs-on: ["self-hosted","linux","build"]
+    runs-on: ["self-hosted", "linux", "build"]
     permissions: {}
     steps:
       - name: Fail unless gates has passed

@@ -1,8 +1,8 @@
 # Written by `xtask ci github` from .config/gates.toml.
 # The runners need xtask on PATH, since `[ci] xtask` does not say where to get it.
 name: packages
-on:
-  push:
+"on":
+  push: null
 concurrency:
   group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.run_id }}
   cancel-in-progress: ${{ startsWith(github.event_name, 'pull_request') }}
@@ -16,12 +16,12 @@ jobs:
       fail-fast: true
       matrix:
         include:
-          - {"cell":"23.11-focal","os":"linux","runner":["self-hosted","linux"]}
-          - {"cell":"23.11-jammy","os":"linux","runner":["self-hosted","linux"]}
-          - {"cell":"24.05-focal","os":"linux","runner":["self-hosted","linux"]}
-          - {"cell":"24.05-jammy","os":"linux","runner":["self-hosted","linux"]}
-          - {"cell":"24.11-focal","os":"linux","runner":["self-hosted","linux"]}
-          - {"cell":"24.11-jammy","os":"linux","runner":["self-hosted","linux"]}
+          - {cell: "23.11-focal", os: linux, runner: ["self-hosted", "linux"]}
+          - {cell: "23.11-jammy", os: linux, runner: ["self-hosted", "linux"]}
+          - {cell: "24.05-focal", os: linux, runner: ["self-hosted", "linux"]}
+          - {cell: "24.05-jammy", os: linux, runner: ["self-hosted", "linux"]}
+          - {cell: "24.11-focal", os: linux, runner: ["self-hosted", "linux"]}
+          - {cell: "24.11-jammy", os: linux, runner: ["self-hosted", "linux"]}
     permissions:
       contents: write
     env:
@@ -58,9 +58,9 @@ jobs:
           include-hidden-files: true
   passed:
     name: packages passed
-    needs: ["gates"]
+    needs: [gates]
     if: always()
-    runs-on: ["self-hosted","linux"]
+    runs-on: ["self-hosted", "linux"]
     permissions: {}
     steps:
       - name: Fail unless gates has passed

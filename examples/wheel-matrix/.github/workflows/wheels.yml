@@ -1,7 +1,7 @@
 # Written by `xtask ci github` from .config/gates.toml.
 # The runners need xtask on PATH, since `[ci] xtask` does not say where to get it.
 name: wheels
-on:
+"on":
   workflow_dispatch:
     inputs:
       tag:
@@ -45,33 +45,33 @@ jobs:
       fail-fast: true
       matrix:
         include:
-          - {"cell":"3.8-11.8-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.8-12.1-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.8-12.4-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.9-11.8-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.9-11.8-2.5.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.9-12.1-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.9-12.1-2.5.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.9-12.4-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.9-12.4-2.5.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.10-11.8-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.10-11.8-2.5.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.10-12.1-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.10-12.1-2.5.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.10-12.4-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.10-12.4-2.5.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.11-11.8-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.11-11.8-2.5.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.11-12.1-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.11-12.1-2.5.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.11-12.4-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.11-12.4-2.5.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.12-11.8-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.12-11.8-2.5.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.12-12.1-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.12-12.1-2.5.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.12-12.4-2.4.1","os":"linux","runner":["self-hosted","linux","build"]}
-          - {"cell":"3.12-12.4-2.5.1","os":"linux","runner":["self-hosted","linux","build"]}
+          - {cell: "3.8-11.8-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.8-12.1-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.8-12.4-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.9-11.8-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.9-11.8-2.5.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.9-12.1-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.9-12.1-2.5.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.9-12.4-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.9-12.4-2.5.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.10-11.8-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.10-11.8-2.5.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.10-12.1-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.10-12.1-2.5.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.10-12.4-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.10-12.4-2.5.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.11-11.8-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.11-11.8-2.5.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.11-12.1-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.11-12.1-2.5.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.11-12.4-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.11-12.4-2.5.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.12-11.8-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.12-11.8-2.5.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.12-12.1-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.12-12.1-2.5.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.12-12.4-2.4.1", os: linux, runner: ["self-hosted", "linux", "build"]}
+          - {cell: "3.12-12.4-2.5.1", os: linux, runner: ["self-hosted", "linux", "build"]}
     timeout-minutes: 450
     env:
       GATES_PARAM_TAG: ${{ inputs.tag }}
@@ -129,7 +129,7 @@ jobs:
           key: builds/wheels.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ github.run_id }}-${{ github.run_attempt }}
   once-2-release:
     name: release
-    needs: ["gates"]
+    needs: [gates]
     runs-on: ubuntu-latest
     permissions:
       contents: write
@@ -189,7 +189,7 @@ jobs:
           key: builds/wheels-once-2-release.once/${{ runner.arch }}/${{ github.run_id }}-${{ github.run_attempt }}
   once-3-index:
     name: index
-    needs: ["gates","once-2-release"]
+    needs: [gates, once-2-release]
     runs-on: ubuntu-latest
     env:
       GATES_PARAM_TAG: ${{ inputs.tag }}
@@ -247,9 +247,9 @@ jobs:
           key: builds/wheels-once-3-index.once/${{ runner.arch }}/${{ github.run_id }}-${{ github.run_attempt }}
   passed:
     name: wheels passed
-    needs: ["gates","once-2-release","once-3-index"]
+    needs: [gates, once-2-release, once-3-index]
     if: always()
-    runs-on: ["self-hosted","linux","build"]
+    runs-on: ["self-hosted", "linux", "build"]
     permissions: {}
     steps:
       - name: Fail unless gates has passed
