@@ -32,11 +32,7 @@ const COMMON_TESTS: [&str; 6] = [
 pub struct SyntaxError {
     /// The byte at which the mistake starts.
     pub at: usize,
-    mistake: Box<Mistake>,
-    #[deprecated(note = "use to_string()")]
-    pub message: String,
-    #[deprecated(note = "use hint()")]
-    pub hint: String,
+    mistake: Mistake,
 }
 
 impl SyntaxError {
@@ -171,14 +167,8 @@ pub(super) enum ShellFeature {
 
 impl Mistake {
     /// The error for this mistake at a byte of the text.
-    #[expect(deprecated)]
     pub(super) fn at(self, at: usize) -> SyntaxError {
-        SyntaxError {
-            at,
-            message: self.to_string(),
-            hint: self.hint(),
-            mistake: Box::new(self),
-        }
+        SyntaxError { at, mistake: self }
     }
 
     fn hint(&self) -> String {

@@ -63,11 +63,6 @@ impl Secrets {
         }
         Ok(revealed)
     }
-
-    #[deprecated(note = "use try_reveal, whose error has the name")]
-    pub fn reveal(text: &str, env: &Env) -> Result<String, String> {
-        Secrets::try_reveal(text, env).map_err(|missing| missing.name)
-    }
 }
 
 /// The value of a variable, in the spelling whose index is written in a reference.
