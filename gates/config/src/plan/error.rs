@@ -1,12 +1,15 @@
 //! Why no plan can be made.
 
+use crate::eval::ParamError;
 use crate::model::ConfigError;
 
 /// Why no plan can be made.
 #[derive(Debug, thiserror::Error)]
 pub enum PlanError {
-    #[error("{0}")]
-    Usage(String),
+    #[error(transparent)]
+    Request(#[from] RequestError),
+    #[error(transparent)]
+    Param(#[from] ParamError),
     #[error("{0}")]
     Config(ConfigError),
 }
@@ -30,10 +33,4 @@ pub enum RequestError {
          put {{{{ args }}}} into the step that should get them"
     )]
     UnusedArguments,
-}
-
-impl From<RequestError> for PlanError {
-    fn from(error: RequestError) -> PlanError {
-        PlanError::Usage(error.to_string())
-    }
 }

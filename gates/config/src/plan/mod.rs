@@ -23,7 +23,7 @@ use tracing::debug;
 pub use self::error::{PlanError, RequestError};
 pub use self::job::{Decision, Job, Label, RunReason, SkipReason, StepPreview, UnselectedReason};
 pub use self::request::{Handover, Request};
-use crate::eval::{Facts, Scope, params};
+use crate::eval::{Facts, Scope, resolve_params};
 use crate::model::{Action, Config, Gate, GateId, Step};
 
 /// The jobs of a run, in order, each with the decision whether it runs. Nothing changes a plan once
@@ -54,7 +54,7 @@ impl Plan {
         env: &Env,
         request: &Request,
     ) -> Result<Plan, PlanError> {
-        let params = params::resolve(&config, &request.params, env).map_err(PlanError::Usage)?;
+        let params = resolve_params(&config, &request.params, env)?;
         facts.jobs = request.jobs.unwrap_or(facts.jobs);
         facts.args = request.args.clone();
         let mut scope = Scope::new(config.clone(), facts, params, env);
@@ -94,7 +94,7 @@ impl Plan {
 
         let problems = preview::fill_in(&self.scope, &mut self.jobs);
         if !problems.is_empty() {
-            return Err(PlanError::Config(self.config.source.error(problems)));
+            return Err(PlanError::Config(self.config.files.error(problems)));
         }
         Ok(self)
     }
@@ -242,7 +242,7 @@ fn configured_jobs(scope: &Scope) -> Result<Option<usize>, PlanError> {
 
     scope
         .count(key)
-        .map_err(|error| PlanError::Config(scope.config.source.error(vec![error.problem])))
+        .map_err(|error| PlanError::Config(scope.config.files.error(vec![error.problem])))
 }
 
 fn runs_hooks(step: &Step) -> bool {

@@ -69,8 +69,8 @@ impl StepReader<'_> {
     /// An action starts no program, but its keys may name files.
     fn action(&mut self, action: &Action) {
         let mut arguments = Vec::new();
-        for (_, value, _) in action.fields() {
-            if let Ok(texts) = self.scope.texts(value) {
+        for key in action.keys().values() {
+            if let Ok(texts) = self.scope.texts(key.value) {
                 arguments.extend(texts);
             }
         }
