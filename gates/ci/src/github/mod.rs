@@ -140,7 +140,7 @@ fn hosted_runner(os: Os) -> &'static str {
 }
 
 fn refusal(config: &Config, problem: Problem) -> Error {
-    Error::Config(config.source.error(vec![problem]))
+    Error::Config(config.files.error(vec![problem]))
 }
 
 /// Sorted, and each once.

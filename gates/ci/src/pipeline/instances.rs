@@ -95,7 +95,7 @@ impl<'a> Planner<'a> {
         }
 
         let span = match &self.config.matrix {
-            Some(matrix) => matrix.span.clone(),
+            Some(matrix) => matrix.span,
             None => Span::default(),
         };
         self.check_count(instances.len(), &span)?;

@@ -66,16 +66,10 @@ impl<'a> Planner<'a> {
     /// The names that `jobs`, `[tools]` and `[cache]` read.
     pub fn names_read_outside_gates(&self) -> BTreeSet<String> {
         let config = self.config;
-        let cache = &config.cache;
 
-        let mut exprs = Vec::new();
-        for (value, _) in cache.values() {
-            exprs.extend(value.exprs());
-        }
+        let mut exprs = config.cache.keys().exprs();
         exprs.extend(config.jobs.iter().flat_map(Templated::exprs));
         exprs.extend(config.tools.values().flat_map(|tool| tool.exprs()));
-        exprs.extend(cache.cuda.iter().flat_map(|condition| condition.exprs()));
-        exprs.extend(cache.remote.iter().flat_map(|remote| remote.exprs()));
 
         config.uses(exprs)
     }

@@ -212,7 +212,7 @@ impl<'a> Planner<'a> {
             Reference::Var(value) => return self.labels_in_pieces(scope, value),
             Reference::Fixed | Reference::Computed => {
                 let alone = Templated {
-                    span: span.clone(),
+                    span: *span,
                     node: Node::Text(Template(vec![Piece::Expr(expr.clone())])),
                 };
                 return fixed_labels(scope, &alone);
