@@ -3,29 +3,30 @@
 //! Commands may be chained with `+`: `helper mark a + exit 3`.
 #![allow(unsafe_code)]
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
+use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
 
 fn main() -> io::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let words: Vec<&str> = arguments.iter().map(String::as_str).collect();
 
-    // A copy under a tool's name stands in for that tool, and says what the file beside it holds.
-    if let Ok(text) = std::fs::read(std::env::current_exe()?.with_extension("says")) {
+    // A copy under a tool's name stands in for that tool, and prints the `.says` file beside it.
+    if let Ok(text) = fs::read(std::env::current_exe()?.with_extension("says")) {
         run(&["mark", "asked"])?;
         return io::stdout().write_all(&text);
     }
 
-    if let Some(("args", rest)) = arguments
-        .split_first()
-        .map(|(first, rest)| (first.as_str(), rest))
-    {
+    // `args` prints all the words after it, even a `+`.
+    if let ["args", rest @ ..] = words.as_slice() {
         return writeln!(io::stdout(), "{rest:?}");
     }
 
-    for command in arguments.split(|word| word == "+") {
-        run(&command.iter().map(String::as_str).collect::<Vec<_>>())?;
+    for command in words.split(|&word| word == "+") {
+        run(command)?;
     }
     Ok(())
 }
@@ -49,96 +50,149 @@ fn append(path: &str, line: &str) -> io::Result<()> {
 fn run(command: &[&str]) -> io::Result<()> {
     let mut out = io::stdout();
     match command {
-        ["exit", code] => std::process::exit(number(code) as i32),
+        // Input and output.
         ["say", words @ ..] => writeln!(out, "{}", words.join(" ")),
         ["warn", words @ ..] => writeln!(io::stderr(), "{}", words.join(" ")),
-        ["env", names @ ..] => names
-            .iter()
-            .try_for_each(|name| writeln!(out, "{name}={}", variable(name))),
-        ["folder"] => writeln!(
-            out,
-            "{}",
-            std::env::current_dir()?
-                .file_name()
-                .unwrap_or_default()
-                .display()
-        ),
+        ["env", names @ ..] => print_variables(names),
+        ["folder"] => print_folder_name(),
+        ["show", files @ ..] => print_files(files),
+        ["hex", pieces @ ..] => print_hex(pieces),
+        ["dribble", name] => print_byte_by_byte(&variable(name)),
+        ["flood", megabytes] => flood(number(megabytes)),
+        ["upper"] => out.write_all(io::read_to_string(io::stdin())?.to_uppercase().as_bytes()),
+        ["ask", question] => ask(question),
+
+        // Files.
         ["mark", words @ ..] => append(&variable("TEST_MARKS"), &words.join(" ")),
         ["append", line, files @ ..] => files.iter().try_for_each(|file| append(file, line)),
-        ["show", files @ ..] => files
-            .iter()
-            .try_for_each(|file| out.write_all(&std::fs::read(file)?)),
-        ["mkdir", folder] => std::fs::create_dir_all(folder),
+        ["mkdir", folder] => fs::create_dir_all(folder),
+        ["copy", from, to] => fs::copy(from, to).map(drop),
+        ["copy-self", to] => fs::copy(std::env::current_exe()?, to).map(drop),
         ["replace", old, new, file] => replace(old, new, file),
+        ["require", text, file] => require(text, file),
         ["grip", file] => grip(file),
-        ["sleep", milliseconds] => {
-            std::thread::sleep(std::time::Duration::from_millis(number(milliseconds) as u64));
-            Ok(())
-        }
         ["build", out, sources @ ..] => build(out, sources),
         ["remake", target, sources @ ..] => remake(target, sources),
-        ["require", text, file] => match std::fs::read_to_string(file)?.contains(text) {
-            true => Ok(()),
-            false => Err(io::Error::other(format!("{file} lacks `{text}`"))),
-        },
-        ["copy", from, to] => std::fs::copy(from, to).map(drop),
-        ["copy-self", to] => std::fs::copy(std::env::current_exe()?, to).map(drop),
-        ["upper"] => out.write_all(&io::read_to_string(io::stdin())?.to_uppercase().into_bytes()),
-        ["ask", question] => {
-            write!(out, "{question}? ").and_then(|()| out.flush())?;
-            let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-            run(&["mark", answer.trim()])
+
+        // Processes.
+        ["exit", code] => std::process::exit(number(code) as i32),
+        ["fail-first", times, counter] => fail_first(number(times), counter),
+        ["sleep", milliseconds] => {
+            std::thread::sleep(Duration::from_millis(number(milliseconds) as u64));
+            Ok(())
         }
         ["occupy", megabytes] => {
             std::hint::black_box(vec![1_u8; number(megabytes) << 20]);
             Ok(())
         }
-        ["hex", pieces @ ..] => pieces.iter().try_for_each(|piece| {
-            let byte = |at| u8::from_str_radix(&piece[at..at + 2], 16).expect("hex");
-            out.write_all(&(0..piece.len()).step_by(2).map(byte).collect::<Vec<_>>())
-                .and_then(|()| out.flush())
-        }),
-        ["dribble", name] => variable(name)
-            .bytes()
-            .try_for_each(|byte| out.write_all(&[byte]).and_then(|()| out.flush())),
-        ["flood", megabytes] => {
-            let block = format!("{}\n", "x".repeat(127)).repeat(8192);
-            (0..number(megabytes)).try_for_each(|_| out.write_all(block.as_bytes()))
-        }
-        ["fail-first", times, counter] => {
-            append(counter, "")?;
-            if std::fs::read(counter)?.len() <= number(times) {
-                std::process::exit(7)
-            } else {
-                Ok(())
-            }
-        }
         ["use-gpus", name] => use_gpus(name),
-        ["hold", name] => hold(name, &variable("TEST_PORT"), false),
-        ["hold-on", name, port] => hold(name, port, true),
+        ["hold", name] => wait_for_release(connect(name, &variable("TEST_PORT"))?),
+        ["hold-on", name, port] => hold_and_tell_parent(name, port),
         ["leave", how, name] => leave(how, name),
         ["detach", how] => {
             detach(how);
             Ok(())
         }
+
         other => Err(io::Error::other(format!(
             "helper: unknown command {other:?}"
         ))),
     }
 }
 
-/// As `sed -i`, which puts a new file in the old one's place.
-fn replace(old: &str, new: &str, file: &str) -> io::Result<()> {
-    let edited = format!("{file}.edited");
-    std::fs::write(&edited, std::fs::read_to_string(file)?.replace(old, new))?;
-    std::fs::rename(edited, file)
+fn print_variables(names: &[&str]) -> io::Result<()> {
+    for name in names {
+        writeln!(io::stdout(), "{name}={}", variable(name))?;
+    }
+    Ok(())
 }
 
-/// As a virus scanner: another process has the file open for a moment, and lets nobody change it.
+fn print_folder_name() -> io::Result<()> {
+    let folder = std::env::current_dir()?;
+    let name = folder.file_name().unwrap_or_default();
+    writeln!(io::stdout(), "{}", name.display())
+}
+
+fn print_files(files: &[&str]) -> io::Result<()> {
+    for file in files {
+        io::stdout().write_all(&fs::read(file)?)?;
+    }
+    Ok(())
+}
+
+fn print_and_flush(bytes: &[u8]) -> io::Result<()> {
+    io::stdout().write_all(bytes)?;
+    io::stdout().flush()
+}
+
+/// Prints the bytes that each piece spells in hex, and flushes after each piece.
+fn print_hex(pieces: &[&str]) -> io::Result<()> {
+    for piece in pieces {
+        let mut bytes = Vec::new();
+        for at in (0..piece.len()).step_by(2) {
+            bytes.push(u8::from_str_radix(&piece[at..at + 2], 16).expect("hex"));
+        }
+        print_and_flush(&bytes)?;
+    }
+    Ok(())
+}
+
+fn print_byte_by_byte(text: &str) -> io::Result<()> {
+    for byte in text.bytes() {
+        print_and_flush(&[byte])?;
+    }
+    Ok(())
+}
+
+/// Prints this many MiB, in lines of 128 bytes.
+fn flood(megabytes: usize) -> io::Result<()> {
+    let block = format!("{}\n", "x".repeat(127)).repeat(8192);
+    for _ in 0..megabytes {
+        io::stdout().write_all(block.as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Prompts for a line, and records the answer as a mark.
+fn ask(question: &str) -> io::Result<()> {
+    print_and_flush(format!("{question}? ").as_bytes())?;
+
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    run(&["mark", answer.trim()])
+}
+
+/// Fails unless the file contains the text.
+fn require(text: &str, file: &str) -> io::Result<()> {
+    if !fs::read_to_string(file)?.contains(text) {
+        return Err(io::Error::other(format!("{file} lacks `{text}`")));
+    }
+    Ok(())
+}
+
+/// Exits with 7 on the first `times` calls. The file `counter` grows by one byte with each call.
+fn fail_first(times: usize, counter: &str) -> io::Result<()> {
+    append(counter, "")?;
+    if fs::read(counter)?.len() <= times {
+        std::process::exit(7);
+    }
+    Ok(())
+}
+
+/// Edits a file as `sed -i` does, by putting a new file in the old one's place.
+fn replace(old: &str, new: &str, file: &str) -> io::Result<()> {
+    let edited = format!("{file}.edited");
+    fs::write(&edited, fs::read_to_string(file)?.replace(old, new))?;
+    fs::rename(edited, file)
+}
+
+/// Acts as a virus scanner: another process keeps the file open for a moment, and on Windows lets
+/// nobody change it.
 fn grip(file: &str) -> io::Result<()> {
     let mut options = File::options();
     #[cfg(windows)]
     std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, 1);
+
     let mut holder = Command::new(std::env::current_exe()?);
     holder
         .args(["sleep", "400"])
@@ -148,73 +202,78 @@ fn grip(file: &str) -> io::Result<()> {
     holder.spawn().map(drop)
 }
 
-/// Locks a file for each visible GPU until this process ends, and marks it if another process has one.
+/// Locks a file for each visible GPU until this process ends. Marks `shared` for each GPU that
+/// another process has locked.
 fn use_gpus(name: &str) -> io::Result<()> {
+    let marks = variable("TEST_MARKS");
     for uuid in variable("CUDA_VISIBLE_DEVICES").split(',') {
-        let file = File::open(std::path::Path::new(&variable("TEST_MARKS")).with_file_name(uuid))?;
+        let file = File::open(Path::new(&marks).with_file_name(uuid))?;
         if file.try_lock().is_err() {
             run(&["mark", "shared", uuid])?;
         }
         std::mem::forget(file);
     }
+
     run(&["mark", "uses", name])
 }
 
 /// Writes into `out` a description of the sources and a copy of each, as a build would.
 fn build(out: &str, sources: &[&str]) -> io::Result<()> {
-    let _ = std::fs::remove_dir_all(out);
-    std::fs::create_dir_all(out)?;
+    let _ = fs::remove_dir_all(out);
+    fs::create_dir_all(out)?;
+
     let mut listing = String::new();
     for (index, source) in sources.iter().enumerate() {
-        let permissions = std::fs::metadata(source)
-            .map(|meta| meta.permissions())
-            .ok();
+        let permissions = fs::metadata(source).map(|meta| meta.permissions()).ok();
         listing += &format!("{source} {permissions:?}\n");
-        std::fs::write(
-            format!("{out}/{index}.o"),
-            std::fs::read(source).unwrap_or_default(),
-        )?;
+
+        let content = fs::read(source).unwrap_or_default();
+        fs::write(format!("{out}/{index}.o"), content)?;
     }
 
-    std::fs::write(format!("{out}/listing"), listing)
+    fs::write(format!("{out}/listing"), listing)
 }
 
-/// As make with a rule that names only the first source: it goes by times, and joins all sources and `$FLAGS`.
-fn remake(target: &str, sources: &[&str]) -> io::Result<()> {
-    let time = |path: &str| {
-        std::fs::metadata(path)
-            .and_then(|meta| meta.modified())
-            .ok()
-    };
+fn modified(path: &str) -> Option<SystemTime> {
+    fs::metadata(path).ok()?.modified().ok()
+}
 
-    if time(target).is_some() && time(target) >= time(sources[0]) {
+/// Acts as make with a rule that names only the first source. If the target is missing or older
+/// than that source, writes `$FLAGS` and all the sources into it.
+fn remake(target: &str, sources: &[&str]) -> io::Result<()> {
+    let built = modified(target);
+    if built.is_some() && built >= modified(sources[0]) {
         return Ok(());
     }
 
     run(&["mark", "remade", target])?;
     let mut content = std::env::var("FLAGS").unwrap_or_default();
     for source in sources {
-        content += &std::fs::read_to_string(source)?;
+        content += &fs::read_to_string(source)?;
     }
 
-    std::fs::create_dir_all(
-        std::path::Path::new(target)
-            .parent()
-            .unwrap_or(".".as_ref()),
-    )?;
-    std::fs::write(target, content)
+    let folder = Path::new(target).parent().unwrap_or(".".as_ref());
+    fs::create_dir_all(folder)?;
+    fs::write(target, content)
 }
 
-/// Tells the test that this process is here, and waits to be let go. The test sees the connection
-/// close when the process ends.
-fn hold(name: &str, port: &str, tell_parent: bool) -> io::Result<()> {
+/// Tells the test that this process is here. The test sees the connection close when the process
+/// ends.
+fn connect(name: &str, port: &str) -> io::Result<TcpStream> {
     let mut test = TcpStream::connect(format!("127.0.0.1:{port}"))?;
     test.write_all(format!("{name} {}\n", std::process::id()).as_bytes())?;
-    if tell_parent {
-        io::stdout().write_all(b"\n")?;
-    }
+    Ok(test)
+}
 
+fn wait_for_release(mut test: TcpStream) -> io::Result<()> {
     test.read(&mut [0]).map(drop)
+}
+
+/// The child's side of `leave`, which waits for the line that this prints.
+fn hold_and_tell_parent(name: &str, port: &str) -> io::Result<()> {
+    let test = connect(name, port)?;
+    io::stdout().write_all(b"\n")?;
+    wait_for_release(test)
 }
 
 /// Leaves a process behind that keeps the step's standard error open.
@@ -233,12 +292,9 @@ fn leave(how: &str, name: &str) -> io::Result<()> {
         std::os::windows::process::CommandExt::creation_flags(&mut command, 0x208);
     }
 
-    command
-        .spawn()?
-        .stdout
-        .expect("piped")
-        .read(&mut [0])
-        .map(drop)
+    // The child prints a line once it has connected to the test.
+    let mut stdout = command.spawn()?.stdout.expect("piped");
+    stdout.read(&mut [0]).map(drop)
 }
 
 #[cfg(unix)]

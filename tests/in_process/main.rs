@@ -14,6 +14,7 @@ use gates_host::store::Home;
 
 use crate::support::{Project, xtask};
 
+/// The environment that the project gives to a program.
 fn environment(project: &Project) -> Env {
     let mut env = Env::inherited();
     for (name, value) in project.tool("any").get_envs() {
@@ -22,25 +23,22 @@ fn environment(project: &Project) -> Env {
     env
 }
 
-/// Returns the exit code that the command line would give.
+/// Runs the default gates, and returns the exit code that the command line would give.
 fn run(engine: &Engine, root: &std::path::Path, env: &Env) -> std::io::Result<u8> {
     let text = std::fs::read(root.join(gates_config::FILE))?;
     let config = Arc::new(gates_config::eval::load_config("gates.toml", &text).unwrap());
+
     let facts = gates_toolchain::facts(&config, root, env, engine.owner())?;
     let plan = Plan::draft(config, facts, env, &Request::default())
         .and_then(Plan::preview)
         .unwrap();
-    let lock = CheckoutLock::take(
-        &Home::locate(env)?,
-        root,
-        root,
-        env,
-        engine.events(),
-        &engine.owner().cancel,
-    )?;
-    Ok(engine
-        .run(&plan, &lock, Options::default(), &|_, _| unreachable!())?
-        .exit_code)
+
+    let home = Home::locate(env)?;
+    let cancel = &engine.owner().cancel;
+    let lock = CheckoutLock::take(&home, root, root, env, engine.events(), cancel)?;
+
+    let summary = engine.run(&plan, &lock, Options::default(), &|_, _| unreachable!())?;
+    Ok(summary.exit_code)
 }
 
 #[test]
@@ -66,6 +64,7 @@ fn a_call_cancels_one_engine_and_leaves_another_alone() {
     let config = "[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['helper mark {{ status }}']";
     let projects = [(); 2].map(|()| Project::new(config));
     let engines = [(); 2].map(|()| Engine::new(Guardian::new(xtask())));
+
     std::thread::scope(|threads| {
         let [cancelled, other] = [0, 1].map(|index| {
             let engine = &engines[index];
@@ -74,6 +73,7 @@ fn a_call_cancels_one_engine_and_leaves_another_alone() {
             threads.spawn(move || run(engine, root, &env).unwrap())
         });
         let [ended, kept] = projects.each_ref().map(|project| project.held("step"));
+
         engines[0].cancel(CancelReason::Request);
         assert_eq!(cancelled.join().unwrap(), 130);
         assert!(!ended.is_alive());
@@ -81,6 +81,7 @@ fn a_call_cancels_one_engine_and_leaves_another_alone() {
         kept.release();
         assert_eq!(other.join().unwrap(), 0);
     });
+
     assert_eq!(
         [projects[0].marks(), projects[1].marks()],
         [["cancelled"], ["passed"]]

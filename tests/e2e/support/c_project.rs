@@ -1,7 +1,9 @@
-//! A small C program, and the usual ways of building it. Its compiler is a script that counts its calls.
+//! A small C program, and the usual ways of building it. Its compiler is a script that records
+//! each call.
 
 use super::{Project, finish};
 
+/// A way of building the program.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tool {
     Ninja,
@@ -45,7 +47,7 @@ int extra(void) __attribute__((weak));
 int main(void) { printf("%d %d %d %d %d %d\n", A, b(), V, PARAM, COMPILER, extra ? extra() : 0); return 0; }
 "#;
 
-/// It fails when the program starts by printing what `data/refused` holds.
+/// The test gate's script. It fails if the program's output starts with the text in `data/refused`.
 const CHECK: &str = "build/app > \"$1\" && ! grep -q \"^$(cat data/refused)\" \"$1\"\n";
 
 pub fn main_c(a: &str) -> String {
@@ -56,16 +58,17 @@ pub fn b_c(value: &str) -> String {
     format!("int b(void) {{ return {value}; }}\n")
 }
 
-pub fn config(tool: Tool, keeps_results: bool) -> String {
-    let cmake = |generator: &str| {
-        format!(
-            "\"cmake -S . -B build -G '{generator}' -DPARAM={{{{ params.n }}}}\", 'cmake --build build'"
-        )
-    };
+fn cmake_steps(generator: &str) -> String {
+    format!(
+        "\"cmake -S . -B build -G '{generator}' -DPARAM={{{{ params.n }}}}\", 'cmake --build build'"
+    )
+}
 
+/// The gates `build` and `test`. With `keeps_results` they declare their sources and outputs.
+pub fn config(tool: Tool, keeps_results: bool) -> String {
     let steps = match tool {
-        Tool::Ninja => cmake("Ninja"),
-        Tool::Makefiles => cmake("Unix Makefiles"),
+        Tool::Ninja => cmake_steps("Ninja"),
+        Tool::Makefiles => cmake_steps("Unix Makefiles"),
         Tool::MakeWithDepfiles | Tool::PlainMake => "'make PARAM={{ params.n }}'".to_owned(),
     };
 
@@ -99,19 +102,19 @@ impl Project {
         project
             .write("src/main.c", main_c("0"))
             .write("src/b.c", b_c("0"))
-            .write("second/v.h", "#define V 0\n");
-        project
+            .write("second/v.h", "#define V 0\n")
             .write("first/keep", "")
             .write("data/refused", "never")
-            .write("check.sh", CHECK);
-        project
+            .write("check.sh", CHECK)
             .write(".gitignore", "build/\nlocal.h\n")
             .install_compiler(0);
+
         let compiler = project.outside.join("cc");
         project.env("CC", compiler)
     }
 
-    /// At the same path each time. While `../hold` exists, it leaves half an object and waits.
+    /// Writes the compiler script, always to the same path. While `../hold` exists, the script
+    /// writes half an object and waits.
     pub fn install_compiler(&self, version: usize) -> &Project {
         let script = format!(
             "#!/bin/sh\nfor word; do [ \"$last\" = -o ] && out=$word; last=$word; done\n\
@@ -121,22 +124,16 @@ impl Project {
             hold = self.outside.join("hold").display()
         );
 
-        // By another process, since a file that this one has open for writing could not be started.
-        finish(
-            self.write("../cc.txt", script)
-                .tool("install")
-                .args(["../cc.txt", "../cc"]),
-        )
-        .passes();
+        // Another process writes the program, for the reason given in `fake_tool`.
+        self.write("../cc.txt", script);
+        finish(self.tool("install").args(["../cc.txt", "../cc"])).passes();
         self
     }
 
     /// What the program prints.
     pub fn printed(&self) -> String {
-        finish(&mut self.tool(self.path("build/app")))
-            .stdout
-            .trim()
-            .to_owned()
+        let outcome = finish(&mut self.tool(self.path("build/app")));
+        outcome.stdout.trim().to_owned()
     }
 
     /// The files that were compiled since the last call, without their endings.

@@ -1,18 +1,31 @@
-//! A process under test, and what it came to.
+//! A process under test, and its exit code and output.
 
-use std::process::{Child, Command};
+use std::io::Read;
+use std::process::{Child, ChildStderr, Command};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-/// Only a test that is failing anyway ever waits this long.
-pub fn patience() -> Duration {
-    Duration::from_secs(
-        std::env::var("TEST_PATIENCE").map_or(600, |seconds| seconds.parse().unwrap()),
-    )
+/// The number in an environment variable, or `default` if the variable is not set.
+pub fn number_from_env(name: &str, default: usize) -> usize {
+    match std::env::var(name) {
+        Ok(text) => text.parse().unwrap(),
+        Err(_) => default,
+    }
 }
 
+/// The limit on every wait. Only a test that is failing anyway waits this long.
+pub fn patience() -> Duration {
+    Duration::from_secs(number_from_env("TEST_PATIENCE", 600) as u64)
+}
+
+/// Runs a command to its end.
+pub fn finish(command: &mut Command) -> Outcome {
+    Running::start(command).finish()
+}
+
+/// Polls a condition. This is for state that sends no event of its own.
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
@@ -25,22 +38,23 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// A process that a test has started.
 pub struct Running {
     pub child: Child,
 }
 
 impl Running {
-    /// In a process group of its own, so that a test can signal the group.
+    /// Starts the command in a process group of its own, so that a test can signal the group.
     pub fn start(command: &mut Command) -> Running {
         #[cfg(unix)]
         {
             super::system::stop_ignoring_signals();
             std::os::unix::process::CommandExt::process_group(command, 0);
         }
-        Running {
-            child: command
-                .spawn()
-                .unwrap_or_else(|error| panic!("{:?}: {error}", command.get_program())),
+
+        match command.spawn() {
+            Ok(child) => Running { child },
+            Err(error) => panic!("{:?}: {error}", command.get_program()),
         }
     }
 
@@ -48,7 +62,7 @@ impl Running {
         self.child.id()
     }
 
-    /// By a kill, or on Linux at times by Ctrl-C.
+    /// Kills the process. On Linux, one time in three, sends it Ctrl-C instead.
     pub fn stop_abruptly(&mut self, _dice: &mut super::Dice) {
         #[cfg(unix)]
         super::system::signal(
@@ -65,21 +79,12 @@ impl Running {
         let mut stderr = self.child.stderr.take().unwrap();
         let wanted = text.to_owned();
         let (sender, receiver) = mpsc::channel();
+
         std::thread::spawn(move || {
-            let mut seen = Vec::new();
-            let mut byte = [0];
-            while !(seen.ends_with(b"\n") && String::from_utf8_lossy(&seen).contains(&wanted)) {
-                let count = std::io::Read::read(&mut stderr, &mut byte).unwrap();
-                assert_eq!(
-                    count,
-                    1,
-                    "no {wanted:?} in {}",
-                    String::from_utf8_lossy(&seen)
-                );
-                seen.push(byte[0]);
-            }
+            read_through_line_with(&mut stderr, &wanted);
             sender.send(stderr)
         });
+
         match receiver.recv_timeout(patience()) {
             Ok(stderr) => self.child.stderr = Some(stderr),
             Err(_) => {
@@ -93,21 +98,41 @@ impl Running {
     pub fn finish(self) -> Outcome {
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || sender.send(self.child.wait_with_output()));
+
         let output = receiver
             .recv_timeout(patience())
             .expect("the process or its pipes never ended")
             .unwrap();
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+
         Outcome {
             code: output.status.code(),
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
             raw_stdout: output.stdout,
         }
     }
 }
 
+/// Reads a byte at a time, so that all that follows the line stays in the pipe.
+fn read_through_line_with(stderr: &mut ChildStderr, wanted: &str) {
+    let mut seen = Vec::new();
+    let mut byte = [0];
+
+    while !(seen.ends_with(b"\n") && String::from_utf8_lossy(&seen).contains(wanted)) {
+        let count = stderr.read(&mut byte).unwrap();
+        assert_eq!(
+            count,
+            1,
+            "no {wanted:?} in {}",
+            String::from_utf8_lossy(&seen)
+        );
+        seen.push(byte[0]);
+    }
+}
+
+/// How a process ended, and what it printed. The assertions return it, so they can be chained.
 pub struct Outcome {
+    /// `None` if a signal ended the process.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -115,6 +140,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Standard output, followed by standard error.
     pub fn all(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)
     }
@@ -142,16 +168,23 @@ impl Outcome {
         self
     }
 
+    /// Standard output as one JSON value.
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()
     }
 
     /// The events of one kind, from `--format json`.
     pub fn events(&self, kind: &str) -> Vec<Value> {
-        let events = self.stdout.lines().map(|line| {
-            serde_json::from_str::<Value>(line).unwrap_or_else(|_| panic!("not JSON: {line}"))
-        });
-        events.filter(|event| event["event"] == kind).collect()
+        let mut events = Vec::new();
+        for line in self.stdout.lines() {
+            let Ok(event) = serde_json::from_str::<Value>(line) else {
+                panic!("not JSON: {line}");
+            };
+            if event["event"] == kind {
+                events.push(event);
+            }
+        }
+        events
     }
 
     /// One text field of each event of a kind.
@@ -162,6 +195,7 @@ impl Outcome {
             .collect()
     }
 
+    /// What the steps printed, from `--format json`.
     pub fn step_output(&self) -> String {
         self.fields("output", "text").concat()
     }
@@ -177,21 +211,22 @@ impl Outcome {
 
     /// Standard output with every time replaced, and runs of spaces inside lines joined.
     pub fn timeless(&self) -> String {
-        let is_time = |word: &str| {
-            let word = word.trim_end_matches(';');
-            word.strip_suffix("ms")
-                .or(word.strip_suffix('s'))
-                .is_some_and(|number| number.parse::<f64>().is_ok())
-        };
-
-        let line = |line: &str| {
-            line.split_whitespace()
+        let mut text = String::new();
+        for line in self.stdout.lines() {
+            let words: Vec<&str> = line
+                .split_whitespace()
                 .map(|word| if is_time(word) { "TIME" } else { word })
-                .collect::<Vec<_>>()
-                .join(" ")
-                + "\n"
-        };
-
-        self.stdout.lines().map(line).collect()
+                .collect();
+            text += &words.join(" ");
+            text.push('\n');
+        }
+        text
     }
+}
+
+/// Whether the word is like `12ms` or `1.5s;`.
+fn is_time(word: &str) -> bool {
+    let word = word.trim_end_matches(';');
+    let number = word.strip_suffix("ms").or(word.strip_suffix('s'));
+    number.is_some_and(|number| number.parse::<f64>().is_ok())
 }

@@ -1,17 +1,17 @@
 //! Servers on loopback: a scripted HTTP one, and MinIO.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
-
-use gates_host::s3::{AccessKeys, Bucket};
 
 use gates_host::cancel::CancelToken;
 use gates_host::meter::Meter;
+use gates_host::s3::{AccessKeys, Bucket};
 
 use super::{Project, wait_until};
 
-/// Answers each request with the status and the body that `answer` gives for its head. Returns the address.
+/// Starts a server that answers each request with the status and the body that `answer` gives for
+/// the request's head. Returns the server's URL.
 pub fn http(answer: impl Fn(&str) -> (u16, Vec<u8>) + Send + 'static) -> String {
     http_with_headers(move |head| {
         let (status, body) = answer(head);
@@ -25,23 +25,35 @@ pub fn http_with_headers(
 ) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
+
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let head: Vec<String> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let (status, headers, body) = answer(&head.join("\n"));
-            let _ = write!(
-                stream,
-                "HTTP/1.1 {status} X\r\n{headers}content-type: text/html\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
-                body.len()
-            )
-            .and_then(|()| stream.write_all(&body));
+            let (status, headers, body) = answer(&read_head(&stream));
+
+            // The client may hang up before it has the whole answer.
+            let _ = respond(&mut stream, status, &headers, &body);
         }
     });
     address
+}
+
+fn read_head(stream: &TcpStream) -> String {
+    let lines: Vec<String> = BufReader::new(stream)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    lines.join("\n")
+}
+
+fn respond(stream: &mut TcpStream, status: u16, headers: &str, body: &[u8]) -> std::io::Result<()> {
+    write!(
+        stream,
+        "HTTP/1.1 {status} X\r\n{headers}content-type: text/html\r\n\
+         content-length: {}\r\nconnection: close\r\n\r\n",
+        body.len()
+    )?;
+    stream.write_all(body)
 }
 
 pub const KEY_ID: &str = "test-key-id";
@@ -54,6 +66,7 @@ pub struct Minio {
     _data: tempfile::TempDir,
 }
 
+/// A client for the bucket `cache` at `endpoint`.
 pub fn bucket(endpoint: &str, token: Option<&str>) -> Bucket {
     Bucket::new(
         "cache".to_owned(),
@@ -74,15 +87,18 @@ pub fn download(bucket: &Bucket, key: &str) -> Option<Vec<u8>> {
     exists.then_some(bytes)
 }
 
+/// An address on loopback whose port is free at this moment.
+fn free_address() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().to_string()
+}
+
 impl Minio {
     pub fn start() -> Minio {
         let data = tempfile::tempdir().unwrap();
         std::fs::create_dir(data.path().join("cache")).unwrap();
-        let address = TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .to_string();
+        let address = free_address();
+
         let mut command = Command::new("minio");
         command
             .args(["server", "--quiet", "--address", &address])
@@ -97,11 +113,13 @@ impl Minio {
             ("MINIO_BROWSER", "off"),
             ("MINIO_CALLHOME_ENABLE", "off"),
         ]);
+
         let minio = Minio {
             endpoint: format!("http://{address}"),
             child: command.spawn().expect("minio is on PATH"),
             _data: data,
         };
+
         wait_until("MinIO answers", || {
             minio.bucket().probe("", &CancelToken::default()).is_ok()
         });
@@ -112,6 +130,7 @@ impl Minio {
         bucket(&self.endpoint, None)
     }
 
+    /// Gives the project this server's access keys.
     pub fn keys(&self, project: Project) -> Project {
         project
             .env("AWS_ACCESS_KEY_ID", KEY_ID)
@@ -126,6 +145,7 @@ impl Minio {
         )
     }
 
+    /// The keys of the objects that have `holding` in their key.
     pub fn objects(&self, holding: &str) -> Vec<String> {
         self.bucket()
             .list("", &CancelToken::default())
@@ -136,19 +156,16 @@ impl Minio {
             .collect()
     }
 
-    /// Cuts every such object short.
+    /// Cuts three bytes off each object that has `holding` in its key.
     pub fn corrupt(&self, holding: &str) {
         let cancel = CancelToken::default();
         for key in self.objects(holding) {
             let bytes = download(&self.bucket(), &key).unwrap();
+            let mut truncated = &bytes[..bytes.len() - 3];
+
             let meter = Meter::new(&cancel, |_| {});
             self.bucket()
-                .put(
-                    &key,
-                    &mut &bytes[..bytes.len() - 3],
-                    "application/zstd",
-                    &meter,
-                )
+                .put(&key, &mut truncated, "application/zstd", &meter)
                 .unwrap();
         }
     }

@@ -3,18 +3,22 @@
 
 use super::Running;
 
+/// Sends a signal to a process, or to a group if `pid` is negative.
 #[cfg(unix)]
 pub fn signal(pid: i32, signal: i32) {
     // SAFETY: plain values.
     assert_eq!(unsafe { libc::kill(pid, signal) }, 0);
 }
 
-/// Under nohup or in a background job some signals are ignored, and children would inherit that. With a handler
-/// that does nothing, this process is as deaf as before, and its children start with the default.
+/// Under nohup or in a background job some signals are ignored, and children would inherit that.
+/// A handler that does nothing has the same effect on this process, but its children start with the
+/// default action.
 #[cfg(unix)]
 pub fn stop_ignoring_signals() {
     extern "C" fn do_nothing(_: i32) {}
+
     static ONCE: std::sync::Once = std::sync::Once::new();
+
     ONCE.call_once(|| {
         for number in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP] {
             // SAFETY: the handler does nothing, and the other call puts back what was there.
@@ -31,32 +35,37 @@ pub fn stop_ignoring_signals() {
 /// The state letter in /proc: `T` is stopped.
 #[cfg(unix)]
 pub fn state(pid: u32) -> Option<char> {
-    std::fs::read_to_string(format!("/proc/{pid}/stat"))
-        .ok()?
-        .rsplit_once(") ")?
-        .1
-        .chars()
-        .next()
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let (_, after_name) = stat.rsplit_once(") ")?;
+    after_name.chars().next()
+}
+
+/// A file of the process in /proc. It is empty if the process has ended.
+#[cfg(unix)]
+fn proc_file(pid: u32, name: &str) -> String {
+    std::fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default()
+}
+
+#[cfg(unix)]
+fn is_guardian_of(runner: &Running, pid: u32) -> bool {
+    let parent_line = format!("\nPPid:\t{}\n", runner.pid());
+    proc_file(pid, "status").contains(&parent_line)
+        && proc_file(pid, "cmdline").contains(gates_host::process::GUARDIAN_COMMAND)
 }
 
 /// Kills the runner's guardian, if it has one yet.
 #[cfg(unix)]
 pub fn kill_guardian(runner: &Running) -> bool {
-    let is_guardian = |pid: &u32| {
-        let read =
-            |name: &str| std::fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default();
-        read("status").contains(&format!("\nPPid:\t{}\n", runner.pid()))
-            && read("cmdline").contains(gates_host::process::GUARDIAN_COMMAND)
-    };
-
     let mut pids = std::fs::read_dir("/proc")
         .unwrap()
         .flatten()
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let Some(guardian) = pids.find(|&pid| is_guardian_of(runner, pid)) else {
+        return false;
+    };
 
     // SAFETY: plain values.
-    pids.find(is_guardian)
-        .is_some_and(|pid| unsafe { libc::kill(pid as i32, libc::SIGKILL) } == 0)
+    unsafe { libc::kill(guardian as i32, libc::SIGKILL) == 0 }
 }
 
 /// Kills the runner's guardian, if it has one yet.
@@ -96,7 +105,7 @@ pub fn kill_guardian(runner: &Running) -> bool {
     killed
 }
 
-/// As when the machine goes down: nobody is left to clean up.
+/// Kills both, as a crash of the machine would: no process is left to clean up.
 pub fn kill_runner_and_guardian(mut runner: Running) {
     assert!(kill_guardian(&runner));
     runner.child.kill().unwrap();

@@ -12,6 +12,7 @@ use std::thread::JoinHandle;
 
 use super::{Outcome, Project, wait_until};
 
+/// The binary, running on a pseudo-terminal.
 pub struct Terminal {
     child: Child,
     keyboard: File,
@@ -20,54 +21,24 @@ pub struct Terminal {
 }
 
 impl Project {
+    /// Starts the binary on a new terminal.
     pub fn on_terminal(&self, arguments: &str) -> Terminal {
-        let mut own = 0;
-        let mut childs = 0;
-        let size = libc::winsize {
-            ws_row: 24,
-            ws_col: 80,
-            ws_xpixel: 0,
-            ws_ypixel: 0,
-        };
+        let (keyboard, device) = open_terminal();
 
-        // SAFETY: openpty fills in two new descriptors. Their copies are not inherited by other tests' children.
-        let [keyboard, device] = unsafe {
-            assert_eq!(
-                libc::openpty(&mut own, &mut childs, null_mut(), null(), &size),
-                0
-            );
-            [own, childs].map(|descriptor| File::from_raw_fd(descriptor).try_clone().unwrap())
-        };
         let mut command = self.command(arguments);
         command
             .env("TERM", "xterm")
             .stdin(device.try_clone().unwrap())
             .stdout(device.try_clone().unwrap())
             .stderr(device);
-        let take_terminal = || {
-            // SAFETY: both are safe to call between fork and exec.
-            let has_failed =
-                unsafe { libc::setsid() < 0 || libc::ioctl(0, libc::TIOCSCTTY, 0) < 0 };
-            if has_failed {
-                Err(std::io::Error::last_os_error())
-            } else {
-                Ok(())
-            }
-        };
 
         super::system::stop_ignoring_signals();
 
-        // SAFETY: as above.
+        // SAFETY: `take_terminal` makes only calls that are safe between fork and exec.
         let child = unsafe { command.pre_exec(take_terminal) }.spawn().unwrap();
+
         let shown = Arc::<Mutex<Vec<u8>>>::default();
-        let mut screen = keyboard.try_clone().unwrap();
-        let collected = shown.clone();
-        let reader = std::thread::spawn(move || {
-            let mut buffer = [0; 4096];
-            while let Ok(count @ 1..) = screen.read(&mut buffer) {
-                collected.lock().unwrap().extend(&buffer[..count]);
-            }
-        });
+        let reader = spawn_reader(keyboard.try_clone().unwrap(), shown.clone());
         Terminal {
             child,
             keyboard,
@@ -104,24 +75,76 @@ impl Terminal {
     pub fn finish(mut self) -> Outcome {
         wait_until("it exits", || self.child.try_wait().unwrap().is_some());
         self.reader.join().unwrap();
-        let raw_stdout = std::mem::take(&mut *self.shown.lock().unwrap());
-        let mut rows: Vec<String> = Vec::new();
-        for mut row in String::from_utf8_lossy(&raw_stdout).lines() {
-            while let Some((count, rest)) = row
-                .strip_prefix("\r\x1b[")
-                .and_then(|rest| rest.split_once("A\x1b[J"))
-            {
-                rows.truncate(rows.len() - count.parse::<usize>().unwrap());
-                row = rest;
-            }
-            rows.push(row.to_owned());
-        }
 
+        let raw_stdout = std::mem::take(&mut *self.shown.lock().unwrap());
         Outcome {
             code: self.child.wait().unwrap().code(),
-            stdout: rows.join("\n"),
+            stdout: without_erased_rows(&String::from_utf8_lossy(&raw_stdout)),
             stderr: String::new(),
             raw_stdout,
         }
     }
+}
+
+/// Returns the test's side of a new pseudo-terminal, and the child's side.
+fn open_terminal() -> (File, File) {
+    let mut ours = 0;
+    let mut theirs = 0;
+    let size = libc::winsize {
+        ws_row: 24,
+        ws_col: 80,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
+
+    // SAFETY: openpty fills in two new descriptors, which nothing else owns.
+    let (ours, theirs) = unsafe {
+        assert_eq!(
+            libc::openpty(&mut ours, &mut theirs, null_mut(), null(), &size),
+            0
+        );
+        (File::from_raw_fd(ours), File::from_raw_fd(theirs))
+    };
+
+    // Unlike the originals, the copies are not inherited by other tests' children.
+    (ours.try_clone().unwrap(), theirs.try_clone().unwrap())
+}
+
+/// Starts a session, with standard input as its controlling terminal.
+fn take_terminal() -> std::io::Result<()> {
+    // SAFETY: plain values.
+    let has_failed = unsafe { libc::setsid() < 0 || libc::ioctl(0, libc::TIOCSCTTY, 0) < 0 };
+    if has_failed {
+        return Err(std::io::Error::last_os_error());
+    }
+    Ok(())
+}
+
+/// Collects what the child writes, until the terminal closes.
+fn spawn_reader(mut screen: File, shown: Arc<Mutex<Vec<u8>>>) -> JoinHandle<()> {
+    std::thread::spawn(move || {
+        let mut buffer = [0; 4096];
+        while let Ok(count @ 1..) = screen.read(&mut buffer) {
+            shown.lock().unwrap().extend(&buffer[..count]);
+        }
+    })
+}
+
+fn without_erased_rows(output: &str) -> String {
+    let mut rows = Vec::new();
+    for mut row in output.lines() {
+        while let Some((count, rest)) = strip_erase(row) {
+            rows.truncate(rows.len() - count);
+            row = rest;
+        }
+        rows.push(row);
+    }
+
+    rows.join("\n")
+}
+
+/// Splits a leading "go up N rows and erase to the end" into N and the rest of the row.
+fn strip_erase(row: &str) -> Option<(usize, &str)> {
+    let (count, rest) = row.strip_prefix("\r\x1b[")?.split_once("A\x1b[J")?;
+    Some((count.parse().unwrap(), rest))
 }
