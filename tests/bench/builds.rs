@@ -1,107 +1,99 @@
 //! Real builds.
 
-use std::process::Command;
-use std::time::Duration;
+use gates_host::files;
 
 use crate::measure::{Work, processor_time, time};
 use crate::support::{Dice, Project, finish, provided, repository};
-use crate::workload::{source, words};
+use crate::workload::{external, source, wait_for_next_second};
 
 const FIRST_RELEASE: &str = "1153a51";
+
+const CMAKE_COMMANDS: [&str; 2] = ["cmake -S . -B build -G Ninja", "cmake --build build"];
+
+const CMAKE_LISTS: &str = "\
+cmake_minimum_required(VERSION 3.20)
+project(all C)
+file(GLOB_RECURSE sources src/*.c)
+add_library(library ${sources})
+target_include_directories(library PRIVATE include)
+set_target_properties(library PROPERTIES OUTPUT_NAME all)
+";
 
 /// What keeping a history costs, beside the same commands from a shell.
 pub fn cmake(work: &Work) {
     let count = 500 * work.scale;
-    let commands = ["cmake -S . -B build -G Ninja", "cmake --build build"];
-    let [ours, peer] = [(); 2].map(|()| {
-        let sources = "sources = ['CMakeLists.txt', 'include', 'src']\noutputs = ['build/liball.a']";
-        let project = Project::new(&format!("[[gate]]\nname = 'build'\n{sources}\nsteps = {commands:?}"));
-        let mut dice = Dice(3);
-        for number in 0..count {
-            let includes = format!("#include <stdio.h>\n#include <stdlib.h>\n#include \"part{}.h\"\n", number % 20);
-            project.write(&format!("src/part{}/file{number}.c", number % 20), includes + &source(&mut dice, number));
-            project.write(&format!("include/part{}.h", number % 20), "#pragma once\n");
-        }
+    let ours = cmake_project(count);
+    let peer = cmake_project(count);
+    let peer_name = "the bare commands";
+    let bare_commands = format!("sh -c '{}'", CMAKE_COMMANDS.join(" && "));
 
-        let lists = "cmake_minimum_required(VERSION 3.20)\nproject(all C)\nfile(GLOB_RECURSE sources src/*.c)\n";
-        project.write("CMakeLists.txt", format!("{lists}add_library(library ${{sources}})\ntarget_include_directories(library PRIVATE include)\nset_target_properties(library PROPERTIES OUTPUT_NAME all)\n"));
-        project.write(".gitignore", "build/\n").git("init; config gc.auto 0; add --all; commit --quiet -m bench");
-        project
-    });
-    let name = "the bare commands";
-    let bare = || words(&peer, &format!("sh -c '{}'", commands.join(" && ")));
     work.compare(
         &format!("A CMake build of {count} files, cold"),
-        name,
+        peer_name,
         || ours.remove("build").remove("../state").command("gate"),
-        || {
-            peer.remove("build");
-            bare()
-        },
+        || external(peer.remove("build"), &bare_commands),
     );
-    let edit = |project: &Project| {
-        project.write(
-            "src/part0/file0.c",
-            format!("int edited = {};\n", gates_host::random() as u16),
-        );
-    };
 
     work.compare(
         "The same after an edit to one file",
-        name,
-        || {
-            edit(&ours);
-            ours.command("gate")
-        },
-        || {
-            edit(&peer);
-            bare()
-        },
+        peer_name,
+        || edit_one_file(&ours).command("gate"),
+        || external(edit_one_file(&peer), &bare_commands),
     );
-    std::thread::sleep(Duration::from_millis(1100));
+
+    wait_for_next_second();
     ours.git("commit --quiet -am edit; status");
     time(&mut ours.command("gate"));
     work.compare(
         "The same with nothing to do",
         "`git status`",
         || ours.command("gate"),
-        || words(&ours, "git status"),
+        || external(&ours, "git status"),
     );
 }
 
-/// Neither side has a compiler cache.
-pub fn cuda(work: &Work) {
-    let [ours, peer] =
-        [(); 2].map(|()| Project::example("cuda").env("CUDACXX", provided("NVCC_12")));
+/// A committed C library of `count` files, which share 20 headers.
+fn cmake_project(count: usize) -> Project {
+    let project = Project::new(&format!(
+        "[[gate]]
+name = 'build'
+sources = ['CMakeLists.txt', 'include', 'src']
+outputs = ['build/liball.a']
+steps = {CMAKE_COMMANDS:?}"
+    ));
 
-    // Each further step of the scale adds a kernel and a C++ file, which is what the library has.
-    for (project, number) in [&ours, &peer]
-        .into_iter()
-        .flat_map(|project| (1..work.scale).map(move |number| (project, number)))
-    {
-        let added =
-            format!("target_sources(engine PRIVATE src/more{number}.cu src/more{number}.cpp)\n");
-        project.write(
-            &format!("src/more{number}.cu"),
-            format!("__global__ void more{number}(float* x) {{ *x *= {number}; }}\n"),
-        );
-        project.write(
-            &format!("src/more{number}.cpp"),
-            format!(
-                "#include <vector>\nstd::vector<int> more{number}() {{ return {{{number}}}; }}\n"
-            ),
-        );
-        project.write("CMakeLists.txt", project.read("CMakeLists.txt") + &added);
+    let mut dice = Dice(3);
+    for number in 0..count {
+        let part = number % 20;
+        let includes =
+            format!("#include <stdio.h>\n#include <stdlib.h>\n#include \"part{part}.h\"\n");
+        let text = includes + &source(&mut dice, number);
+        project.write(&format!("src/part{part}/file{number}.c"), text);
+        project.write(&format!("include/part{part}.h"), "#pragma once\n");
     }
 
-    ours.write(
-        ".config/gates.toml",
-        ours.read(".config/gates.toml")
-            .replace("compiler = \"auto\"", "compiler = \"none\""),
-    )
-    .commit();
+    project.write("CMakeLists.txt", CMAKE_LISTS);
+    project.write(".gitignore", "build/\n");
+    project.git("init; config gc.auto 0; add --all; commit --quiet -m bench");
+    project
+}
 
-    // prek's own builds of the same hooks, which are its fastest.
+fn edit_one_file(project: &Project) -> &Project {
+    let text = format!("int edited = {};\n", gates_host::random() as u16);
+    project.write("src/part0/file0.c", text)
+}
+
+/// examples/cuda, beside a Makefile that does the same. Neither side has a compiler cache.
+pub fn cuda(work: &Work) {
+    let ours = cuda_project(work.scale);
+    let peer = cuda_project(work.scale);
+
+    let config = ours
+        .read(".config/gates.toml")
+        .replace("compiler = \"auto\"", "compiler = \"none\"");
+    ours.write(".config/gates.toml", config).commit();
+
+    // prek is fastest with its built-in versions of the same hooks.
     let stock = "https://github.com/pre-commit/pre-commit-hooks\n    rev: v6.0.0";
     let hooks = peer
         .read(".pre-commit-config.yaml")
@@ -109,45 +101,66 @@ pub fn cuda(work: &Work) {
     peer.write(".pre-commit-config.yaml", hooks)
         .write("Makefile", include_str!("cuda.mk"))
         .commit();
-    let cold = |project: &Project, command: Command| {
-        for old in [
-            project.path("build"),
-            project.path("dist"),
-            project.home.clone(),
-        ] {
-            gates_host::files::remove(&old).unwrap();
-        }
-        command
-    };
 
-    let name = "make and prek";
+    let peer_name = "make and prek";
     work.compare(
         "examples/cuda, cold",
-        name,
-        || cold(&ours, ours.command("gate --cell 12.4")),
-        || cold(&peer, words(&peer, "make")),
+        peer_name,
+        || remove_build_and_state(&ours).command("gate --cell 12.4"),
+        || external(remove_build_and_state(&peer), "make"),
     );
     work.compare(
         "examples/cuda, warm",
-        name,
+        peer_name,
         || ours.command("gate --cell 12.4"),
-        || words(&peer, "make"),
+        || external(&peer, "make"),
     );
 }
 
-/// The processor time of the first `cargo xtask` in a clone, once the crates are downloaded. It runs one round.
+/// The example's library has one kernel and one C++ file. Each step of `scale` adds one of each.
+fn cuda_project(scale: usize) -> Project {
+    let project = Project::example("cuda").env("CUDACXX", provided("NVCC_12"));
+
+    for number in 1..scale {
+        let name = format!("more{number}");
+        let kernel = format!("__global__ void {name}(float* x) {{ *x *= {number}; }}\n");
+        let host =
+            format!("#include <vector>\nstd::vector<int> {name}() {{ return {{{number}}}; }}\n");
+        let added = format!("target_sources(engine PRIVATE src/{name}.cu src/{name}.cpp)\n");
+
+        project.write(&format!("src/{name}.cu"), kernel);
+        project.write(&format!("src/{name}.cpp"), host);
+        project.write("CMakeLists.txt", project.read("CMakeLists.txt") + &added);
+    }
+    project
+}
+
+fn remove_build_and_state(project: &Project) -> &Project {
+    project.remove("build").remove("dist");
+    files::remove(&project.home).unwrap();
+    project
+}
+
+/// The processor time of the first `cargo xtask` in a clone, once the crates are downloaded.
+/// There is only one round.
 pub fn first_build(_: &Work) {
-    let [ours, peer] = ["HEAD", FIRST_RELEASE].map(|commit| {
-        let project = Project::empty().env("CARGO_TARGET_DIR", "target");
-        project.git(&format!(
-            "clone --quiet '{}' .; checkout --quiet {commit}",
-            repository().display()
-        ));
-        finish(&mut words(&project, "cargo fetch --locked")).passes();
-        processor_time(&mut words(&project, "cargo xtask --version"))
-    });
+    let ours = first_build_seconds("HEAD");
+    let peer = first_build_seconds(FIRST_RELEASE);
+
     println!(
-        "| The first `cargo xtask`, processor time | {ours:.0} s | | {FIRST_RELEASE} | {peer:.0} s | {:.3} |",
+        "| The first `cargo xtask`, processor time | {ours:.0} s | | \
+         {FIRST_RELEASE} | {peer:.0} s | {:.3} |",
         ours / peer
     );
+}
+
+fn first_build_seconds(commit: &str) -> f64 {
+    let project = Project::empty().env("CARGO_TARGET_DIR", "target");
+    project.git(&format!(
+        "clone --quiet '{}' .; checkout --quiet {commit}",
+        repository().display()
+    ));
+    finish(&mut external(&project, "cargo fetch --locked")).passes();
+
+    processor_time(&mut external(&project, "cargo xtask --version"))
 }

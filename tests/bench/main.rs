@@ -43,37 +43,43 @@ const CASES: [(&str, Case); 14] = [
 
 #[cfg(unix)]
 fn main() {
-    let mut arguments = std::env::args().skip(1).filter(|word| word != "--bench");
-    let mut names = Vec::new();
+    let (work, wanted) = parse_arguments();
+
+    println!("| Work | xtask | Peak memory | Peer | Its time | Ratio |\n|---|--:|--:|---|--:|--:|");
+    for (name, case) in CASES {
+        if wanted.is_empty() || wanted.contains(&name.to_owned()) {
+            case(&work);
+        }
+    }
+}
+
+/// Returns the settings, and the names of the cases that were asked for.
+#[cfg(unix)]
+fn parse_arguments() -> (measure::Work, Vec<String>) {
+    let known = CASES.map(|(name, _)| name);
+    let mut wanted = Vec::new();
     let mut work = measure::Work {
         scale: 1,
         repo: None,
         alone: false,
     };
+
+    // Cargo adds `--bench`.
+    let mut arguments = std::env::args().skip(1).filter(|word| word != "--bench");
     while let Some(word) = arguments.next() {
         match word.as_str() {
             "--scale" => {
-                work.scale = arguments
-                    .next()
-                    .and_then(|number| number.parse().ok())
-                    .expect("--scale takes a number")
+                let scale = arguments.next().and_then(|number| number.parse().ok());
+                work.scale = scale.expect("--scale takes a number");
             }
             "--alone" => work.alone = true,
             "--repo" => work.repo = arguments.next(),
-            name if CASES.iter().any(|(known, _)| *known == name) => names.push(word),
-            other => panic!(
-                "there is no case `{other}`; choose from {:?}",
-                CASES.map(|(name, _)| name)
-            ),
+            name if known.contains(&name) => wanted.push(word),
+            other => panic!("there is no case `{other}`; choose from {known:?}"),
         }
     }
 
-    println!("| Work | xtask | Peak memory | Peer | Its time | Ratio |\n|---|--:|--:|---|--:|--:|");
-    for (name, case) in CASES {
-        if names.is_empty() || names.iter().any(|wanted| wanted == name) {
-            case(&work);
-        }
-    }
+    (work, wanted)
 }
 
 #[cfg(windows)]

@@ -1,4 +1,4 @@
-//! Timing two commands in turns, so that both meet the same machine.
+//! Timing two commands in turns, so that the machine's load affects both alike.
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -7,6 +7,7 @@ const MOST_ROUNDS: usize = 41;
 const FEWEST_ROUNDS: usize = 3;
 const ENOUGH_TIME: Duration = Duration::from_secs(4);
 
+/// The settings that apply to every case.
 pub struct Work {
     /// Multiplies every size.
     pub scale: usize,
@@ -16,28 +17,58 @@ pub struct Work {
     pub alone: bool,
 }
 
-struct Round {
-    own: f64,
-    memory: f64,
-    peer: f64,
+/// What one run of a command took.
+pub struct Cost {
+    seconds: f64,
+    /// The largest resident size of any process of the command.
+    peak_kib: i64,
 }
 
-/// Seconds, and the largest resident size of any process of the command, in KiB.
-pub fn time(command: &mut Command) -> (f64, i64) {
-    // A child starts with this process's own peak.
+/// The times of xtask and its peer in one round, in seconds.
+pub struct Round {
+    pub own: f64,
+    pub peer: f64,
+}
+
+/// The medians of several rounds.
+pub struct Medians {
+    pub own_ms: f64,
+    pub peer_ms: f64,
+    /// The median of the rounds' ratios, which is steadier than the ratio of the medians.
+    pub ratio: f64,
+}
+
+impl Medians {
+    pub fn of(rounds: &[Round]) -> Medians {
+        Medians {
+            own_ms: median(rounds.iter().map(|round| round.own)) * 1000.0,
+            peer_ms: median(rounds.iter().map(|round| round.peer)) * 1000.0,
+            ratio: median(rounds.iter().map(|round| round.own / round.peer)),
+        }
+    }
+}
+
+/// Runs a command, which must pass.
+pub fn time(command: &mut Command) -> Cost {
+    // A child starts with this process's peak memory as its own, so reset that.
     let _ = std::fs::write("/proc/self/clear_refs", "5");
+
     let started = Instant::now();
     let usage = run(command);
-    (started.elapsed().as_secs_f64(), usage.ru_maxrss)
+    Cost {
+        seconds: started.elapsed().as_secs_f64(),
+        peak_kib: usage.ru_maxrss,
+    }
 }
 
-/// Seconds, of the command and all that it starts.
+/// The processor time of the command and of all that it starts, in seconds.
 pub fn processor_time(command: &mut Command) -> f64 {
     let usage = run(command);
-    [usage.ru_utime, usage.ru_stime]
-        .iter()
-        .map(|part| part.tv_sec as f64 + part.tv_usec as f64 / 1e6)
-        .sum()
+    seconds(usage.ru_utime) + seconds(usage.ru_stime)
+}
+
+fn seconds(time: libc::timeval) -> f64 {
+    time.tv_sec as f64 + time.tv_usec as f64 / 1e6
 }
 
 fn run(command: &mut Command) -> libc::rusage {
@@ -68,62 +99,66 @@ fn run(command: &mut Command) -> libc::rusage {
     usage
 }
 
-pub fn median(mut values: Vec<f64>) -> f64 {
+fn wants_another_round(rounds: usize, started: Instant) -> bool {
+    rounds < FEWEST_ROUNDS || (rounds < MOST_ROUNDS && started.elapsed() < ENOUGH_TIME)
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }
 
 impl Work {
-    /// Each side prepares, untimed, and returns the command to time. The ratio is the median of the rounds'.
+    /// Times both sides, and prints a row of the table. `ours` and `peer` prepare a round, which is
+    /// not timed, and return the command to time.
     pub fn compare(
         &self,
-        work: &str,
+        label: &str,
         peer_name: &str,
         mut ours: impl FnMut() -> Command,
         mut peer: impl FnMut() -> Command,
     ) {
-        let mut time_peer = || {
-            if self.alone {
-                f64::NAN
-            } else {
-                time(&mut peer()).0
-            }
-        };
-
         let started = Instant::now();
         let mut rounds = Vec::new();
-        while rounds.len() < FEWEST_ROUNDS
-            || (rounds.len() < MOST_ROUNDS && started.elapsed() < ENOUGH_TIME)
-        {
-            let peer_first = if rounds.len() % 2 == 1 {
-                Some(time_peer())
+        let mut peaks_kib = Vec::new();
+        while wants_another_round(rounds.len(), started) {
+            // The sides take turns to go first.
+            let own;
+            let peer_seconds;
+            if rounds.len() % 2 == 0 {
+                own = time(&mut ours());
+                peer_seconds = self.time_peer(&mut peer);
             } else {
-                None
-            };
+                peer_seconds = self.time_peer(&mut peer);
+                own = time(&mut ours());
+            }
 
-            let (own, memory) = time(&mut ours());
             rounds.push(Round {
-                own,
-                memory: memory as f64,
-                peer: peer_first.unwrap_or_else(&mut time_peer),
+                own: own.seconds,
+                peer: peer_seconds,
             });
+            peaks_kib.push(own.peak_kib as f64);
         }
 
-        let median_of = |pick: fn(&Round) -> f64| median(rounds.iter().map(pick).collect());
-        let own = median_of(|round| round.own);
-        let memory = median_of(|round| round.memory);
-        let other = median_of(|round| round.peer);
-        let ratio = median_of(|round| round.own / round.peer);
-        let beside = if self.alone {
+        let Medians {
+            own_ms,
+            peer_ms,
+            ratio,
+        } = Medians::of(&rounds);
+        let peak_mib = median(peaks_kib.into_iter()) / 1024.0;
+        let peer_columns = if self.alone {
             "| |".to_owned()
         } else {
-            format!("{peer_name} | {:.1} ms | {ratio:.3}", other * 1000.0)
+            format!("{peer_name} | {peer_ms:.1} ms | {ratio:.3}")
         };
+        println!("| {label} | {own_ms:.1} ms | {peak_mib:.0} MiB | {peer_columns} |");
+    }
 
-        println!(
-            "| {work} | {:.1} ms | {:.0} MiB | {beside} |",
-            own * 1000.0,
-            memory / 1024.0
-        );
+    fn time_peer(&self, prepare: impl FnOnce() -> Command) -> f64 {
+        if self.alone {
+            return f64::NAN;
+        }
+        time(&mut prepare()).seconds
     }
 }

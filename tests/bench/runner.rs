@@ -1,67 +1,78 @@
 //! What the runner itself costs.
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::io::Write;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use crate::measure::{Work, median, time};
-use crate::support::{Dice, Project, Running, gate_of};
-use crate::workload::{tree, words};
+use gates_host::files;
 
+use crate::measure::{Medians, Round, Work, time};
+use crate::support::{Dice, Project, Running, gate_of};
+use crate::workload::{external, tree};
+
+/// Steps that do nothing, so that only the cost of starting them is left.
 pub fn steps(work: &Work) {
-    for (count, peer) in
-        [(5, "just"), (200, "make")].map(|(count, peer)| (count * work.scale, peer))
-    {
+    for (count, peer) in [(5, "just"), (200, "make")] {
+        let count = count * work.scale;
         let project = Project::with_steps(&"'/bin/true',".repeat(count));
         let recipe = format!("all:\n{}", "\t/bin/true\n".repeat(count));
         project
             .write("justfile", &recipe)
             .write("Makefile", &recipe)
             .commit();
+
         work.compare(
             &format!("{count} steps of `/bin/true`"),
             peer,
             || project.command("gate"),
-            || words(&project, peer),
+            || external(&project, peer),
         );
     }
 }
 
+/// A step that prints much, while a secret has to be masked.
 pub fn output(work: &Work) {
     let project =
         Project::new("[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = ['/bin/cat ../text']")
             .env("TOKEN", "ghp_0123456789abcdefghij");
-    let mut dice = Dice(2);
-    let block: String = (0..10_000)
-        .map(|n| {
-            format!(
-                "/work/src/part{}/file{n}.cpp:{}:7: warning: unused variable 'total' [-Wunused-variable] {:>8}\n",
-                n % 15,
-                dice.below(900),
-                n
-            )
-        })
-        .collect();
+
+    let block = compiler_warnings();
     let mut file = fs::File::create(project.outside.join("text")).unwrap();
     for _ in 0..200_000_000 * work.scale / block.len() {
-        std::io::Write::write_all(&mut file, block.as_bytes()).unwrap();
+        file.write_all(block.as_bytes()).unwrap();
     }
-
-    let fresh = |command: Command| {
-        for old in ["state/logs", "log"] {
-            gates_host::files::remove(&project.outside.join(old)).unwrap();
-        }
-        command
-    };
 
     work.compare(
         &format!("{} MB of output, masked and logged", 200 * work.scale),
         "`cat \\| tee`",
-        || fresh(project.command("gate")),
-        || fresh(words(&project, "sh -c 'cat ../text | tee ../log'")),
+        || remove_logs(&project).command("gate"),
+        || external(remove_logs(&project), "sh -c 'cat ../text | tee ../log'"),
     );
 }
 
+fn compiler_warnings() -> String {
+    let mut dice = Dice(2);
+    let mut text = String::new();
+    for n in 0..10_000 {
+        let part = n % 15;
+        let line = dice.below(900);
+        text += &format!(
+            "/work/src/part{part}/file{n}.cpp:{line}:7: \
+             warning: unused variable 'total' [-Wunused-variable] {n:>8}\n"
+        );
+    }
+    text
+}
+
+fn remove_logs(project: &Project) -> &Project {
+    for name in ["state/logs", "log"] {
+        files::remove(&project.outside.join(name)).unwrap();
+    }
+    project
+}
+
+/// A gate whose sources are the whole tree, when nothing has changed.
 pub fn unchanged(work: &Work) {
     let (project, size) = tree(
         work,
@@ -73,74 +84,77 @@ pub fn unchanged(work: &Work) {
         &format!("Nothing to do over {size}"),
         "`git status`",
         || project.command("gate"),
-        || words(&project, "git status"),
+        || external(&project, "git status"),
     );
 }
 
-/// From a save to the start of the first step. The peer is the same config, run by hand at that moment.
+/// The time from a save to the start of the first step. The peer is the same config, run by hand.
 pub fn watch(work: &Work) {
-    let (project, files) = tree(work, &gate_of("'helper hold step'"), "");
+    let (project, size) = tree(work, &gate_of("'helper hold step'"), "");
     let mut watcher = Running::start(project.command("gate --watch").stdout(Stdio::null()));
-    let until_the_step = |start: &mut dyn FnMut()| {
-        let started = Instant::now();
-        start();
-        let step = project.held("step");
-        let elapsed = started.elapsed().as_secs_f64();
-        step.release();
-        elapsed
-    };
-
     project.held("step").release();
+
     let mut rounds = Vec::new();
     for round in 0..21 {
         watcher.wait_for_notice("watching");
-        let mut by_hand = None;
-        let peer = until_the_step(&mut || by_hand = Some(project.start("gate")));
-        by_hand.unwrap().finish().passes();
-        rounds.push((
-            until_the_step(&mut || _ = project.write("settings.json", round.to_string())),
-            peer,
-        ));
+
+        let started = Instant::now();
+        let by_hand = project.start("gate");
+        let peer = seconds_until_step(&project, started);
+        by_hand.finish().passes();
+
+        let started = Instant::now();
+        project.write("settings.json", round.to_string());
+        let own = seconds_until_step(&project, started);
+
+        rounds.push(Round { own, peer });
     }
-
     watcher.wait_for_notice("watching");
-    let [own, peer, ratio] = [
-        |round: &(f64, f64)| round.0,
-        |round: &(f64, f64)| round.1,
-        |round: &(f64, f64)| round.0 / round.1,
-    ]
-    .map(|pick| median(rounds.iter().map(pick).collect()));
+
+    let Medians {
+        own_ms,
+        peer_ms,
+        ratio,
+    } = Medians::of(&rounds);
     println!(
-        "| From a save to the first step, {files} | {:.1} ms | | `xtask gate` by hand | {:.1} ms | {ratio:.3} |",
-        own * 1e3,
-        peer * 1e3
+        "| From a save to the first step, {size} | {own_ms:.1} ms | | \
+         `xtask gate` by hand | {peer_ms:.1} ms | {ratio:.3} |"
     );
+    report_idle_cost(&watcher);
 
-    let processor_time = || -> u64 {
-        let threads = fs::read_dir(format!("/proc/{}/task", watcher.pid()))
-            .unwrap()
-            .flatten();
-        let of_thread = |thread: fs::DirEntry| {
-            fs::read_to_string(thread.path().join("schedstat"))
-                .ok()?
-                .split(' ')
-                .next()?
-                .parse::<u64>()
-                .ok()
-        };
+    watcher.child.kill().unwrap();
+    watcher.finish();
+}
 
-        threads.filter_map(of_thread).sum()
-    };
+/// Waits for the step to start, and lets it go on.
+fn seconds_until_step(project: &Project, started: Instant) -> f64 {
+    let step = project.held("step");
+    let seconds = started.elapsed().as_secs_f64();
+    step.release();
+    seconds
+}
 
+fn report_idle_cost(watcher: &Running) {
     std::thread::sleep(Duration::from_secs(1));
-    let before = processor_time();
+    let before = processor_nanoseconds(watcher.pid());
     assert!(before > 0, "this kernel has no schedstat");
 
     std::thread::sleep(Duration::from_secs(5));
+    let used = processor_nanoseconds(watcher.pid()).saturating_sub(before);
     println!(
         "| Its processor time in 5 idle seconds | {:.1} ms | | | | |",
-        processor_time().saturating_sub(before) as f64 / 1e6
+        used as f64 / 1e6
     );
-    watcher.child.kill().unwrap();
-    watcher.finish();
+}
+
+/// The sum over the threads that the process has at this moment.
+fn processor_nanoseconds(pid: u32) -> u64 {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    threads.flatten().filter_map(thread_nanoseconds).sum()
+}
+
+/// `None` if the thread has ended.
+fn thread_nanoseconds(thread: fs::DirEntry) -> Option<u64> {
+    let schedstat = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+    schedstat.split(' ').next()?.parse().ok()
 }

@@ -6,13 +6,20 @@ use std::time::Duration;
 use crate::measure::Work;
 use crate::support::{Dice, Project};
 
-pub fn words(project: &Project, line: &str) -> Command {
+/// What the generated functions and their parameters are named after.
+const NAMES: [&str; 10] = [
+    "tensor", "stream", "shape", "kernel", "index", "buffer", "device", "result", "stride",
+    "context",
+];
+
+/// A command for a program on `PATH`, with arguments split as a shell would.
+pub fn external(project: &Project, line: &str) -> Command {
     let words = shlex::split(line).unwrap();
-    let mut command =
-        project
-            .tool(which::which(&words[0]).unwrap_or_else(|_| {
-                panic!("{} is not on PATH; see docs/development.md", words[0])
-            }));
+    let Ok(program) = which::which(&words[0]) else {
+        panic!("{} is not on PATH; see docs/development.md", words[0]);
+    };
+
+    let mut command = project.tool(program);
     command
         .args(&words[1..])
         .env("PREK_HOME", project.outside.join("prek"))
@@ -20,32 +27,39 @@ pub fn words(project: &Project, line: &str) -> Command {
     command
 }
 
+/// A source file of 10 to 89 functions, which is valid as C and as C++.
 pub fn source(dice: &mut Dice, number: usize) -> String {
-    let names = [
-        "tensor", "stream", "shape", "kernel", "index", "buffer", "device", "result", "stride",
-        "context",
-    ];
-    let function = |dice: &mut Dice| {
-        let a = dice.pick(&names);
-        let b = dice.pick(&names);
-        let n = dice.below(100_000);
-        format!(
-            "int {a}_{b}_{n}(int {a}, int other) {{\n  int total = {a} * {};\n  if (total > other) {{\n    return total - {};\n  }}\n  return total;\n}}\n",
-            dice.below(999),
-            dice.below(99)
-        )
-    };
+    let count = 10 + dice.below(80);
+    let functions: Vec<String> = (0..count).map(|_| function(dice)).collect();
+    format!("// File {number}.\n\n{}", functions.join("\n"))
+}
+
+fn function(dice: &mut Dice) -> String {
+    let first = dice.pick(&NAMES);
+    let second = dice.pick(&NAMES);
+    let number = dice.below(100_000);
+    let factor = dice.below(999);
+    let offset = dice.below(99);
 
     format!(
-        "// File {number}.\n\n{}",
-        (0..10 + dice.below(80))
-            .map(|_| function(dice))
-            .collect::<Vec<_>>()
-            .join("\n")
+        "int {first}_{second}_{number}(int {first}, int other) {{
+  int total = {first} * {factor};
+  if (total > other) {{
+    return total - {offset};
+  }}
+  return total;
+}}
+"
     )
 }
 
-/// A committed tree of about 4,500 C++ files under `src`, or the given repository.
+/// Git reads each file again that was changed in the same second as its index.
+pub fn wait_for_next_second() {
+    std::thread::sleep(Duration::from_millis(1100));
+}
+
+/// A committed tree of about 4,500 C++ files under `src`, or a clone of the given repository.
+/// Also returns its size, as text for a label.
 pub fn tree(work: &Work, config: &str, hooks: &str) -> (Project, String) {
     let project = Project::empty();
     match &work.repo {
@@ -72,9 +86,9 @@ pub fn tree(work: &Work, config: &str, hooks: &str) -> (Project, String) {
         // A large tree would set off a repack in the background of the rounds.
         .git("config gc.auto 0; add --all; commit --quiet -m bench");
 
-    // Git reads every file again that is as new as its index, by the second.
-    std::thread::sleep(Duration::from_millis(1100));
+    wait_for_next_second();
     project.git("status");
+
     let count = project.git("ls-files").lines().count();
     (project, format!("{count} files"))
 }

@@ -12,6 +12,16 @@ impl Dice {
         ((mixed ^ (mixed >> 31)) % bound as u64) as usize
     }
 
+    /// Bytes that do not compress. `length` is rounded down to a multiple of four.
+    pub fn bytes(&mut self, length: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for _ in 0..length / 4 {
+            let word = self.below(1 << 32) as u32;
+            bytes.extend(word.to_le_bytes());
+        }
+        bytes
+    }
+
     pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())]
     }
