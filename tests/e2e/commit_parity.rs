@@ -1,13 +1,14 @@
-//! The same commit under the real pre-commit and under xtask: the same verdict, commit, index and working tree.
+//! A commit under xtask ends as it does under the real pre-commit: with the same verdict, commit,
+//! index and working tree.
 #![cfg(unix)]
 #![allow(clippy::print_stdout)]
 
 use std::collections::BTreeSet;
 
 use crate::pre_commit::local;
-use crate::support::{Dice, Project, finish};
+use crate::support::{Dice, Outcome, Project, finish, number_from_env};
 
-/// Each is a script, and its keys.
+/// Each hook's script, and its keys in the config.
 const HOOKS: [(&str, &str); 9] = [
     (
         "helper mark \"$@\"; ! grep -q ugly \"$@\"",
@@ -49,7 +50,8 @@ const FIRST_COMMIT: &str =
 const DIVERGE: &str = "git checkout -qb topic; sed -i 10s/.*/topic/ c.c; git commit -qam topic; git checkout -q main
     sed -i 10s/.*/main/ c.c; echo ugly > theirs.c; git add .; git commit -qm main; git checkout -q topic";
 
-/// Each leaves the shell in the folder in which the commit is made.
+/// The states in which a commit is made: on main, on a branch, in a linked worktree, during a
+/// merge, and during a rebase.
 const PLACES: [&str; 5] = [
     "",
     "git checkout -qb topic",
@@ -58,7 +60,8 @@ const PLACES: [&str; 5] = [
     "DIVERGE; ! git rebase -q main; git checkout -q --theirs c.c; git add c.c",
 ];
 
-/// An unstaged edit is far from every fix: where they meet, pre-commit drops all fixes, and xtask does not.
+/// Each unstaged edit is far from every fix. Where the two conflict, pre-commit drops all fixes,
+/// and xtask does not.
 const EDITS: [&str; 10] = [
     "sed -i 1s/.*/ugly/ a.c; git add a.c",
     "sed -i 2s/.*/fine/ b.c; git add b.c",
@@ -72,35 +75,45 @@ const EDITS: [&str; 10] = [
     "echo old > sum.log",
 ];
 
+/// Arguments for `git commit`.
 const COMMITS: [&str; 4] = ["", "", "-a", "a.c"];
 
-const PICTURE: &str =
+const PRINT_STATE: &str =
     "git log -1 --format='%T %B'; git ls-files -s; git status --porcelain --ignored
     find . -name .git -prune -o ! -type d -printf '%p %y %m ' -exec cksum {} ';' | sort";
+
+/// How a commit ended.
+#[derive(Debug, PartialEq)]
+struct Ending {
+    is_made: bool,
+    /// The last commit, the index and the working tree.
+    state: String,
+    /// What the hooks marked. A set, since pre-commit gives a merge's files in no fixed order.
+    seen: BTreeSet<String>,
+}
 
 #[test]
 #[ignore = "needs pre-commit"]
 fn commits_end_as_they_do_under_pre_commit() {
-    let number = |name: &str, default: u64| {
-        std::env::var(name).map_or(default, |text| text.parse().unwrap())
-    };
+    let first = number_from_env("PARITY_SEED", 0);
+    let rounds = number_from_env("PARITY_ROUNDS", 40);
 
-    let first = number("PARITY_SEED", 0);
     let mut verdicts = [0, 0];
-    for seed in first..first + number("PARITY_ROUNDS", 40) {
-        let mut dice = Dice(seed);
+    for seed in first..first + rounds {
+        let mut dice = Dice(seed as u64);
         let hooks = [dice.pick(&HOOKS), dice.pick(&HOOKS)];
         let place = dice.pick(&PLACES).replace("DIVERGE", DIVERGE);
         let edits = Vec::from_iter(EDITS.into_iter().filter(|_| dice.below(5) < 2)).join("\n");
         let commit = format!("git commit -qm two {}", dice.pick(&COMMITS));
+
         let [ours, theirs] = ["\"$TEST_XTASK\" hook install", "pre-commit install"]
-            .map(|install| outcome(&hooks, &place, &format!("{install}\n{edits}"), &commit));
+            .map(|install| try_commit(&hooks, &place, &format!("{install}\n{edits}"), &commit));
         assert_eq!(
             ours, theirs,
             "seed {seed}: {hooks:?}\n{place}\n{edits}\n{commit}"
         );
 
-        verdicts[usize::from(ours.0)] += 1;
+        verdicts[usize::from(ours.is_made)] += 1;
     }
 
     println!(
@@ -110,14 +123,9 @@ fn commits_end_as_they_do_under_pre_commit() {
     assert!(verdicts.iter().all(|&count| count > 0));
 }
 
-/// Whether the commit was made, what the repository holds then, and what the hooks saw.
-fn outcome(
-    hooks: &[(&str, &str)],
-    place: &str,
-    preparation: &str,
-    commit: &str,
-) -> (bool, String, BTreeSet<String>) {
+fn project_with_hooks(hooks: &[(&str, &str)]) -> Project {
     let project = Project::with_steps("{ pre-commit = true }");
+
     let mut entries = Vec::new();
     for (index, (script, keys)) in hooks.iter().enumerate() {
         project.write(&format!("hook{index}"), script);
@@ -129,34 +137,37 @@ fn outcome(
     let hooks = local(&Vec::from_iter(entries.iter().map(String::as_str)));
     let settings =
         "default_install_hook_types: [pre-commit, commit-msg]\ndefault_stages: [pre-commit]\n";
-    project
-        .write(".pre-commit-config.yaml", format!("{settings}{hooks}"))
-        .git("version");
+    project.write(".pre-commit-config.yaml", format!("{settings}{hooks}"));
+
+    // Any call of git through the project writes the user's git config, which the scripts need.
+    project.git("version");
+
     let state = project.outside.join("peer");
-    let project = project.env("PRE_COMMIT_HOME", state);
+    project.env("PRE_COMMIT_HOME", state)
+}
+
+fn sh(project: &Project, script: &str) -> Outcome {
+    finish(project.tool("sh").args(["-ec", script]))
+}
+
+/// Runs the scripts `place`, `preparation` and `commit` in a new repository.
+fn try_commit(hooks: &[(&str, &str)], place: &str, preparation: &str, commit: &str) -> Ending {
+    let project = project_with_hooks(hooks);
     let folder = if place.contains("worktree") {
         "../linked"
     } else {
         "."
     };
+    let setup = format!("{FIRST_COMMIT}\n{place}\ncd {folder}\n{preparation}");
+    sh(&project, &setup).passes();
 
-    let sh = |script: &str| finish(project.tool("sh").args(["-ec", script]));
-    sh(&format!(
-        "{FIRST_COMMIT}\n{place}\ncd {folder}\n{preparation}"
-    ))
-    .passes();
-    let is_made = sh(&format!("cd {folder}; {commit}")).code == Some(0);
+    let committed = sh(&project, &format!("cd {folder}; {commit}"));
 
-    // As a set: for a merge, pre-commit gives the files in no fixed order.
-    let seen = project
-        .marks()
-        .join(" ")
-        .split(' ')
-        .map(str::to_owned)
-        .collect();
-    (
-        is_made,
-        sh(&format!("cd {folder}; {PICTURE}")).passes().stdout,
-        seen,
-    )
+    let marks = project.marks().join(" ");
+    let state = sh(&project, &format!("cd {folder}; {PRINT_STATE}")).passes();
+    Ending {
+        is_made: committed.code == Some(0),
+        state: state.stdout,
+        seen: marks.split(' ').map(str::to_owned).collect(),
+    }
 }

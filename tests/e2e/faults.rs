@@ -2,10 +2,11 @@
 
 use crate::support::{Held, Project, Running, system};
 
-/// The ways in which a step's descendants get away.
+/// The ways in which `helper leave` detaches a process from its step.
 const STRAYS: [&str; 4] = ["child", "group", "deaf", "daemon"];
 
-/// `keys` go on the gate, and `last` ends its second step.
+/// A project whose gate leaves one process for each of `STRAYS`, and then runs the command `last`.
+/// `keys` are added to the gate, and `step_keys` to that step.
 pub fn project(keys: &str, step_keys: &str, last: &str) -> Project {
     let strays = STRAYS.map(|how| format!("leave {how} {how}")).join(" + ");
     Project::new(&format!(
@@ -21,6 +22,7 @@ steps = ['helper mark run {{{{ status }}}}']"
     ))
 }
 
+/// Waits for the processes that the gate and the setup leave behind.
 pub fn strays(project: &Project) -> Vec<Held> {
     STRAYS
         .into_iter()
@@ -29,6 +31,7 @@ pub fn strays(project: &Project) -> Vec<Held> {
         .collect()
 }
 
+/// Asserts that the processes in `left` end, and that each cleanup step ran once and in order.
 #[track_caller]
 pub fn assert_cleaned(project: &Project, left: Vec<Held>, status: &str) {
     left.into_iter().for_each(Held::assert_ends);
@@ -135,6 +138,7 @@ fn a_timeout_ends_only_its_own_steps_processes() {
     let project = Project::new(
         "[[gate]]\nname = 'a'\nsteps = ['helper hold other']\n[[gate]]\nname = 'b'\nneeds = []\nsteps = [{ run = 'helper hold own', timeout = '1s' }]\ncleanup = ['helper hold cleanup']",
     );
+
     let bystander = Running::start(
         project
             .tool(crate::support::helper())
@@ -163,8 +167,10 @@ mod signals {
     use crate::support::wait_until;
 
     fn cancelled_by(number: i32) {
+        // The signal goes to the runner alone, and then to its whole group.
         for target in [1, -1] {
             let (project, running, left) = mid_step();
+
             signal(target * running.pid() as i32, number);
             running.finish().exits(128 + number).says("cancelled");
             assert_cleaned(&project, left, "cancelled");
@@ -202,6 +208,7 @@ mod signals {
         let prepare = "cp \"$0\" setgid-helper && cp \"$1\" ../xtask && chown -R 65534:65534 .. && chgrp 1 setgid-helper && chmod 2755 setgid-helper";
         let programs = [crate::support::helper(), crate::support::xtask()];
         crate::support::finish(project.tool("sh").args(["-c", prepare]).args(programs)).passes();
+
         let as_nobody = [
             "--reuid=65534",
             "--regid=65534",
@@ -237,6 +244,7 @@ mod signals {
         running.wait_for_notice("cancelled");
         let cleanup = project.held("cleanup");
         step.assert_ends();
+
         signal(running.pid() as i32, SIGTERM);
         running.wait_for_notice("killing the steps");
         assert!(cleanup.is_alive());
@@ -270,6 +278,7 @@ mod signals {
         );
         let mut running = project.start("gate");
         let _step = project.held("step");
+
         signal(running.pid() as i32, SIGTERM);
         assert_eq!(running.child.wait().unwrap().code(), Some(143));
         assert_eq!(project.marks(), ["cleaned"]);
@@ -282,14 +291,17 @@ mod signals {
         let other = project.held("other");
         let step = project.held("step");
         let pids = [running.pid(), other.pid, step.pid];
+
         signal(running.pid() as i32, SIGTSTP);
         wait_until("all are stopped", || {
             pids.iter().all(|&pid| state(pid) == Some('T'))
         });
+
         signal(running.pid() as i32, SIGCONT);
         wait_until("all run again", || {
             pids.iter().all(|&pid| state(pid) != Some('T'))
         });
+
         step.release();
         running.finish().passes();
     }

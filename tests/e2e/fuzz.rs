@@ -1,20 +1,29 @@
 //! Damaged input for the parsers of our own, seeded. `FUZZ_CASES` makes it the long run.
 
 use crate::pre_commit::{stock, with_hooks};
-use crate::support::{Dice, Outcome, Project};
+use crate::support::{Dice, Outcome, Project, number_from_env};
+
+const DEFAULT_CASES: usize = 3000;
+
+/// What `damaged` inserts. There is no `/`, so that no path becomes absolute.
+#[rustfmt::skip]
+const INSERTIONS: &[&[u8]] = &[
+    b"\n", b"\r", b" ", b"\t", b"\"", b"'", b"\\", b":", b",", b"(", b")", b"[", b"]", b"{", b"}",
+    b"<", b">", b"&", b"*", b"-", b".", b"#", b"=", b"0", b"9", b"99999999999999999999", b"null",
+    b"\\u0000", b"\0", "é".as_bytes(), "漢".as_bytes(), b"\x1b[", b"\xff", b"\xc3",
+];
 
 pub fn cases() -> usize {
-    std::env::var("FUZZ_CASES").map_or(3000, |cases| cases.parse().unwrap())
+    number_from_env("FUZZ_CASES", DEFAULT_CASES)
 }
 
-/// A few cuts, repeats and insertions. No `/` is put in, so that no path becomes absolute.
+/// For the tests that put many cases into one project: how many projects to make.
+fn batches() -> usize {
+    cases().div_ceil(DEFAULT_CASES)
+}
+
+/// The sample with a few cuts, repeats, replacements and insertions.
 fn damaged(dice: &mut Dice, sample: &str) -> Vec<u8> {
-    let pieces = "\n|\r| |\t|\"|'|\\|:|,|(|)|[|]|{|}|<|>|&|*|-|.|#|=|0|9|99999999999999999999|null|\\u0000|\0|é|漢|\u{1b}[";
-    let pieces: Vec<&[u8]> = pieces
-        .split('|')
-        .map(str::as_bytes)
-        .chain([&b"\xff"[..], b"\xc3"])
-        .collect();
     let mut bytes = sample.as_bytes().to_vec();
     for _ in 0..=dice.below(3) {
         let from = dice.below(bytes.len() + 1);
@@ -22,8 +31,8 @@ fn damaged(dice: &mut Dice, sample: &str) -> Vec<u8> {
         let new = match dice.below(4) {
             0 => Vec::new(),
             1 => bytes[from..to].repeat(2),
-            2 => dice.pick(&pieces).to_vec(),
-            _ => [dice.pick(&pieces), &bytes[from..to]].concat(),
+            2 => dice.pick(INSERTIONS).to_vec(),
+            _ => [dice.pick(INSERTIONS), &bytes[from..to]].concat(),
         };
 
         bytes.splice(from..to, new);
@@ -31,6 +40,7 @@ fn damaged(dice: &mut Dice, sample: &str) -> Vec<u8> {
     bytes
 }
 
+/// Asserts that xtask gave a verdict, and did not crash.
 #[track_caller]
 fn survived(outcome: Outcome) -> Outcome {
     assert!(
@@ -50,7 +60,9 @@ fn a_damaged_pre_push_line_is_refused_or_read_as_written() {
         "refs/heads/é {id} refs/heads/é {}\nHEAD@{{2 days ago}} {id} refs/tags/v1 {id}\n",
         "0".repeat(64)
     );
-    for input in (0..cases()).map(|_| damaged(&mut dice, &sample)) {
+
+    for _ in 0..cases() {
+        let input = damaged(&mut dice, &sample);
         let text = String::from_utf8_lossy(&input);
         match hooks::push::parse(&input) {
             Ok(updates) => assert_eq!(
@@ -77,13 +89,14 @@ fn damaged_diagnostics_never_break_the_report() {
         .collect();
     let project = Project::with_command("cat text; echo '\nlast.c:1: error: still read'");
 
-    // Without a name these once counted as the root's, and used up the annotations.
+    // Diagnostics without a file's name must not count as the root's, and use up the annotations.
     let nameless: String = (0..10)
         .map(|line| format!(":{line}: error: nowhere\n"))
         .collect();
     project
         .write("text", [nameless.into_bytes(), text].concat())
         .write("last.c", "");
+
     survived(project.run("gate --format github")).says("::error file=last.c,line=1::still read");
 }
 
@@ -93,11 +106,12 @@ fn a_damaged_journal_never_stops_the_recovery_of_others() {
     let sample = String::from_utf8(crate::stored::sample("journal.jsonl")).unwrap();
 
     // Each journal costs a process or two.
-    for _ in 0..cases().div_ceil(3000) {
+    for _ in 0..batches() {
         let project = Project::empty();
-        for number in 0..if cfg!(windows) { 10 } else { 100 } {
+        let journals = if cfg!(windows) { 10 } else { 100 };
+        for number in 0..journals {
             let journal = damaged(&mut dice, &sample);
-            // Bytes that are not UTF-8 can only make a line torn, and all others do that too.
+            // Bytes that are not UTF-8 would only tear a line, as other damage does too.
             crate::stored::plant_journal(&project, number, &String::from_utf8_lossy(&journal));
         }
 
@@ -128,7 +142,7 @@ fn a_damaged_file_gets_a_verdict_from_each_native_parser() {
         ),
     ];
     let mut dice = Dice(4);
-    for _ in 0..cases().div_ceil(3000) {
+    for _ in 0..batches() {
         let project = with_hooks(&stock(
             "{id: check-json}, {id: check-yaml}, {id: check-toml}, {id: check-xml}",
         ));
@@ -141,11 +155,12 @@ fn a_damaged_file_gets_a_verdict_from_each_native_parser() {
     }
 }
 
-/// Overwrites a few bytes of `part`, with values that sizes and offsets are weak against.
+/// Audits copies of `binary` in which a few bytes of `part` are overwritten, mostly with values
+/// that make sizes and offsets overflow.
 #[cfg(unix)]
 pub fn audit_survives_damage_to(binary: &[u8], part: std::ops::Range<usize>) {
     let mut dice = Dice(5);
-    for _ in 0..cases().div_ceil(3000) {
+    for _ in 0..batches() {
         let step = "{ audit = { from = '{{ item }}.bin' }, for-each = '{{ range(300) | list }}', allow-failure = true }";
         let project = Project::with_steps(step);
         for number in 0..300 {
@@ -153,8 +168,9 @@ pub fn audit_survives_damage_to(binary: &[u8], part: std::ops::Range<usize>) {
             for _ in 0..=dice.below(4) {
                 let start = part.start + dice.below(part.len() - 8);
                 let any = dice.below(256) as u8;
-                bytes[start..start + dice.pick(&[1, 1, 2, 4, 8])]
-                    .fill(dice.pick(&[0, 1, 0x7f, 0xff, any]));
+                let width = dice.pick(&[1, 1, 2, 4, 8]);
+                let value = dice.pick(&[0, 1, 0x7f, 0xff, any]);
+                bytes[start..start + width].fill(value);
             }
 
             project.write(&format!("{number}.bin"), bytes);
@@ -167,26 +183,31 @@ pub fn audit_survives_damage_to(binary: &[u8], part: std::ops::Range<usize>) {
     }
 }
 
+/// A fatbin container with one cubin for sm_86. `flags` says how the payload is compressed.
+#[cfg(unix)]
+fn container(flags: u64, payload: &[u8]) -> Vec<u8> {
+    let size = payload.len() as u64;
+    let header = [
+        0x10_0001_BA55_ED50,
+        64 + size,
+        2 | 64 << 32,
+        size,
+        size,
+        86 << 32,
+        0,
+        flags,
+        0,
+        7,
+    ];
+
+    let mut bytes = header.map(u64::to_le_bytes).concat();
+    bytes.extend(payload);
+    bytes
+}
+
 #[cfg(unix)]
 #[test]
 fn damaged_device_code_and_elf_headers_get_an_error_or_a_table() {
-    let container = |flags: u64, payload: &[u8]| {
-        let size = payload.len() as u64;
-        let words = [
-            0x10_0001_BA55_ED50,
-            64 + size,
-            2 | 64 << 32,
-            size,
-            size,
-            86 << 32,
-            0,
-            flags,
-            0,
-            7,
-        ];
-        [&words.map(u64::to_le_bytes).concat(), payload].concat()
-    };
-
     let zstd = b"\x28\xb5\x2f\xfd\x20\x07\x39\0\0.text.k";
     let fatbin = [
         container(0, b".text.k"),
@@ -194,6 +215,7 @@ fn damaged_device_code_and_elf_headers_get_an_error_or_a_table() {
         container(0x8000, zstd),
     ]
     .concat();
+
     let listed = format!("{fatbin:?}").replace('[', "{").replace(']', "}");
     let project = Project::empty();
     project.write(

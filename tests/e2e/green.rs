@@ -1,13 +1,15 @@
-//! No short cut gives a false pass. `helper remake` stands in for make; `builds.rs` has the real tools.
+//! No cache or remembered pass gives a false pass. `helper remake` stands in for make, and
+//! `builds.rs` has the real tools.
 
 use crate::pre_commit::{stock, with_hooks};
 use crate::snapshots::push_new;
-use crate::support::{Project, gate_of};
+use crate::support::{Project, finish, gate_of};
 
 const REMAKE: &str = "'helper remake out/app a.c a.h'";
 const REMEMBERED: &str = "has passed these gates before";
 const RESTORED: &str = "restored from the local store";
 
+/// A project with the sources `a.c` and `a.h`, in which git ignores `out/` and `*.local`.
 fn project_of(config: &str) -> Project {
     let project = Project::new(config);
     project
@@ -17,6 +19,7 @@ fn project_of(config: &str) -> Project {
     project
 }
 
+/// A project whose gate `build` has its result stored. `more` continues that gate's table.
 fn stored_build(more: &str) -> Project {
     project_of(&format!(
         "[hooks]\n[[gate]]\nname = 'build'\nsources = ['a.*']\noutputs = ['out/app']\n{more}"
@@ -179,7 +182,7 @@ fn the_program_that_a_step_really_runs_is_in_the_key_and_in_a_pass() {
     let commit = project.commit();
     project.run("gate").passes();
     push_new(&project, &commit).passes().says(REMEMBERED);
-    crate::support::finish(
+    finish(
         project
             .tool("helper")
             .args(["append", "upgraded"])
@@ -239,7 +242,7 @@ fn hooks_that_checked_less_do_not_stand_for_a_full_run() {
         .config("[[gate]]\nname = 'g'\nsources = ['.config']\nsteps = [{ pre-commit = true }]")
         .write("a.json", "{broken")
         .commit();
-    crate::support::finish(project.command("gate").env("SKIP", "check-json")).passes();
+    finish(project.command("gate").env("SKIP", "check-json")).passes();
     project.run("gate").exits(1);
     project.run("gate --since HEAD").passes();
     project.run("gate").exits(1);
@@ -541,6 +544,16 @@ mod on_linux {
         }
     }
 
+    /// Checks a revision as a user for whom permissions count, unlike root.
+    fn check_as_nobody(project: &Project, revision: &str) -> crate::support::Outcome {
+        let mut command = project.tool("setpriv");
+        command
+            .args(["--reuid=65534", "--regid=65534", "--clear-groups"])
+            .args(["../xtask", "gate", "--rev", revision])
+            .env("HOME", project.outside.join("user"));
+        finish(&mut command)
+    }
+
     #[test]
     #[ignore = "needs root, to become another user"]
     fn a_snapshot_is_emptied_though_a_step_left_a_read_only_folder() {
@@ -552,34 +565,17 @@ mod on_linux {
         project.write("include/a.h", "two").commit();
         project.remove("include/a.h").commit();
         let prepare = "cp \"$0\" ../xtask && chown -R 65534:65534 ..";
-        crate::support::finish(
+        finish(
             project
                 .tool("sh")
                 .args(["-c", prepare])
                 .arg(crate::support::xtask()),
         )
         .passes();
-        let check = |revision: &str| {
-            let words = [
-                "--reuid=65534",
-                "--regid=65534",
-                "--clear-groups",
-                "../xtask",
-                "gate",
-                "--rev",
-                revision,
-            ];
-            crate::support::finish(
-                project
-                    .tool("setpriv")
-                    .args(words)
-                    .env("HOME", project.outside.join("user")),
-            )
-        };
 
-        check("HEAD~2").passes().says("one");
-        check("HEAD~1").passes().says("two");
-        check("HEAD").exits(1);
+        check_as_nobody(&project, "HEAD~2").passes().says("one");
+        check_as_nobody(&project, "HEAD~1").passes().says("two");
+        check_as_nobody(&project, "HEAD").exits(1);
     }
 }
 
@@ -647,14 +643,9 @@ fn an_output_that_is_no_longer_made_is_moved_aside_in_plain_sight() {
         .passes()
         .says("out/old.txt")
         .all();
-    let folder = outcome
-        .split_once("kept in ")
-        .unwrap()
-        .1
-        .lines()
-        .next()
-        .unwrap()
-        .trim();
+
+    let (_, rest) = outcome.split_once("kept in ").unwrap();
+    let folder = rest.lines().next().unwrap().trim();
     assert_eq!(
         std::fs::read_to_string(format!("{folder}/out/old.txt")).unwrap(),
         "good "
@@ -702,9 +693,15 @@ fn a_file_read_above_the_root_joins_the_key() {
         "version = 1\n[[gate]]\nname = 'g'\nsources = ['b.c']\nsteps = ['helper require good ../a.c']",
     );
     project.write("sub/b.c", "").commit();
-    let run = || crate::support::finish(project.command("gate").current_dir(project.path("sub")));
-    run().passes().says("g also reads ../a.c");
-    run().passes().says("nothing has changed");
+
+    run_in_sub(&project).passes().says("g also reads ../a.c");
+    run_in_sub(&project).passes().says("nothing has changed");
+
     project.write("a.c", "bad");
-    run().exits(1);
+    run_in_sub(&project).exits(1);
+}
+
+#[cfg(target_os = "linux")]
+fn run_in_sub(project: &Project) -> crate::support::Outcome {
+    finish(project.command("gate").current_dir(project.path("sub")))
 }

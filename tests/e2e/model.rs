@@ -1,12 +1,15 @@
-//! After any sequence of everyday actions, a gate and a push come to what a fresh clone without caches does.
+//! After any sequence of everyday actions, a gate and a push give the same verdict as a fresh clone
+//! without caches.
 #![cfg(unix)]
 
 use std::collections::HashMap;
+use std::path::Path;
+use std::process::{Command, Stdio};
 
 use gates_host::files;
 
 use crate::support::c_project::{TOOLS, Tool, b_c, main_c};
-use crate::support::{Dice, Project, Running, finish, wait_until};
+use crate::support::{Dice, Project, Running, finish, number_from_env, wait_until};
 
 /// For each way of building.
 const ROUNDS: usize = 25;
@@ -14,6 +17,35 @@ const ROUNDS: usize = 25;
 /// What the program prints, if the gates pass.
 type Verdict = Option<String>;
 
+/// How the gates are started.
+#[derive(Clone, Copy, PartialEq)]
+enum Check {
+    /// `xtask gate`, on the working tree.
+    Gate,
+    /// `git push`, on a commit of the working tree.
+    Push,
+}
+
+/// The checks that may follow an action.
+const CHECKS: [&[Check]; 4] = [
+    &[Check::Gate],
+    &[Check::Gate],
+    &[Check::Push],
+    &[Check::Gate, Check::Push],
+];
+
+/// The files that a verdict depends on.
+const INPUTS: [&str; 7] = [
+    "src/main.c",
+    "src/b.c",
+    "src/extra.c",
+    "first/v.h",
+    "second/v.h",
+    "local.h",
+    "data/refused",
+];
+
+/// A project under random actions.
 struct Model {
     project: Project,
     dice: Dice,
@@ -21,7 +53,7 @@ struct Model {
     compiler: usize,
     /// What was done, for a failure's message.
     story: Vec<String>,
-    /// By the content that it was built from.
+    /// The verdicts of fresh builds, by `describe_inputs`.
     fresh: HashMap<String, Verdict>,
 }
 
@@ -30,6 +62,7 @@ impl Model {
         let project = Project::in_c(tool, keeps_results).env("GATES_PARAM_CACHE", cache);
         project.git("init; add --all; commit -m first; branch other; init --bare ../remote");
         project.run("hook install").passes();
+
         let story = vec![format!(
             "{tool:?}, results {keeps_results}, {cache}, seed {seed}"
         )];
@@ -43,7 +76,8 @@ impl Model {
         }
     }
 
-    fn an_edit(&mut self) -> (&'static str, String) {
+    /// A file, and new content for it. The value `broken` does not compile.
+    fn random_edit(&mut self) -> (&'static str, String) {
         let value = self
             .dice
             .pick(&["0", "1", "2", "0", "1", "2", "3", "broken"]);
@@ -62,8 +96,9 @@ impl Model {
         }
     }
 
+    /// Does one random thing that a developer might do.
     fn act(&mut self) {
-        let (file, text) = self.an_edit();
+        let (file, text) = self.random_edit();
         let project = &self.project;
         let dice = &mut self.dice;
         let action = match dice.below(16) {
@@ -137,22 +172,22 @@ impl Model {
         self.story.push(action);
     }
 
+    /// Starts a run, and kills it in the middle of a compile.
     fn kill_a_run(&self) -> String {
         let project = &self.project;
 
-        // No cache has this.
+        // No cache holds this source, so the compiler is called.
         project
             .write("src/b.c", b_c(&format!("0 * {}", self.story.len())))
             .write("../hold", "");
-        let mut running = Running::start(
-            self.command("xtask gate")
-                .stdout(std::process::Stdio::null()),
-        );
+
+        let mut running = Running::start(self.xtask("gate").stdout(Stdio::null()));
         let mut compiles = Vec::new();
         wait_until("a compile or the end", || {
             compiles.extend(project.all_held());
             !compiles.is_empty() || running.child.try_wait().unwrap().is_some()
         });
+
         running.child.kill().unwrap();
         running.finish();
         project.wait_for_guardians();
@@ -160,112 +195,124 @@ impl Model {
         "kill a run".to_owned()
     }
 
-    fn command(&self, line: &str) -> std::process::Command {
-        let mut command = match line.strip_prefix("xtask ") {
-            Some(arguments) => self.project.command(arguments),
-            None => self.project.git_command(line.trim_start_matches("git ")),
-        };
+    fn xtask(&self, arguments: &str) -> Command {
+        self.with_param(self.project.command(arguments))
+    }
 
+    fn git(&self, arguments: &str) -> Command {
+        self.with_param(self.project.git_command(arguments))
+    }
+
+    fn with_param(&self, mut command: Command) -> Command {
         command.env("GATES_PARAM_N", self.param.to_string());
         command
     }
 
-    /// `../fresh` gets a clone of the last commit, or a copy of the working tree without its build.
-    fn fresh_verdict(&mut self, of_commit: bool) -> Verdict {
-        let project = &self.project;
-        project.remove("../fresh").remove("../fresh-state");
-        if of_commit {
-            project.git("clone --quiet . ../fresh");
-        } else {
-            let copy = "mkdir ../fresh && tar -c --exclude=./build --exclude=./.git . | tar -xm -C ../fresh";
-            finish(project.tool("sh").args(["-c", copy])).passes();
-        }
+    fn commit_all(&self) {
+        self.project.git("add --all; commit --allow-empty -m next");
+    }
 
-        let fresh = project.path("../fresh");
-        let mut content = format!("{} {}", self.param, self.compiler);
-        for name in [
-            "src/main.c",
-            "src/b.c",
-            "src/extra.c",
-            "first/v.h",
-            "second/v.h",
-            "local.h",
-            "data/refused",
-        ] {
-            content += &format!("{:?}", std::fs::read_to_string(fresh.join(name)).ok());
-        }
+    /// The verdict of a build from nothing, which the check must match.
+    fn fresh_verdict(&mut self, check: Check) -> Verdict {
+        self.make_fresh_copy(check);
+        let fresh = self.project.path("../fresh");
 
-        if let Some(known) = self.fresh.get(&content) {
+        let inputs = self.describe_inputs(&fresh);
+        if let Some(known) = self.fresh.get(&inputs) {
             return known.clone();
         }
 
-        let mut command = self.command("xtask -C ../fresh gate -p cache=none");
-        let outcome = finish(command.env(
-            "GATES_HOME",
-            files::normalize(&project.path("../fresh-state")),
-        ));
-        assert!(matches!(outcome.code, Some(0 | 1)), "{}", outcome.all());
-
-        let mut verdict = None;
-        if outcome.code == Some(0) {
-            verdict = Some(
-                finish(&mut project.tool(fresh.join("build/app")))
-                    .stdout
-                    .trim()
-                    .to_owned(),
-            );
-        }
-
-        self.fresh.insert(content, verdict.clone());
+        let verdict = self.build_fresh_copy(&fresh);
+        self.fresh.insert(inputs, verdict.clone());
         verdict
     }
 
-    /// Returns whether the gates passed.
-    fn check(&mut self, by_push: bool) -> bool {
-        self.story
-            .push(if by_push { "PUSH" } else { "GATE" }.to_owned());
-        let outcome = if by_push {
-            self.project.git("add --all; commit --allow-empty -m next");
-            finish(&mut self.command("git push --force ../remote HEAD:pushed"))
-        } else {
-            finish(&mut self.command("xtask gate -v"))
+    /// Fills `../fresh` with the files that the check is about.
+    fn make_fresh_copy(&self, check: Check) {
+        let project = &self.project;
+        project.remove("../fresh").remove("../fresh-state");
+
+        match check {
+            Check::Push => {
+                project.git("clone --quiet . ../fresh");
+            }
+            Check::Gate => {
+                let copy = "mkdir ../fresh && \
+                            tar -c --exclude=./build --exclude=./.git . | tar -xm -C ../fresh";
+                finish(project.tool("sh").args(["-c", copy])).passes();
+            }
+        }
+    }
+
+    /// All that decides the verdict of a build in `folder`.
+    fn describe_inputs(&self, folder: &Path) -> String {
+        let mut inputs = format!("{} {}", self.param, self.compiler);
+        for name in INPUTS {
+            inputs += &format!("{:?}", std::fs::read_to_string(folder.join(name)).ok());
+        }
+        inputs
+    }
+
+    fn build_fresh_copy(&self, fresh: &Path) -> Verdict {
+        let home = files::normalize(&self.project.path("../fresh-state"));
+        let mut command = self.xtask("-C ../fresh gate -p cache=none");
+        let outcome = finish(command.env("GATES_HOME", home));
+        assert!(matches!(outcome.code, Some(0 | 1)), "{}", outcome.all());
+        if outcome.code != Some(0) {
+            return None;
+        }
+
+        let program = finish(&mut self.project.tool(fresh.join("build/app")));
+        Some(program.stdout.trim().to_owned())
+    }
+
+    /// Compares the gates' verdict with that of a fresh build, and returns whether they passed.
+    fn check(&mut self, check: Check) -> bool {
+        let outcome = match check {
+            Check::Gate => {
+                self.story.push("GATE".to_owned());
+                finish(&mut self.xtask("gate -v"))
+            }
+            Check::Push => {
+                self.story.push("PUSH".to_owned());
+                self.commit_all();
+                finish(&mut self.git("push --force ../remote HEAD:pushed"))
+            }
         };
 
         let passed = outcome.code == Some(0);
-        let expected = self.fresh_verdict(by_push);
-        let story = || format!("{}\n{}", self.story.join("\n"), outcome.all());
-        assert_eq!(passed, expected.is_some(), "{}", story());
+        let expected = self.fresh_verdict(check);
+        let story = format!("{}\n{}", self.story.join("\n"), outcome.all());
+        assert_eq!(passed, expected.is_some(), "{story}");
 
-        if passed && !by_push {
-            assert_eq!(Some(self.project.printed()), expected, "{}", story());
+        if passed && check == Check::Gate {
+            assert_eq!(Some(self.project.printed()), expected, "{story}");
         }
         passed
     }
 }
 
+/// Runs the model for each of `TOOLS`, with the compiler cache at the same index in `caches`.
 fn walk(caches: [&str; 4], keeps_results: bool) {
-    let number =
-        |name: &str, usual: usize| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
+    let first_seed = number_from_env("MODEL_SEED", 0) * 8;
+    let rounds = number_from_env("MODEL_ROUNDS", ROUNDS);
 
     let mut verdicts = 0;
     let mut passes = 0;
     for (index, (tool, cache)) in TOOLS.into_iter().zip(caches).enumerate() {
-        let seed = number("MODEL_SEED", 0) * 8 + index * 2 + usize::from(keeps_results);
+        let seed = first_seed + index * 2 + usize::from(keeps_results);
         let mut model = Model::new(tool, keeps_results, cache, seed as u64);
-        for _ in 0..number("MODEL_ROUNDS", ROUNDS) {
+        for _ in 0..rounds {
             model.act();
 
             // A commit, a gate and a push in a row are what a remembered pass is for.
-            let checks: &[bool] =
-                model
-                    .dice
-                    .pick(&[&[false][..], &[false], &[true], &[false, true]]);
-            if checks.len() == 2 {
-                model.project.git("add --all; commit --allow-empty -m next");
+            let checks = model.dice.pick(&CHECKS);
+            if checks == [Check::Gate, Check::Push] {
+                model.commit_all();
             }
 
-            for &by_push in checks {
-                passes += usize::from(model.check(by_push));
+            for &check in checks {
+                passes += usize::from(model.check(check));
                 verdicts += 1;
             }
         }

@@ -1,4 +1,4 @@
-//! Beside the real pre-commit, its stock hooks, and prek.
+//! xtask's hooks, compared with the real pre-commit, its stock hooks, and prek.
 #![cfg(unix)]
 
 use std::collections::BTreeSet;
@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use crate::pre_commit::{local, stock, with_hooks};
 use crate::support::{Dice, Project, finish, provided};
 
+/// The pieces of which `generate` makes a text file. The other formats follow.
 const TEXT: &[&str] = &[
     "a",
     "word",
@@ -127,40 +128,40 @@ const XML: &[&str] = &[
     "<?pi x?>",
 ];
 
-fn generate(kind: &str, dice: &mut Dice) -> String {
-    let mut some = |pieces: &[&str], most: usize| {
-        (0..dice.below(most + 1))
-            .map(|_| dice.pick(pieces))
-            .collect::<String>()
-    };
-    match kind {
-        "json" => format!(
-            "{}{{\"k\": [{}], \"l\":{}}}{}",
-            some(&["\u{feff}", " "], 1),
-            some(JSON, 1),
-            some(JSON, 1),
-            some(&["\n", "\n", ","], 1)
-        ),
-        "yaml" => some(YAML, 3),
-        "toml" => some(TOML, 3),
-        "xml" => format!(
-            "{}<a>{}</a>{}",
-            some(
-                &[
-                    "<?xml version='1.0'?>",
-                    "<!DOCTYPE a SYSTEM 'a.dtd'>",
-                    "\u{feff}"
-                ],
-                1
-            ),
-            some(XML, 2),
-            some(&["\n", "\n", "<c/>"], 1)
-        ),
-        _ => some(TEXT, 9),
+/// Joins up to `most` random pieces.
+fn some(dice: &mut Dice, pieces: &[&str], most: usize) -> String {
+    let count = dice.below(most + 1);
+    (0..count).map(|_| dice.pick(pieces)).collect()
+}
+
+/// Random content for a file with this ending, which may or may not be valid.
+fn generate(ending: &str, dice: &mut Dice) -> String {
+    match ending {
+        "json" => {
+            let before = some(dice, &["\u{feff}", " "], 1);
+            let item = some(dice, JSON, 1);
+            let value = some(dice, JSON, 1);
+            let after = some(dice, &["\n", "\n", ","], 1);
+            format!("{before}{{\"k\": [{item}], \"l\":{value}}}{after}")
+        }
+        "xml" => {
+            let prologs = [
+                "<?xml version='1.0'?>",
+                "<!DOCTYPE a SYSTEM 'a.dtd'>",
+                "\u{feff}",
+            ];
+            let before = some(dice, &prologs, 1);
+            let content = some(dice, XML, 2);
+            let after = some(dice, &["\n", "\n", "<c/>"], 1);
+            format!("{before}<a>{content}</a>{after}")
+        }
+        "yaml" => some(dice, YAML, 3),
+        "toml" => some(dice, TOML, 3),
+        _ => some(dice, TEXT, 9),
     }
 }
 
-/// Calls the original once for each file, since one of its crashes would hide the verdicts after it.
+/// Calls the original hook once for each file, since a crash would hide the verdicts after it.
 const DRIVER: &str = "
 import contextlib, importlib, io, sys
 hook = importlib.import_module('pre_commit_hooks.' + sys.argv[1])
@@ -173,6 +174,37 @@ for name in sys.stdin.read().split():
     if failed:
         print(name)
 ";
+
+/// Runs xtask's hook, and returns the files that it fails.
+fn failed_by_xtask(project: &Project) -> BTreeSet<String> {
+    let outcome = project.stage().run("gate --format json").exits(1);
+    outcome.fields("finding", "file").into_iter().collect()
+}
+
+/// Runs the original hook on `files`, and returns those that it fails.
+fn failed_by_original(
+    project: &Project,
+    id: &str,
+    argument: &str,
+    files: &[(String, String)],
+) -> BTreeSet<String> {
+    let names: String = files.iter().map(|(name, _)| format!("{name}\n")).collect();
+    project.write("names", names).stage();
+
+    let module = match id {
+        "trailing-whitespace" => "trailing_whitespace_fixer".to_owned(),
+        _ => id.replace('-', "_"),
+    };
+    let mut python = project.tool(format!("{}/python", provided("STOCK_HOOKS")));
+    python.args(["-c", DRIVER, &module]);
+    if !argument.is_empty() {
+        python.arg(argument);
+    }
+    python.stdin(std::fs::File::open(project.path("names")).unwrap());
+
+    let outcome = finish(&mut python).passes();
+    outcome.stdout.lines().map(str::to_owned).collect()
+}
 
 #[test]
 #[ignore = "needs pre-commit-hooks 6.0.0"]
@@ -196,6 +228,7 @@ fn native_hooks_give_the_originals_verdicts_and_bytes() {
         ("check-toml", "", "toml"),
         ("check-xml", "", "xml"),
     ];
+
     let mut differences = Vec::new();
     for (seed, (id, argument, kind)) in cases.into_iter().enumerate() {
         let ours = with_hooks(&stock(&format!(
@@ -206,50 +239,19 @@ fn native_hooks_give_the_originals_verdicts_and_bytes() {
         let files: Vec<(String, String)> = (0..400)
             .map(|n| (format!("f{n}.{kind}"), generate(kind, &mut dice)))
             .collect();
-        files.iter().for_each(|(name, content)| {
-            _ = [&ours, &theirs].map(|project| project.write(name, content))
-        });
-        let failed: BTreeSet<String> = ours
-            .stage()
-            .run("gate --format json")
-            .exits(1)
-            .fields("finding", "file")
-            .into_iter()
-            .collect();
+        for (name, content) in &files {
+            ours.write(name, content);
+            theirs.write(name, content);
+        }
 
-        theirs
-            .write(
-                "names",
-                files
-                    .iter()
-                    .map(|(name, _)| format!("{name}\n"))
-                    .collect::<String>(),
-            )
-            .stage();
-        let module = if id == "trailing-whitespace" {
-            "trailing_whitespace_fixer".to_owned()
-        } else {
-            id.replace('-', "_")
-        };
-
-        let mut original = theirs.tool(format!("{}/python", provided("STOCK_HOOKS")));
-        original
-            .args(["-c", DRIVER, &module])
-            .args((!argument.is_empty()).then_some(argument))
-            .stdin(std::fs::File::open(theirs.path("names")).unwrap());
-        let expected: BTreeSet<String> = finish(&mut original)
-            .passes()
-            .stdout
-            .lines()
-            .map(str::to_owned)
-            .collect();
+        let failed = failed_by_xtask(&ours);
+        let expected = failed_by_original(&theirs, id, argument, &files);
         assert!(expected.len() < files.len());
 
-        let differs = |(name, _): &&(String, String)| {
+        let differing = files.iter().filter(|(name, _)| {
             failed.contains(name) != expected.contains(name) || ours.read(name) != theirs.read(name)
-        };
-
-        differences.extend(files.iter().filter(differs).take(6).map(|(name, content)| {
+        });
+        differences.extend(differing.take(6).map(|(name, content)| {
             format!(
                 "{id} {argument} on {content:?}: the original fails it: {}",
                 expected.contains(name)
@@ -290,15 +292,16 @@ fn checks_of_modes_links_and_sizes_fail_where_the_originals_do() {
         "text",
         "file",
     ];
-    let hook = |(id, types): (&&str, &str)| {
-        format!(
-            "entry: {}/{id}, types: [{types}], pass_filenames: {}",
-            provided("STOCK_HOOKS"),
-            !id.starts_with("no-")
-        )
-    };
 
-    let originals: Vec<String> = ids.iter().zip(types).map(hook).collect();
+    let folder = provided("STOCK_HOOKS");
+    let mut originals = Vec::new();
+    for (id, types) in ids.iter().zip(types) {
+        let takes_files = !id.starts_with("no-");
+        originals.push(format!(
+            "entry: {folder}/{id}, types: [{types}], pass_filenames: {takes_files}"
+        ));
+    }
+
     for index in 0..moves.len() {
         let project = with_hooks(&stock(&ids.map(|id| format!("{{id: {id}}}")).join(", ")));
         project
@@ -314,14 +317,14 @@ fn checks_of_modes_links_and_sizes_fail_where_the_originals_do() {
             moves[(index + 3) % moves.len()]
         );
         finish(project.tool("sh").args(["-ec", &script])).passes();
-        let theirs = finish(
-            project
-                .tool("pre-commit")
-                .args(["run", "-a", "-c", "originals.yaml"])
-                .env("PRE_COMMIT_HOME", project.outside.join("peer")),
-        )
-        .stdout;
+
+        let mut pre_commit = project.tool("pre-commit");
+        pre_commit
+            .args(["run", "-a", "-c", "originals.yaml"])
+            .env("PRE_COMMIT_HOME", project.outside.join("peer"));
+        let theirs = finish(&mut pre_commit).stdout;
         let ours = project.run("gate").stdout;
+
         for (number, id) in ids.iter().enumerate() {
             assert_eq!(
                 ours.contains(&format!("failed ({id})")),
@@ -346,11 +349,9 @@ fn another_language_is_handed_to_a_peer() {
             "#!/bin/sh\ncase $1 in run) helper mark \"$@\"; exit 3;; *) echo {};; esac\n",
         );
         finish(project.tool("chmod").args(["+x", "../bin/docker"])).passes();
-        std::os::unix::fs::symlink(
-            which::which(peer).unwrap(),
-            project.outside.join("bin").join(peer),
-        )
-        .unwrap();
+
+        let link = project.outside.join("bin").join(peer);
+        std::os::unix::fs::symlink(which::which(peer).unwrap(), link).unwrap();
         let path = format!(
             "{}/bin:{}:/usr/bin:/bin",
             project.outside.display(),
@@ -361,6 +362,7 @@ fn another_language_is_handed_to_a_peer() {
             .env("PATH", path)
             .env("PRE_COMMIT_HOME", &state)
             .env("PREK_HOME", &state);
+
         project
             .write("a.txt", "")
             .stage()

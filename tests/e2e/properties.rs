@@ -9,6 +9,7 @@ use proptest::test_runner::RngSeed;
 
 use crate::support::{Project, finish, gate_of};
 
+/// Settings under which proptest tries the same cases in each run.
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
@@ -18,6 +19,7 @@ pub fn seeded(cases: u32) -> ProptestConfig {
     }
 }
 
+/// Texts that are made of fewer than `most` of these pieces.
 fn pieces(of: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {
     prop::collection::vec(prop::sample::select(of), 0..most).prop_map(|pieces| pieces.concat())
 }
@@ -70,26 +72,21 @@ const TOML: &[&str] = &[
     "1979-05-27",
 ];
 
-/// Loads and plans a config, and renders any error.
-fn digest(config: &str) -> String {
+/// Loads and plans a config. Returns the text of the config's error, or else `planned`.
+fn load_and_plan(text: &str) -> String {
+    let config = match gates_config::eval::load_config("gates.toml", text.as_bytes()) {
+        Ok(config) => config,
+        Err(error) => return error.to_string(),
+    };
+
     let env = Env::default();
-    match gates_config::eval::load_config("gates.toml", config.as_bytes()) {
-        Err(error) => error.to_string(),
-        Ok(config) => {
-            let facts = gates_toolchain::facts(
-                &config,
-                "/nowhere".as_ref(),
-                &env,
-                &gates_host::process::Owner::standalone(),
-            )
-            .unwrap();
-            match Plan::draft(Arc::new(config), facts, &env, &Request::default())
-                .and_then(Plan::preview)
-            {
-                Err(gates_config::plan::PlanError::Config(error)) => error.to_string(),
-                _ => "planned".to_owned(),
-            }
-        }
+    let owner = gates_host::process::Owner::standalone();
+    let facts = gates_toolchain::facts(&config, "/nowhere".as_ref(), &env, &owner).unwrap();
+
+    let draft = Plan::draft(Arc::new(config), facts, &env, &Request::default());
+    match draft.and_then(Plan::preview) {
+        Err(gates_config::plan::PlanError::Config(error)) => error.to_string(),
+        _ => "planned".to_owned(),
     }
 }
 
@@ -101,8 +98,14 @@ proptest! {
         let step = r#"{ for-each = "{{ params.values }}", env = { V = "<{{ item }}>" }, run = "helper args {{ item }} '{{ item }}' \"x{{ item }}\" $V {{ [item, item] }}" }"#;
         let project = Project::new(&format!("[params]\nvalues = {{ type = 'list' }}\n{}", gate_of(step)));
         let param = format!("values={}", serde_json::to_string(&values).unwrap());
-        let expected: String = values.iter().map(|v| format!("{:?}\n", [v, v, &format!("x{v}"), &format!("<{v}>"), v, v])).collect();
-        prop_assert_eq!(finish(project.write("a", "").command("gate --format json -p").arg(param)).passes().step_output(), expected);
+        let expected: String = values
+            .iter()
+            .map(|v| format!("{:?}\n", [v, v, &format!("x{v}"), &format!("<{v}>"), v, v]))
+            .collect();
+
+        let outcome = finish(project.write("a", "").command("gate --format json -p").arg(param));
+
+        prop_assert_eq!(outcome.passes().step_output(), expected);
     }
 }
 
@@ -113,13 +116,13 @@ proptest! {
     fn no_command_or_template_causes_a_panic(text in pieces(COMMAND, 14), key in prop::sample::select(&["run", "run", "when", "dir"][..])) {
         let rest = if key == "run" { "" } else { ", run = 'a'" };
         let step = format!("{{ {key} = {}{rest} }}", serde_json::to_string(&text).unwrap());
-        let said = digest(&format!("version = 1\nvars.v = [1]\n{}", gate_of(&step)));
+        let said = load_and_plan(&format!("version = 1\nvars.v = [1]\n{}", gate_of(&step)));
         prop_assert!(said == "planned" || said.contains("--> gates.toml:"), "{}", said);
     }
 
     #[test]
     fn no_config_causes_a_panic(text in pieces(TOML, 16)) {
-        let said = digest(&format!("version = 1\n{text}"));
+        let said = load_and_plan(&format!("version = 1\n{text}"));
         prop_assert!(said == "planned" || said.contains("--> gates.toml"), "{}", said);
     }
 }

@@ -1,12 +1,17 @@
 //! Reusing results. A false skip is the worst fault there is, so each rule has a test.
 
 use std::fs;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use gates_host::files;
 
 use crate::support::server::Minio;
 use crate::support::{Dice, Project};
 
 const BUILD: &str = "name = 'build'\nsources = ['src', '!src/*.md']\noutputs = ['out']\nsteps = ['helper build out src/*.c']";
 
+/// A project with one source file. `gate` is the config after the first `[[gate]]`.
 fn built(gate: &str) -> Project {
     let project = Project::new(&format!("[[gate]]\n{gate}"));
     project
@@ -15,7 +20,7 @@ fn built(gate: &str) -> Project {
     project
 }
 
-/// What became of the last gate: `cached: why`, or `ran: why`.
+/// Runs the gates, and says what became of the last one: `cached: REASON`, or `ran: REASON`.
 #[track_caller]
 fn fate(project: &Project, flags: &str) -> String {
     let outcome = project.run(&format!("gate --format json {flags}")).passes();
@@ -24,24 +29,27 @@ fn fate(project: &Project, flags: &str) -> String {
         .into_iter()
         .rfind(|gate| gate["outcome"] != "skipped")
         .unwrap();
-    match last["outcome"].as_str() {
-        Some("cached") => format!("cached: {}", last["reason"].as_str().unwrap()),
-        _ => {
-            // What xtask does about old files follows the reason, and differs by system.
-            let is_about_old_files = |part: &&str| {
-                ["a new time", "out of date", "made again"]
-                    .iter()
-                    .any(|end| part.ends_with(end))
-            };
-
-            let reason = outcome.fields("gate-started", "reason").pop().unwrap();
-            format!(
-                "ran: {}",
-                Vec::from_iter(reason.split("; ").filter(|part| !is_about_old_files(part)))
-                    .join("; ")
-            )
-        }
+    if last["outcome"] == "cached" {
+        return format!("cached: {}", last["reason"].as_str().unwrap());
     }
+
+    let reason = outcome.fields("gate-started", "reason").pop().unwrap();
+    let parts: Vec<&str> = reason
+        .split("; ")
+        .filter(|part| !is_about_old_files(part))
+        .collect();
+    format!("ran: {}", parts.join("; "))
+}
+
+/// After the reason for a run, xtask says what it does about old files. That differs by system.
+fn is_about_old_files(part: &str) -> bool {
+    ["a new time", "out of date", "made again"]
+        .iter()
+        .any(|end| part.ends_with(end))
+}
+
+fn modified(project: &Project, name: &str) -> SystemTime {
+    project.path(name).metadata().unwrap().modified().unwrap()
 }
 
 const UNCHANGED: &str = "cached: nothing has changed";
@@ -64,23 +72,15 @@ fn a_change_to_a_source_is_named_and_other_files_do_not_count() {
         .passes()
         .says("build: skipped (nothing has changed)");
     project.settle().run("gate").passes();
-    let time = project
-        .path("src/a.c")
-        .metadata()
-        .unwrap()
-        .modified()
-        .unwrap();
-    fs::File::options()
+
+    // The edit keeps the file's size and time.
+    let time = modified(&project, "src/a.c");
+    project.write("src/a.c", "2").write("src/.hidden", "");
+    let source = fs::File::options()
         .write(true)
-        .open(
-            project
-                .write("src/a.c", "2")
-                .write("src/.hidden", "")
-                .path("src/a.c"),
-        )
-        .unwrap()
-        .set_modified(time)
-        .unwrap();
+        .open(project.path("src/a.c"));
+    source.unwrap().set_modified(time).unwrap();
+
     project
         .run("plan")
         .passes()
@@ -175,15 +175,14 @@ fn a_needed_gate_adds_its_outputs_or_its_key_or_the_whole_tree() {
         ),
     ] {
         let project = built(&format!("name = 'dep'\n{need}\n[[gate]]\n{BUILD}"));
-        fate(
-            project
-                .write("dep/x", "")
-                .write(".pre-commit-config.yaml", "repos: []"),
-            "",
-        );
-        edits.into_iter().for_each(|(file, expected)| {
-            assert_eq!(fate(project.write(file, "new"), ""), expected, "{need}")
-        });
+        project
+            .write("dep/x", "")
+            .write(".pre-commit-config.yaml", "repos: []");
+        fate(&project, "");
+
+        for (file, expected) in edits {
+            assert_eq!(fate(project.write(file, "new"), ""), expected, "{need}");
+        }
     }
 }
 
@@ -201,9 +200,12 @@ fn ignored_files_count_when_tracked_or_named_and_so_do_outside_files_and_nested_
         "../sdk/b.h",
         "src/sub/inner.h",
     ];
-    files.iter().for_each(|file| _ = project.write(file, ""));
+    for file in files {
+        project.write(file, "");
+    }
     git2::Repository::init(project.path("src/sub")).unwrap();
     fate(&project, "");
+
     for file in files {
         let fate = fate(project.write(file, "new"), "");
         assert!(
@@ -230,13 +232,11 @@ fn what_a_link_leads_to_counts_and_links_and_modes_are_restored() {
         "src/*.c'",
         "src/*.c', 'chmod 751 out/listing', 'ln -s listing out/link', 'mkdir out/empty'",
     ));
-    std::os::unix::fs::symlink(
-        "../elsewhere",
-        project.write("elsewhere/real.h", "").path("src/linked"),
-    )
-    .unwrap();
+    project.write("elsewhere/real.h", "");
+    std::os::unix::fs::symlink("../elsewhere", project.path("src/linked")).unwrap();
     std::os::unix::fs::symlink("..", project.path("src/loop")).unwrap();
     fate(&project, "");
+
     assert_eq!(
         fate(project.write("elsewhere/real.h", "new"), ""),
         "ran: elsewhere/real.h changed"
@@ -245,13 +245,8 @@ fn what_a_link_leads_to_counts_and_links_and_modes_are_restored() {
     fs::remove_dir_all(project.path("out")).unwrap();
     assert_eq!(fate(&project, ""), RESTORED);
 
-    let mode = std::os::unix::fs::PermissionsExt::mode(
-        &project
-            .path("out/listing")
-            .metadata()
-            .unwrap()
-            .permissions(),
-    );
+    let listing = project.path("out/listing").metadata().unwrap();
+    let mode = std::os::unix::fs::PermissionsExt::mode(&listing.permissions());
     assert!(
         project.path("out/link").is_symlink()
             && project.path("out/empty").is_dir()
@@ -314,13 +309,10 @@ fn a_restore_brings_captures_and_fresh_times_and_removes_what_is_stale() {
         .write("src/b.c", "")
         .run("gate")
         .passes();
-    let before = project
-        .path("out/0.o")
-        .metadata()
-        .unwrap()
-        .modified()
-        .unwrap();
-    fs::remove_file(project.write("src/a.c", "1").path("src/b.c")).unwrap();
+    let before = modified(&project, "out/0.o");
+
+    project.write("src/a.c", "1");
+    fs::remove_file(project.path("src/b.c")).unwrap();
     assert_eq!(
         project
             .settle()
@@ -333,13 +325,7 @@ fn a_restore_brings_captures_and_fresh_times_and_removes_what_is_stale() {
     assert!(
         project.read("out/0.o") == "1"
             && !project.has("out/1.o")
-            && project
-                .path("out/0.o")
-                .metadata()
-                .unwrap()
-                .modified()
-                .unwrap()
-                > before
+            && modified(&project, "out/0.o") > before
     );
     assert_eq!(project.output(), "1\n");
 }
@@ -398,7 +384,8 @@ fn outputs_that_embed_the_root_or_a_secret_stay_where_they_are() {
     }
 }
 
-fn entries(project: &Project) -> Vec<std::path::PathBuf> {
+/// The files in the local result store.
+fn entries(project: &Project) -> Vec<PathBuf> {
     fs::read_dir(project.home.join("results"))
         .unwrap()
         .map(|entry| entry.unwrap().path())
@@ -424,10 +411,7 @@ fn a_damaged_entry_is_a_miss_with_a_warning() {
 }
 
 fn noise(seed: u64, length: usize) -> Vec<u8> {
-    let mut dice = Dice(seed);
-    (0..length / 4)
-        .flat_map(|_| (dice.below(1 << 32) as u32).to_le_bytes())
-        .collect()
+    Dice(seed).bytes(length)
 }
 
 #[test]
@@ -470,29 +454,57 @@ fn prune_keeps_what_a_live_run_or_a_pending_cleanup_needs() {
     project.run("cache stats").passes().says("0 B  in");
 }
 
+/// A new checkout with its own state, which shares only the bucket with the others.
+fn machine(minio: &Minio, may_write: bool) -> Project {
+    let project = minio.keys(built(&format!("{BUILD}\n{}", minio.table(may_write))));
+    project.write("src/a.c", noise(1, 18 << 20));
+    project
+}
+
 #[test]
 #[ignore = "needs MinIO"]
 fn large_results_travel_through_s3_and_a_half_written_one_is_a_miss() {
     let minio = Minio::start();
-    let machine = |write| {
-        let project = minio.keys(built(&format!("{BUILD}\n{}", minio.table(write))));
-        project.write("src/a.c", noise(1, 18 << 20));
-        project
-    };
 
-    fate(&machine(false), "");
+    fate(&machine(&minio, false), "");
     assert!(minio.objects("").is_empty());
 
-    fate(&machine(true), "");
-    let second = machine(false);
+    fate(&machine(&minio, true), "");
+    let second = machine(&minio, false);
     assert_eq!(fate(&second, ""), "cached: restored from the remote store");
     assert!(fs::read(second.path("out/0.o")).unwrap() == noise(1, 18 << 20));
 
     minio.corrupt("results/");
-    machine(false)
+    machine(&minio, false)
         .run("gate")
         .passes()
         .says("the remote result of build is corrupt");
+}
+
+/// Each output of the next test's gates, with its content.
+fn outputs(project: &Project) -> Vec<(PathBuf, Vec<u8>)> {
+    let mut outputs = Vec::new();
+    for folder in ["out/deps", "out/main"] {
+        for entry in files::list(&project.path(folder)).unwrap() {
+            outputs.push((entry.path(), fs::read(entry.path()).unwrap()));
+        }
+    }
+    outputs
+}
+
+fn random_source(dice: &mut Dice) -> String {
+    format!("{}/{}", dice.pick(&["src", "dep"]), dice.pick(&["a", "b"]))
+}
+
+/// Kills a forced run when its last gate has written only a part of its outputs.
+fn kill_a_run(project: &Project, mode: &str) {
+    project.write("out/stop", "");
+    let mut running = project.start(&format!("gate --force -p mode={mode}"));
+    let step = project.held("step");
+
+    running.child.kill().unwrap();
+    step.assert_ends();
+    fs::remove_file(project.path("out/stop")).unwrap();
 }
 
 #[test]
@@ -517,29 +529,24 @@ steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e 
         .write("dep/keep", "")
         .commit();
     let repo = git2::Repository::open(&project.root).unwrap();
-    let outputs = || {
-        let files = ["out/deps", "out/main"]
-            .into_iter()
-            .flat_map(|folder| gates_host::files::list(&project.path(folder)).unwrap());
-        files
-            .map(|entry| (entry.path(), fs::read(entry.path()).unwrap()))
-            .collect::<Vec<_>>()
-    };
 
     let mut dice = Dice(7);
     let mut mode = "a";
     let mut commits = Vec::new();
     let mut reused = 0;
-    for round in 0..if cfg!(windows) { 20 } else { 120 } {
-        let [one, other] =
-            [(); 2].map(|()| format!("{}/{}", dice.pick(&["src", "dep"]), dice.pick(&["a", "b"])));
+    let rounds = if cfg!(windows) { 20 } else { 120 };
+    for round in 0..rounds {
+        let one = random_source(&mut dice);
+        let other = random_source(&mut dice);
+
+        // A change to a file that does not exist does nothing.
         match dice.below(9) {
             0 | 1 => _ = project.write(&one, dice.pick(&["1", "2"])),
             2 => _ = fs::rename(project.path(&one), project.path(&other)),
             3 => _ = fs::remove_file(project.path(&one)),
             4 => {
                 _ = fs::File::open(project.path(&one))
-                    .and_then(|file| gates_host::files::set_mode(&file, dice.pick(&[0o644, 0o755])))
+                    .and_then(|file| files::set_mode(&file, dice.pick(&[0o644, 0o755])))
             }
             5 => mode = dice.pick(&["a", "b"]),
             6 => {
@@ -550,23 +557,15 @@ steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e 
                 repo.reset(&target, git2::ResetType::Hard, None).unwrap();
             }
             7 => _ = fs::remove_dir_all(project.path(dice.pick(&["out/deps", "out/main"]))),
-            _ => {
-                let mut running = project
-                    .write("out/stop", "")
-                    .start(&format!("gate --force -p mode={}", dice.pick(&["a", "b"])));
-                let step = project.held("step");
-                running.child.kill().unwrap();
-                step.assert_ends();
-                fs::remove_file(project.path("out/stop")).unwrap();
-            }
+            _ => kill_a_run(&project, dice.pick(&["a", "b"])),
         }
 
         reused += usize::from(fate(&project, &format!("-p mode={mode}")).starts_with("cached"));
-        let found = outputs();
+        let found = outputs(&project);
         project
             .run(&format!("gate --force -p mode={mode}"))
             .passes();
-        assert!(found == outputs(), "round {round}");
+        assert!(found == outputs(&project), "round {round}");
     }
 
     assert!(reused > 5, "only {reused} results were reused");

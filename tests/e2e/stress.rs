@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::support::{Dice, Held, Project, system};
+use crate::support::{Dice, Held, Project, number_from_env, system};
 
 const CONFIG: &str = "
 [setup]
@@ -20,12 +20,24 @@ cleanup = ['helper mark end b']
 [cleanup]
 steps = ['helper mark nearly', 'helper mark end run']";
 
+fn count_with_prefix(marks: &[String], prefix: &str) -> usize {
+    marks.iter().filter(|mark| mark.starts_with(prefix)).count()
+}
+
+/// Asserts that all work that began was cleaned up. A cleanup step that is killed may run twice.
+fn assert_all_cleaned_up(marks: &[String]) {
+    for name in marks.iter().filter_map(|mark| mark.strip_prefix("begin ")) {
+        let cleanups = count_with_prefix(marks, &format!("end {name}"));
+        assert!((1..=2).contains(&cleanups), "{name}: {marks:?}");
+        assert_eq!(marks.last().unwrap(), "end run", "{marks:?}");
+    }
+}
+
 #[test]
 fn no_kill_loses_pending_cleanup_or_leaves_a_process() {
-    let kills = std::env::var("STRESS_KILLS").map_or(if cfg!(windows) { 6 } else { 40 }, |count| {
-        count.parse().unwrap()
-    });
+    let kills = number_from_env("STRESS_KILLS", if cfg!(windows) { 6 } else { 40 });
     let project = Project::new(CONFIG);
+
     let started = Instant::now();
     project.run("gate").passes();
     let whole_run = started.elapsed();
@@ -39,10 +51,11 @@ fn no_kill_loses_pending_cleanup_or_leaves_a_process() {
 
         // The moment is the input here, so this is the one place that waits for time.
         std::thread::sleep(whole_run * dice.below(1000) as u32 / 1000);
-        let both = dice.below(3) == 0 && system::kill_guardian(&running);
+        let killed_guardian = dice.below(3) == 0 && system::kill_guardian(&running);
         running.child.kill().unwrap();
         landed += usize::from(running.finish().code != Some(0));
-        if both {
+
+        if killed_guardian {
             project.run("cleanup").passes();
         } else if !project.marks().is_empty() {
             project.wait_for_guardians();
@@ -52,16 +65,9 @@ fn no_kill_loses_pending_cleanup_or_leaves_a_process() {
 
         project.all_held().into_iter().for_each(Held::assert_ends);
         let marks = project.take_marks();
-        let count = |prefix: &str| marks.iter().filter(|mark| mark.starts_with(prefix)).count();
-        for name in marks.iter().filter_map(|mark| mark.strip_prefix("begin ")) {
-            assert!(
-                (1..=2).contains(&count(&format!("end {name}"))),
-                "{name}: {marks:?}"
-            );
-            assert_eq!(marks.last().unwrap(), "end run", "{marks:?}");
-        }
+        assert_all_cleaned_up(&marks);
 
-        with_work_begun += usize::from(count("begin") > 0);
+        with_work_begun += usize::from(count_with_prefix(&marks, "begin") > 0);
         assert_eq!(
             std::fs::read_dir(project.home.join("tmp")).unwrap().count(),
             0
