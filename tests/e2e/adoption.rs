@@ -56,6 +56,24 @@ fn the_package_works_in_a_container_with_no_library_at_all() {
         .says("timed out");
 }
 
+/// Runs tmux on a server of the project's own, and returns what it prints.
+#[cfg(unix)]
+fn tmux(project: &Project, words: &[&str]) -> String {
+    finish(
+        project
+            .tool("tmux")
+            .args(["-f", "/dev/null", "-S", "../tmux"])
+            .args(words),
+    )
+    .passes()
+    .stdout
+}
+
+#[cfg(unix)]
+fn screen(project: &Project) -> String {
+    tmux(project, &["capture-pane", "-p", "-e"])
+}
+
 #[cfg(unix)]
 #[test]
 #[ignore = "needs tmux"]
@@ -64,33 +82,27 @@ fn on_a_narrow_terminal_progress_is_live_passes_fold_away_and_a_failure_stays() 
     let project = Project::new(config)
         .env("NO_COLOR", "1")
         .env("LC_ALL", "C.UTF-8");
-    let tmux = |words: &[&str]| {
-        finish(
-            project
-                .tool("tmux")
-                .args(["-f", "/dev/null", "-S", "../tmux"])
-                .args(words),
-        )
-        .passes()
-        .stdout
-    };
 
-    tmux(&[
-        "new-session",
-        "-d",
-        "-x",
-        "50",
-        "-y",
-        "40",
-        "\"$TEST_XTASK\" gate; helper hold over",
-    ]);
+    tmux(
+        &project,
+        &[
+            "new-session",
+            "-d",
+            "-x",
+            "50",
+            "-y",
+            "40",
+            "\"$TEST_XTASK\" gate; helper hold over",
+        ],
+    );
     let step = project.held("step");
-    let screen = || tmux(&["capture-pane", "-p", "-e"]);
-    crate::support::wait_until("the bar is drawn", || screen().contains("░ 50%"));
+    crate::support::wait_until("the bar is drawn", || screen(&project).contains("░ 50%"));
     step.release();
     let over = project.held("over");
-    crate::support::wait_until("the summary is drawn", || screen().contains("xtask logs"));
-    let last = screen();
+    crate::support::wait_until("the summary is drawn", || {
+        screen(&project).contains("xtask logs")
+    });
+    let last = screen(&project);
     over.release();
     assert!(
         last.starts_with("build passed in")

@@ -33,42 +33,36 @@ pub fn packed(project: &Project) -> Vec<String> {
 
 /// `name mode size` for each entry.
 fn listing(project: &Project, format: &str) -> Vec<String> {
-    let file = File::open(project.path(&format!("dist/pkg.{format}"))).unwrap();
-    let reader: Box<dyn Read> = match format {
-        "tar.gz" => Box::new(flate2::read::GzDecoder::new(file)),
-        "tar.zst" => Box::new(zstd::Decoder::new(file).unwrap()),
-        _ => {
-            let mut zip = zip::ZipArchive::new(file).unwrap();
-            let count = zip.len();
-            let line = |index| {
-                let entry = zip.by_index(index).unwrap();
-                let size = if entry.is_symlink() { 0 } else { entry.size() };
-                format!(
-                    "{} {:o} {size}",
-                    entry.name(),
-                    entry.unix_mode().unwrap() & 0o777
-                )
-            };
+    let file = open(project, &format!("dist/pkg.{format}"));
+    match format {
+        "tar.gz" => tar_listing(flate2::read::GzDecoder::new(file)),
+        "tar.zst" => tar_listing(zstd::Decoder::new(file).unwrap()),
+        _ => zip_listing(file),
+    }
+}
 
-            return (0..count).map(line).collect();
-        }
-    };
+fn tar_listing(reader: impl Read) -> Vec<String> {
+    let mut lines = Vec::new();
+    for entry in tar::Archive::new(reader).entries().unwrap() {
+        let entry = entry.unwrap();
+        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        let mode = entry.header().mode().unwrap();
+        lines.push(format!("{name} {mode:o} {}", entry.size()));
+    }
+    lines
+}
 
-    let line = |entry: tar::Entry<_>| {
-        format!(
-            "{} {:o} {}",
-            String::from_utf8_lossy(&entry.path_bytes()),
-            entry.header().mode().unwrap(),
-            entry.size()
-        )
-    };
+fn zip_listing(file: File) -> Vec<String> {
+    let mut zip = zip::ZipArchive::new(file).unwrap();
 
-    tar::Archive::new(reader)
-        .entries()
-        .unwrap()
-        .map(Result::unwrap)
-        .map(line)
-        .collect()
+    let mut lines = Vec::new();
+    for index in 0..zip.len() {
+        let entry = zip.by_index(index).unwrap();
+        let mode = entry.unix_mode().unwrap() & 0o777;
+        let size = if entry.is_symlink() { 0 } else { entry.size() };
+        lines.push(format!("{} {mode:o} {size}", entry.name()));
+    }
+    lines
 }
 
 #[test]
@@ -188,6 +182,10 @@ fn a_file_above_4_gib_and_awkward_names_are_read_by_tar_and_unzip() {
     }
 }
 
+fn open(project: &Project, name: &str) -> File {
+    File::open(project.path(name)).unwrap()
+}
+
 #[test]
 fn entries_are_dated_by_source_date_epoch() {
     let project = Project::with_steps(
@@ -200,15 +198,14 @@ fn entries_are_dated_by_source_date_epoch() {
             .env("SOURCE_DATE_EPOCH", "1700000000"),
     )
     .passes();
-    let open = |name| File::open(project.path(name)).unwrap();
-    for entry in tar::Archive::new(flate2::read::GzDecoder::new(open("p.tar.gz")))
+    for entry in tar::Archive::new(flate2::read::GzDecoder::new(open(&project, "p.tar.gz")))
         .entries()
         .unwrap()
     {
         assert_eq!(entry.unwrap().header().mtime().unwrap(), 1_700_000_000);
     }
 
-    let dated = zip::ZipArchive::new(open("p.zip"))
+    let dated = zip::ZipArchive::new(open(&project, "p.zip"))
         .unwrap()
         .by_name("sdk/v.h")
         .unwrap()

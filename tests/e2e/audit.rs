@@ -1,4 +1,5 @@
-//! The `audit` action: whether a package would start. Where a test can, it asks the real loader too.
+//! The `audit` action, which says whether a package would start. Where a test can, it asks the real
+//! loader too.
 
 use crate::config::refused;
 #[cfg(unix)]
@@ -96,17 +97,20 @@ fn what_is_no_package_or_is_damaged_is_refused_by_name() {
     }
 }
 
+/// A script that builds libouter.so with its symbol in this version.
+#[cfg(unix)]
+fn versioned(version: &str) -> String {
+    format!(
+        "echo '{version} {{ global: outer; }};' > v; lib stage/lib/libouter.so 0 -Wl,--version-script,v"
+    )
+}
+
 #[cfg(unix)]
 #[test]
 fn a_package_passes_exactly_when_the_real_loader_starts_it() {
     let inner = "NAME=inner lib stage/lib/libinner.so 0; lib stage/lib/libouter.so 'inner()' stage/lib/libinner.so";
     let app = "app stage/bin/app stage/lib/libouter.so";
     let whole = format!("{inner}; {app} -Wl,--disable-new-dtags,-rpath,'$ORIGIN/../lib'");
-    let versioned = |version| {
-        format!(
-            "echo '{version} {{ global: outer; }};' > v; lib stage/lib/libouter.so 0 -Wl,--version-script,v"
-        )
-    };
 
     for (script, fault) in [
         (whole.clone(), None),
@@ -178,11 +182,10 @@ fn a_package_passes_exactly_when_the_real_loader_starts_it() {
         crate::bundle::compile(&project, &format!("{script}; tar -cf p.tar stage"));
         for package in ["stage", "p.tar"] {
             let outcome = audit(&project, &format!("from = '{package}'"));
-            drop(if let Some(fault) = fault {
-                outcome.exits(1).says(fault)
-            } else {
-                outcome.passes().never_says("warning")
-            });
+            match fault {
+                Some(fault) => outcome.exits(1).says(fault),
+                None => outcome.passes().never_says("warning"),
+            };
         }
 
         finish(elsewhere.tool("tar").arg("-xf").arg(project.path("p.tar"))).passes();

@@ -1,4 +1,4 @@
-//! Real builds: none hides a change, and the short cuts survive.
+//! Real build tools. No change goes unbuilt, and builds stay incremental and cached.
 #![cfg(unix)]
 
 use crate::snapshots::push_new;
@@ -59,29 +59,31 @@ fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
     }
 }
 
+#[track_caller]
+fn assert_builds(project: &Project, tool: Tool, flags: &str, expected: &str) {
+    project.run(&format!("gate {flags}")).passes();
+    assert_eq!(project.printed(), expected, "{tool:?}");
+}
+
 #[test]
 #[ignore = "needs CMake, Ninja and make"]
 fn each_change_that_a_build_tool_misses_is_built() {
     for tool in TOOLS {
         let project = Project::in_c(tool, false);
-        let builds = |flags: &str, expected: &str| {
-            project.run(&format!("gate {flags}")).passes();
-            assert_eq!(project.printed(), expected, "{tool:?}");
-        };
 
         project.write("src/extra.c", "int extra(void) { return 1; }");
-        builds("", "0 0 0 0 0 1");
+        assert_builds(&project, tool, "", "0 0 0 0 0 1");
         project.write_with_old_time("src/b.c", b_c("1"));
-        builds("", "0 1 0 0 0 1");
+        assert_builds(&project, tool, "", "0 1 0 0 0 1");
         project.write_with_old_time("second/v.h", "#define V 1\n");
-        builds("", "0 1 1 0 0 1");
+        assert_builds(&project, tool, "", "0 1 1 0 0 1");
         project.write("first/v.h", "#define V 2\n");
-        builds("", "0 1 2 0 0 1");
+        assert_builds(&project, tool, "", "0 1 2 0 0 1");
         project.remove("src/extra.c");
-        builds("", "0 1 2 0 0 0");
+        assert_builds(&project, tool, "", "0 1 2 0 0 0");
         project.install_compiler(1);
-        builds("", "0 1 2 0 1 0");
-        builds("-p n=1", "0 1 2 1 1 0");
+        assert_builds(&project, tool, "", "0 1 2 0 1 0");
+        assert_builds(&project, tool, "-p n=1", "0 1 2 1 1 0");
         project.write(
             "src/b.c",
             format!(
@@ -90,9 +92,9 @@ fn each_change_that_a_build_tool_misses_is_built() {
                 b_c("1")
             ),
         );
-        builds("-p n=1", "0 1 2 1 1 0");
+        assert_builds(&project, tool, "-p n=1", "0 1 2 1 1 0");
         project.write("first/w.h", "");
-        builds("-p n=1", "0 7 2 1 1 0");
+        assert_builds(&project, tool, "-p n=1", "0 7 2 1 1 0");
     }
 }
 
@@ -127,31 +129,33 @@ fn a_header_outside_the_project_counts_for_a_build_a_result_and_a_push() {
     }
 }
 
+/// Adds the cached option `CHOSEN` to the text of a CMakeLists.txt.
+fn with_option(lists: &str, default: u8) -> String {
+    format!(
+        "{lists}set(CHOSEN {default} CACHE STRING \"\")\ntarget_compile_definitions(app PRIVATE CHOSEN=${{CHOSEN}})\n"
+    )
+}
+
 #[test]
 #[ignore = "needs CMake and Ninja"]
 fn cmake_keeps_no_old_option_program_or_generated_file() {
     let project = Project::in_c(Tool::Ninja, false);
     let lists = project.read("CMakeLists.txt");
-    let with_option = |default: u8| {
-        format!(
-            "{lists}set(CHOSEN {default} CACHE STRING \"\")\ntarget_compile_definitions(app PRIVATE CHOSEN=${{CHOSEN}})\n"
-        )
-    };
 
     project
         .write("src/b.c", b_c("CHOSEN"))
-        .write("CMakeLists.txt", with_option(1))
+        .write("CMakeLists.txt", with_option(&lists, 1))
         .run("gate")
         .passes();
     project
-        .write("CMakeLists.txt", with_option(2))
+        .write("CMakeLists.txt", with_option(&lists, 2))
         .run("gate")
         .passes();
     assert_eq!(project.printed(), "0 2 0 0 0 0");
 
     // The command does not list what it reads.
     let generates = "add_custom_command(OUTPUT made.c COMMAND cp ${CMAKE_SOURCE_DIR}/made.in made.c)\ntarget_sources(app PRIVATE made.c)\n";
-    project.write("CMakeLists.txt", with_option(2) + generates);
+    project.write("CMakeLists.txt", with_option(&lists, 2) + generates);
     for value in [3, 4] {
         project
             .write("made.in", format!("int extra(void) {{ return {value}; }}"))
@@ -162,7 +166,7 @@ fn cmake_keeps_no_old_option_program_or_generated_file() {
 
     project.write(
         "CMakeLists.txt",
-        with_option(2) + "set_target_properties(app PROPERTIES OUTPUT_NAME other)\n",
+        with_option(&lists, 2) + "set_target_properties(app PROPERTIES OUTPUT_NAME other)\n",
     );
     project.run("gate").exits(1);
 }
@@ -247,23 +251,24 @@ fn another_toolkit_builds_everything_again() {
     }
 }
 
+/// A new project whose program prints the path of its own source.
+fn printing_its_path(cache: &str) -> Project {
+    let project = Project::in_c(Tool::Ninja, false)
+        .env("GATES_PARAM_CACHE", cache)
+        .env("CCACHE_BASEDIR", "/");
+    project.write(
+                "src/main.c",
+                "#include <stdio.h>\n#include <v.h>\nint main(void) { return !printf(\"%s %d\", __FILE__, V); }\n",
+            );
+    project.env("CC", "gcc")
+}
+
 #[test]
 #[ignore = "needs CMake, Ninja, ccache and sccache"]
 fn a_compiler_cache_changes_no_path_and_sees_a_new_header() {
     for cache in ["ccache", "sccache"] {
-        let in_folder = || {
-            let project = Project::in_c(Tool::Ninja, false)
-                .env("GATES_PARAM_CACHE", cache)
-                .env("CCACHE_BASEDIR", "/");
-            project.write(
-                "src/main.c",
-                "#include <stdio.h>\n#include <v.h>\nint main(void) { return !printf(\"%s %d\", __FILE__, V); }\n",
-            );
-            project.env("CC", "gcc")
-        };
-
-        let first = in_folder();
-        let second = in_folder().env("GATES_HOME", &first.home);
+        let first = printing_its_path(cache);
+        let second = printing_its_path(cache).env("GATES_HOME", &first.home);
         for project in [&first, &second] {
             project.run("gate").passes();
             assert_eq!(
@@ -281,6 +286,16 @@ fn a_compiler_cache_changes_no_path_and_sees_a_new_header() {
             .passes();
         assert!(first.printed().ends_with(" 1"), "{cache}");
     }
+}
+
+/// Runs the gates without any local state or build, at the same path.
+fn on_a_new_machine(project: &Project) -> crate::support::Outcome {
+    project
+        .remove("../state")
+        .remove("build")
+        .remove("build-deps")
+        .run("gate")
+        .passes()
 }
 
 #[test]
@@ -315,24 +330,16 @@ fn a_second_machine_at_the_same_path_restores_the_dependencies_and_hits_the_comp
             )
             .commit();
         project.run("gate").passes();
-        let on_a_new_machine = || {
-            project
-                .remove("../state")
-                .remove("build")
-                .remove("build-deps")
-                .run("gate")
-                .passes()
-        };
 
         project.take_compiled();
-        on_a_new_machine()
+        on_a_new_machine(&project)
             .says("restored from the remote store")
             .says("2 hits, 0 misses");
         assert_eq!(project.take_compiled(), NOTHING, "{cache}");
 
         // The other machine learns from the store that this file counts.
         project.write("deps/v.in", format!("#define V {}\n", cache.len()));
-        on_a_new_machine().never_says("restored");
+        on_a_new_machine(&project).never_says("restored");
         assert_eq!(project.printed(), format!("0 0 {} 0 0 0", cache.len()));
     }
 }

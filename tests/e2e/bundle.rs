@@ -120,7 +120,7 @@ fn bundling(keys: &str, script: &str) -> Project {
     project
 }
 
-/// Of stage/`program`, once the folder is all that is left.
+/// The exit code of stage/`program`, once that folder is all that is left.
 fn exit_code_elsewhere(project: &Project, program: &str) -> Option<i32> {
     let elsewhere = Project::empty();
     finish(

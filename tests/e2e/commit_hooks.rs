@@ -6,7 +6,7 @@ use crate::support::{Project, Running};
 
 const LINT: &str = "[hooks]\npre-commit = ['g']\ncommit-msg = ['g']\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }]\n";
 
-/// With `a` staged, and `script` as its one hook.
+/// A repository in which `a` is staged, and whose one hook is `script`.
 fn about_to_commit(config: &str, script: &str) -> Project {
     let project = Project::new(config);
     executable(&project, "hook", &format!("#!/bin/sh -e\n{script}\n"));
@@ -116,16 +116,16 @@ fn a_fix_joins_unstaged_edits_to_other_lines_and_never_replaces_them() {
     assert_eq!(project.git("show :a"), "tidy\n2\n3\n4");
 }
 
+fn config_with_steps(steps: &str) -> String {
+    LINT.replace("commit-msg = ['g']", "")
+        .replace("{ pre-commit = true }", steps)
+}
+
 #[test]
 fn other_steps_check_what_hooks_have_staged_and_get_no_untracked_file() {
-    let steps = |steps: &str| {
-        LINT.replace("commit-msg = ['g']", "")
-            .replace("{ pre-commit = true }", steps)
-    };
-
     let fixer = "test -e .venv/tool; helper replace ugly tidy a; git add a";
     let project = about_to_commit(
-        &steps("{ pre-commit = true }, 'test ! -e .venv', 'helper require tidy a'"),
+        &config_with_steps("{ pre-commit = true }, 'test ! -e .venv', 'helper require tidy a'"),
         fixer,
     );
     project
@@ -134,7 +134,7 @@ fn other_steps_check_what_hooks_have_staged_and_get_no_untracked_file() {
         .git("commit -m two");
 
     let project = about_to_commit(
-        &steps("'helper require ugly a', { pre-commit = true }"),
+        &config_with_steps("'helper require ugly a', { pre-commit = true }"),
         fixer,
     );
     project
@@ -298,22 +298,24 @@ fn every_kind_of_hook_runs_its_stage_with_gits_arguments() {
     assert_eq!(project.marks()[0], "pre-rebase old");
 }
 
+/// A commit-msg hook that appends a line to the message, and to `files`.
+fn signing_hook(files: &str) -> String {
+    local(&[&format!(
+        "entry: helper append Signed {files}, stages: [commit-msg]"
+    )])
+}
+
 #[test]
 fn a_message_hook_may_edit_the_message_and_no_tracked_file() {
     let project = about_to_commit(LINT, "");
-    let hook = |files: &str| {
-        local(&[&format!(
-            "entry: helper append Signed {files}, stages: [commit-msg]"
-        )])
-    };
 
     project
-        .write(".pre-commit-config.yaml", hook(""))
+        .write(".pre-commit-config.yaml", signing_hook(""))
         .git("commit -am two");
     assert_eq!(project.git("log -1 --format=%B"), "two\nSigned");
 
     project
-        .write(".pre-commit-config.yaml", hook("b"))
+        .write(".pre-commit-config.yaml", signing_hook("b"))
         .try_git("commit -am three")
         .exits(1);
 }

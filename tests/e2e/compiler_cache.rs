@@ -76,6 +76,11 @@ fn without_write_the_store_is_only_read() {
     assert_eq!(minio.objects(""), Vec::<String>::new());
 }
 
+/// A new checkout that shares the state folder of `first`.
+fn other_checkout(first: &Project, keys: &str) -> Project {
+    compiling("ccache", keys, CPP).env("GATES_HOME", &first.home)
+}
+
 #[test]
 #[ignore = "needs ccache"]
 fn ccache_hits_across_checkouts_only_when_asked_and_says_when_it_was_not_used() {
@@ -88,14 +93,16 @@ fn ccache_hits_across_checkouts_only_when_asked_and_says_when_it_was_not_used() 
         .run("gate")
         .passes()
         .says("CMAKE_CUDA_COMPILER_LAUNCHER=(unset)");
-    let elsewhere = |keys: &str| compiling("ccache", keys, CPP).env("GATES_HOME", &first.home);
     assert_eq!(
-        counts(elsewhere("across-checkouts = true").run("gate --format json")),
+        counts(other_checkout(&first, "across-checkouts = true").run("gate --format json")),
         (1, 0)
     );
-    assert_eq!(counts(elsewhere("").run("gate --format json")), (0, 1));
+    assert_eq!(
+        counts(other_checkout(&first, "").run("gate --format json")),
+        (0, 1)
+    );
 
-    elsewhere("across-checkouts = true")
+    other_checkout(&first, "across-checkouts = true")
         .env("CC", "clang-cl")
         .run("gate")
         .passes()
@@ -111,14 +118,20 @@ fn ccache_hits_across_checkouts_only_when_asked_and_says_when_it_was_not_used() 
         .says("no compile went through it");
 }
 
+/// A new checkout with its own state, which compiles and then runs the command `last`.
+fn machine(minio: &Minio, keys: &str, last: &str) -> Project {
+    minio.keys(compiling("ccache", keys, &format!("{CPP}, '{last}'")))
+}
+
 #[test]
 #[ignore = "needs ccache and MinIO"]
 fn packs_are_saved_after_a_failure_hold_only_what_is_new_and_are_merged() {
     let minio = Minio::start();
     let keys = format!("across-checkouts = true\n{}", minio.table(true));
-    let machine = |last: &str| minio.keys(compiling("ccache", &keys, &format!("{CPP}, '{last}'")));
-    let first = machine("false");
-    (0..2).for_each(|_| drop(first.run("gate").exits(1)));
+    let first = machine(&minio, &keys, "false");
+    for _ in 0..2 {
+        first.run("gate").exits(1);
+    }
     assert_eq!(minio.objects("ccache/").len(), 1);
 
     for round in 0..17 {
@@ -129,10 +142,13 @@ fn packs_are_saved_after_a_failure_hold_only_what_is_new_and_are_merged() {
     }
 
     assert_eq!(minio.objects("ccache/").len(), 2);
-    assert_eq!(counts(machine("true").run("gate --format json")), (1, 0));
+    assert_eq!(
+        counts(machine(&minio, &keys, "true").run("gate --format json")),
+        (1, 0)
+    );
 
     minio.corrupt("ccache/");
-    let outcome = machine("true")
+    let outcome = machine(&minio, &keys, "true")
         .run("gate")
         .passes()
         .says("is corrupt")
@@ -187,6 +203,28 @@ fn each_fault_of_the_store_costs_one_warning() {
     }
 }
 
+/// Counts the sccache servers that run for the project, without the inherited bucket.
+#[cfg(unix)]
+fn count_servers(project: &Project) -> usize {
+    let own = format!("SCCACHE_DIR={}", project.home.display());
+
+    let mut count = 0;
+    for entry in std::fs::read_dir("/proc").unwrap().flatten() {
+        let Ok(bytes) = std::fs::read(entry.path().join("environ")) else {
+            continue;
+        };
+
+        let environment = String::from_utf8_lossy(&bytes);
+        if environment.contains(&own)
+            && environment.contains("SCCACHE_START_SERVER")
+            && !environment.contains("somebody-elses")
+        {
+            count += 1;
+        }
+    }
+    count
+}
+
 #[cfg(unix)]
 #[test]
 #[ignore = "needs sccache"]
@@ -194,32 +232,14 @@ fn no_sccache_server_outlives_a_killed_run() {
     let project = compiling("sccache", "", &format!("{CPP}, 'helper hold step'"))
         .env("SCCACHE_SERVER_PORT", "1")
         .env("SCCACHE_BUCKET", "somebody-elses");
-    let own = format!("SCCACHE_DIR={}", project.home.display());
-    let is_ours = |entry: &std::fs::DirEntry| {
-        let environment = String::from_utf8_lossy(
-            &std::fs::read(entry.path().join("environ")).unwrap_or_default(),
-        )
-        .into_owned();
-        environment.contains(&own)
-            && environment.contains("SCCACHE_START_SERVER")
-            && !environment.contains("somebody-elses")
-    };
-
-    let servers = || {
-        std::fs::read_dir("/proc")
-            .unwrap()
-            .flatten()
-            .filter(is_ours)
-            .count()
-    };
 
     let mut running = project.start("gate");
     let _step = project.held("step");
-    assert_eq!(servers(), 1);
+    assert_eq!(count_servers(&project), 1);
 
     running.child.kill().unwrap();
     project.wait_for_guardians();
-    assert_eq!(servers(), 0);
+    assert_eq!(count_servers(&project), 0);
 }
 
 #[test]
@@ -236,29 +256,32 @@ fn a_missing_cache_is_a_warning_and_a_cached_run_starts_none() {
     project.run("gate").passes().never_says("sccache");
 }
 
-#[test]
-fn the_client_pages_retries_and_sends_a_session_token() {
-    let failures = std::sync::atomic::AtomicU32::new(0);
-    let endpoint = server::http(move |head| {
-        let page = |key: &str, rest: &str| {
-            (
+/// An answer to a listing, with one object.
+fn listing_page(key: &str, rest: &str) -> (u16, Vec<u8>) {
+    (
                 200,
                 format!(
                     "<ListBucketResult><Contents><Key>{key}</Key><Size>1</Size></Contents>{rest}</ListBucketResult>"
                 )
                 .into_bytes(),
             )
-        };
-        match () {
-            () if !head.contains("x-amz-security-token: session") => (403, Vec::new()),
-            () if failures.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < 2 => {
-                (503, Vec::new())
-            }
-            () if head.contains("continuation-token=a%2Bb&") => page("two", ""),
-            () => page(
+}
+
+#[test]
+fn the_client_pages_retries_and_sends_a_session_token() {
+    let failures = std::sync::atomic::AtomicU32::new(0);
+    let endpoint = server::http(move |head| {
+        if !head.contains("x-amz-security-token: session") {
+            (403, Vec::new())
+        } else if failures.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < 2 {
+            (503, Vec::new())
+        } else if head.contains("continuation-token=a%2Bb&") {
+            listing_page("two", "")
+        } else {
+            listing_page(
                 "o&amp;ne",
                 "<NextContinuationToken>a+b</NextContinuationToken>",
-            ),
+            )
         }
     });
     let listed = server::bucket(&endpoint, Some("session"))
@@ -278,6 +301,13 @@ fn the_client_pages_retries_and_sends_a_session_token() {
     );
 }
 
+fn remote_config(endpoint: &str, more: &str) -> String {
+    format!(
+        "[cache.remote]\nbucket = 'b'\nendpoint = '{endpoint}'\n{more}\n{}",
+        gate_of("'helper env KEY'")
+    )
+}
+
 #[test]
 fn keys_come_from_named_variables_or_the_credentials_file_and_are_masked() {
     let endpoint = server::http(|head| {
@@ -287,22 +317,19 @@ fn keys_come_from_named_variables_or_the_credentials_file_and_are_masked() {
             (403, Vec::new())
         }
     });
-    let config = |more: &str| {
-        format!(
-            "[cache.remote]\nbucket = 'b'\nendpoint = '{endpoint}'\n{more}\n{}",
-            gate_of("'helper env KEY'")
-        )
-    };
 
-    let project = Project::new(&config("credentials = { id = 'ID', secret = 'KEY' }"))
-        .env("ID", "right-id")
-        .env("KEY", "hidden")
-        .env("AWS_PROFILE", "ci");
+    let project = Project::new(&remote_config(
+        &endpoint,
+        "credentials = { id = 'ID', secret = 'KEY' }",
+    ))
+    .env("ID", "right-id")
+    .env("KEY", "hidden")
+    .env("AWS_PROFILE", "ci");
     project.run("doctor").passes().says("only read");
     assert_eq!(project.output(), "KEY=***\n");
 
     project
-        .config(&config(""))
+        .config(&remote_config(&endpoint, ""))
         .run("doctor")
         .passes()
         .says("are not set");

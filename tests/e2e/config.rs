@@ -187,15 +187,16 @@ fn mistakes_outside_steps() {
         .says("there is no .config/gates.toml");
 }
 
+/// The vars `v1` to `v{count}`. `value` gets the number of the var before.
+fn chain_of_vars(count: usize, value: fn(usize) -> String) -> String {
+    (1..=count)
+        .map(|n| format!("v{n} = '{}'\n", value(n - 1)))
+        .collect::<String>()
+}
+
 #[test]
 fn limits_are_refusals() {
-    let chain = |count: usize, value: fn(usize) -> String| {
-        (1..=count)
-            .map(|n| format!("v{n} = '{}'\n", value(n - 1)))
-            .collect::<String>()
-    };
-
-    let doubling = chain(30, |n| format!("{{{{ vars.v{n} }}}}{{{{ vars.v{n} }}}}"));
+    let doubling = chain_of_vars(30, |n| format!("{{{{ vars.v{n} }}}}{{{{ vars.v{n} }}}}"));
     refused(
         &format!(
             "[vars]\nv0 = 'x'\n{doubling}{}",
@@ -203,7 +204,7 @@ fn limits_are_refusals() {
         ),
         "above the limit of 1048576 bytes",
     );
-    let long = chain(3000, |n| format!("{{{{ vars.v{n} }}}}"));
+    let long = chain_of_vars(3000, |n| format!("{{{{ vars.v{n} }}}}"));
     refused(
         &format!("[vars]\nv0 = 'x'\n{long}{}", gate_of("'true'")),
         "deeper than the limit of 32",

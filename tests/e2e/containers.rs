@@ -26,7 +26,7 @@ fn contained(keys: &str, rest: &str) -> Project {
     ))
 }
 
-/// The ids of those that mount the project, running or not.
+/// The ids of the containers that mount the project, running or not.
 fn container_ids(project: &Project) -> Vec<String> {
     let filter = format!("volume={}", project.root.display());
     let listed = finish(
@@ -69,6 +69,10 @@ fn a_container_that_was_killed_is_started_again_for_a_retry_and_for_cleanup() {
     assert_eq!((project.has("cleaned"), containers(&project)), (true, 0));
 }
 
+fn owner(project: &Project, name: &str) -> u32 {
+    std::os::unix::fs::MetadataExt::uid(&project.path(name).metadata().unwrap())
+}
+
 #[test]
 #[ignore = "needs Docker and busybox-static"]
 fn every_part_of_a_command_acts_inside() {
@@ -101,12 +105,13 @@ cleanup = ['cp /tmp/kept cleaned']"#;
         "/only-inside/a.txt *\nINSIDE\n/only-inside\nit's $x yes none ***\nown\nx\nmounted\nnone\n1\n"
     );
 
-    let owner =
-        |name: &str| std::os::unix::fs::MetadataExt::uid(&project.path(name).metadata().unwrap());
-
     assert_eq!(
-        (owner("made"), project.read("cleaned"), containers(&project)),
-        (owner(".config"), "x\n".to_owned(), 0)
+        (
+            owner(&project, "made"),
+            project.read("cleaned"),
+            containers(&project)
+        ),
+        (owner(&project, ".config"), "x\n".to_owned(), 0)
     );
 
     contained(
@@ -355,7 +360,7 @@ fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
     wait_until("the last step has started", || project.has("started"));
     assert_eq!(project.read("seen"), "GPU-a\n");
 
-    // Its client too, so that only the container is left.
+    // The engine's client is killed too, so that only the container is left.
     let client = finish(
         project
             .tool("pgrep")

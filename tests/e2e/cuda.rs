@@ -43,7 +43,7 @@ fn a_makefile_finds_headers_and_libraries_however_nvcc_is_reached() {
     }
 }
 
-/// Its default gcc is one that nvcc 12.4 refuses, and `../good` is one that it takes.
+/// A project whose default gcc nvcc 12.4 refuses. `../good` is a gcc that it accepts.
 fn with_too_new_gcc(steps: &str) -> Project {
     let project = with_cuda(steps);
     let gcc = which::which("gcc").unwrap();

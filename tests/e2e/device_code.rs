@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use crate::audit::audit;
 use crate::support::{Project, finish, gate_of, provided};
 
-/// As `sm_80`, and as `compute_80` for PTX.
+/// The architectures in the file, named like `sm_80`, or like `compute_80` for PTX.
 fn found_by_audit(project: &Project, path: &str) -> BTreeSet<String> {
     project.config(&gate_of(&format!("{{ audit = {{ from = '{path}' }} }}")));
     let audit = project
@@ -14,25 +14,14 @@ fn found_by_audit(project: &Project, path: &str) -> BTreeSet<String> {
         .passes()
         .events("audit")
         .remove(0);
-    let listed = |field: &str| {
-        audit[field]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|name| name.as_str().unwrap().to_owned())
-            .collect::<Vec<_>>()
-    };
 
-    let machine_code = listed("machine-code")
-        .into_iter()
-        .map(|name| format!("sm_{name}"));
-    machine_code
-        .chain(
-            listed("ptx")
-                .into_iter()
-                .map(|name| format!("compute_{name}")),
-        )
-        .collect()
+    let mut targets = BTreeSet::new();
+    for (field, prefix) in [("machine-code", "sm"), ("ptx", "compute")] {
+        for name in audit[field].as_array().unwrap() {
+            targets.insert(format!("{prefix}_{}", name.as_str().unwrap()));
+        }
+    }
+    targets
 }
 
 fn listed_by_cuobjdump(project: &Project, path: &str) -> BTreeSet<String> {
@@ -43,12 +32,17 @@ fn listed_by_cuobjdump(project: &Project, path: &str) -> BTreeSet<String> {
     )
     .passes()
     .stdout;
-    let target = |line: &str| match line.rsplit_once(".sm_")?.1.split_once('.')? {
+
+    said.lines().filter_map(target_in).collect()
+}
+
+/// The architecture in a line of cuobjdump, which ends like `.sm_80.cubin` or `.sm_80.ptx`.
+fn target_in(line: &str) -> Option<String> {
+    let (_, ending) = line.rsplit_once(".sm_")?;
+    match ending.split_once('.')? {
         (name, "ptx") => Some(format!("compute_{name}")),
         (name, _) => Some(format!("sm_{name}")),
-    };
-
-    said.lines().filter_map(target).collect()
+    }
 }
 
 fn with_kernel() -> Project {

@@ -58,18 +58,20 @@ fn wheel_matrix() {
     );
 }
 
+/// A new copy of the example, which shares only the bucket with the others.
+fn nightly_machine(minio: &Minio) -> Project {
+    minio
+        .keys(example("nightly-release"))
+        .env("STORE_ENDPOINT", &minio.endpoint)
+        .env("STORE_BUCKET", "cache")
+}
+
 #[test]
 #[ignore = "needs Docker, busybox-static, Python and MinIO"]
 fn nightly_release() {
     let minio = Minio::start();
-    let machine = || {
-        minio
-            .keys(example("nightly-release"))
-            .env("STORE_ENDPOINT", &minio.endpoint)
-            .env("STORE_BUCKET", "cache")
-    };
 
-    machine()
+    nightly_machine(&minio)
         .run("gate --cell cpu --cell cu122 -p pythons=3.11,3.12")
         .passes();
     assert_eq!(
@@ -84,7 +86,7 @@ fn nightly_release() {
         (2, 8)
     );
 
-    machine()
+    nightly_machine(&minio)
         .run("gate build --cell cpu -p pythons=3.11,3.12")
         .passes()
         .says("cached");

@@ -67,14 +67,15 @@ fn the_first_error_is_shown_once_and_a_cut_is_marked() {
     );
 }
 
+fn system_hook(id: &str, entry: &str) -> String {
+    format!(
+        "  - {{id: {id}, name: {id}, entry: {entry}, language: system, pass_filenames: false}}\n"
+    )
+}
+
 #[test]
 fn the_hooks_that_failed_are_shown_and_not_those_after_them() {
     let project = Project::with_steps("{ pre-commit = true }");
-    let hook = |id: &str, entry: &str| {
-        format!(
-            "  - {{id: {id}, name: {id}, entry: {entry}, language: system, pass_filenames: false}}\n"
-        )
-    };
 
     let passing: String = (0..21)
         .map(|number| {
@@ -85,7 +86,7 @@ fn the_hooks_that_failed_are_shown_and_not_those_after_them() {
         ".pre-commit-config.yaml",
         format!(
             "repos:\n- repo: local\n  hooks:\n{}{passing}",
-            hook("bad", "helper say REAL + exit 1")
+            system_hook("bad", "helper say REAL + exit 1")
         ),
     );
     project.commit();

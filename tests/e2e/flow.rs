@@ -2,20 +2,21 @@
 
 use crate::support::Project;
 
+/// A step with two retries, which fails on its first `times` attempts.
+fn flaky_step(times: usize) -> String {
+    format!(
+        "{{ run = 'helper mark try + fail-first {times} count', retries = 2, before-retry = ['helper mark wipe'] }}"
+    )
+}
+
 #[test]
 fn a_step_is_retried_after_its_before_retry_steps() {
-    let step = |times| {
-        format!(
-            "{{ run = 'helper mark try + fail-first {times} count', retries = 2, before-retry = ['helper mark wipe'] }}"
-        )
-    };
-
     for (times, code, marks) in [
         (0, 0, "try"),
         (2, 0, "try wipe try wipe try"),
         (3, 1, "try wipe try wipe try"),
     ] {
-        let project = Project::with_steps(&step(times));
+        let project = Project::with_steps(&flaky_step(times));
         project.run("gate").exits(code);
         assert_eq!(project.marks().join(" "), marks);
     }

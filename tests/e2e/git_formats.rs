@@ -19,21 +19,29 @@ fn history(init: &str) -> Project {
     project
 }
 
-/// All files, the changed ones, a commit's and the staged ones, as seen from `folder`.
+/// Runs the gate in `folder`, and returns the files that it was given.
+fn files_seen(project: &Project, folder: &str, flags: &str) -> String {
+    project
+        .run(&format!("-C {folder} gate --force {flags}"))
+        .passes();
+    project.take_marks().concat()
+}
+
+/// Checks which files a run in `folder` gets: all, the changed ones, a commit's and the staged ones.
 #[track_caller]
 fn sees_the_right_files(project: &Project, folder: &str, all: &str) {
-    let run = |flags: &str| {
-        project
-            .run(&format!("-C {folder} gate --force {flags}"))
-            .passes();
-        project.take_marks().concat()
-    };
-
     assert_eq!(
-        [run(""), run("--since base"), run("--rev HEAD --since base")],
+        [
+            files_seen(project, folder, ""),
+            files_seen(project, folder, "--since base"),
+            files_seen(project, folder, "--rev HEAD --since base")
+        ],
         [all, "in/changed.txt", "in/changed.txt"]
     );
-    assert_eq!(run("--rev HEAD"), "in/changed.txt in/same.txt out/far.txt");
+    assert_eq!(
+        files_seen(project, folder, "--rev HEAD"),
+        "in/changed.txt in/same.txt out/far.txt"
+    );
 
     project
         .write(&format!("{folder}/in/new.txt"), "")
@@ -41,7 +49,7 @@ fn sees_the_right_files(project: &Project, folder: &str, all: &str) {
         .git(&format!(
             "-C {folder} add in/new.txt; -C {folder} add -N in/intent.txt"
         ));
-    assert_eq!(run("--staged"), "in/new.txt");
+    assert_eq!(files_seen(project, folder, "--staged"), "in/new.txt");
 }
 
 const ALL: &str = "in/changed.txt in/same.txt out/far.txt";

@@ -138,24 +138,29 @@ fn an_earlier_hook_keeps_its_name_arguments_input_and_verdict_and_comes_back() {
     project.run("hook uninstall").passes().says("no hook");
 }
 
+fn push_with_bare_path(project: &Project, branch: &str) -> crate::support::Outcome {
+    let mut command = project.tool(which::which("git").unwrap());
+    finish(
+        command
+            .args(["push", "origin", branch])
+            .env("PATH", "/nonexistent"),
+    )
+}
+
 #[test]
 fn a_hook_works_with_a_bare_path_and_never_passes_without_its_binary() {
     let mut project = Project::with_command("echo judged");
     let copy = project.use_copy_of_xtask("my tools/xtask");
     let project = with_remote(project, "");
-    let push = |branch: &str| {
-        let mut command = project.tool(which::which("git").unwrap());
-        finish(
-            command
-                .args(["push", "origin", branch])
-                .env("PATH", "/nonexistent"),
-        )
-    };
 
-    push("main").passes().says("judged");
+    push_with_bare_path(&project, "main")
+        .passes()
+        .says("judged");
     std::fs::remove_file(copy).unwrap();
     project.git("commit --allow-empty -m second");
-    push("main").exits(1).says("is gone");
+    push_with_bare_path(&project, "main")
+        .exits(1)
+        .says("is gone");
 }
 
 #[test]
@@ -370,20 +375,20 @@ fn a_snapshot_has_the_commits_submodules_without_the_network() {
         .says("two\n");
 }
 
+fn checkout_config(value: &str) -> String {
+    format!(
+        "[checkout]\n{value}\n{}",
+        crate::support::gate_of("'cat sub/lib.txt'")
+    )
+}
+
 #[test]
 fn checkout_keys_fetch_or_leave_out_submodules() {
-    let config = |value: &str| {
-        format!(
-            "[checkout]\n{value}\n{}",
-            crate::support::gate_of("'cat sub/lib.txt'")
-        )
-    };
-
-    let (project, _inner) = with_submodule(&config(""));
+    let (project, _inner) = with_submodule(&checkout_config(""));
     project.git("add .; commit -m default");
     for value in ["true", "false"] {
         project
-            .config(&config(&format!("submodules = {value}")))
+            .config(&checkout_config(&format!("submodules = {value}")))
             .git("commit -am next");
     }
 
@@ -400,19 +405,24 @@ fn checkout_keys_fetch_or_leave_out_submodules() {
 }
 
 /// Every file of the checkout and of git's own state, but for the objects that a commit adds.
-fn picture(root: &Path) -> BTreeMap<String, Vec<u8>> {
+fn all_files(root: &Path) -> BTreeMap<String, Vec<u8>> {
     let mut files = BTreeMap::new();
     let mut note = |path: &Path, meta: &std::fs::Metadata| {
         let name = gates_host::files::shown(path, root);
-        files.extend(
-            (meta.is_file() && !name.starts_with(".git/objects"))
-                .then(|| (name, std::fs::read(path).unwrap())),
-        );
+        if meta.is_file() && !name.starts_with(".git/objects") {
+            files.insert(name, std::fs::read(path).unwrap());
+        }
         Ok(())
     };
 
     gates_host::files::walk(root, &mut note).unwrap();
     files
+}
+
+fn write_each(project: &Project, names: &[String], content: &str) {
+    for name in names {
+        project.write(name, content);
+    }
 }
 
 #[test]
@@ -431,34 +441,33 @@ fn a_hook_that_is_killed_at_any_moment_leaves_the_users_work_as_it_was() {
     let broken = "line \n".repeat(3000);
     let fixed = "line\n".repeat(3000);
     let names: Vec<String> = (0..6).map(|n| format!("whole{n}.txt")).collect();
-    let reset = || {
-        names
-            .iter()
-            .for_each(|name| _ = project.write(name, &broken))
-    };
 
-    reset();
+    write_each(&project, &names, &broken);
     project.write("partly.txt", "staged \n").git("add .");
     project
         .write("partly.txt", "staged \nunstaged\n")
         .write("untracked.txt", "mine ")
         .write("sub/lib.txt", "edited");
-    let before = picture(&project.root);
+    let before = all_files(&project.root);
     let started = std::time::Instant::now();
     project.run("hook run pre-commit").exits(1);
     let whole_run = started.elapsed();
     let mut dice = Dice(5);
     for _ in 0..if cfg!(windows) { 5 } else { 30 } {
-        reset();
+        write_each(&project, &names, &broken);
         let mut running = Running::start(&mut project.command("hook run pre-commit"));
         std::thread::sleep(whole_run * dice.below(1100) as u32 / 1000);
         running.stop_abruptly(&mut dice);
         running.finish();
-        let mut after = picture(&project.root);
-        names
-            .iter()
-            .filter(|name| project.read(name) == fixed)
-            .for_each(|name| drop(after.insert(name.clone(), broken.clone().into())));
+        let mut after = all_files(&project.root);
+
+        // A file may have been fixed, but only as a whole.
+        for name in &names {
+            if project.read(name) == fixed {
+                after.insert(name.clone(), broken.clone().into());
+            }
+        }
+
         let differing: Vec<&String> = after
             .keys()
             .chain(before.keys())
@@ -467,7 +476,7 @@ fn a_hook_that_is_killed_at_any_moment_leaves_the_users_work_as_it_was() {
         assert_eq!(differing, Vec::<&String>::new());
     }
 
-    reset();
+    write_each(&project, &names, &broken);
     project
         .run("hook run pre-commit")
         .exits(1)

@@ -246,6 +246,16 @@ fn with_the_guardian_killed_too_the_lease_lasts_as_long_as_its_processes() {
     second_run.finish().passes();
 }
 
+/// The numbers of the runs that have got their GPUs, in order.
+#[cfg(unix)]
+fn users(host: &Project) -> Vec<usize> {
+    Vec::from_iter(
+        host.marks()
+            .iter()
+            .filter_map(|mark| mark.strip_prefix("uses ")?.parse::<usize>().ok()),
+    )
+}
+
 #[cfg(unix)]
 #[test]
 #[ignore = "needs root, to run as several users"]
@@ -292,21 +302,13 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
         Running::start(&mut command)
     }));
 
-    let users = || {
-        Vec::from_iter(
-            host.marks()
-                .iter()
-                .filter_map(|mark| mark.strip_prefix("uses ")?.parse::<usize>().ok()),
-        )
-    };
-
     let mut killed = Vec::new();
     for round in 1..=8 {
-        wait_until("another run has its GPUs", || users().len() >= round);
+        wait_until("another run has its GPUs", || users(&host).len() >= round);
         let victim = if round % 4 == 0 {
             dice.below(20)
         } else {
-            *users().last().unwrap()
+            *users(&host).last().unwrap()
         };
 
         if dice.below(2) == 0 {
@@ -320,7 +322,7 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
     for (number, run) in runs.into_iter().enumerate() {
         let outcome = run.finish();
         assert!(
-            killed.contains(&number) || (outcome.code == Some(0) && users().contains(&number)),
+            killed.contains(&number) || (outcome.code == Some(0) && users(&host).contains(&number)),
             "{}",
             outcome.all()
         );
@@ -380,15 +382,16 @@ fn a_waiter_that_has_been_suspended_for_a_while_is_passed_over() {
     suspended.finish().passes();
 }
 
+/// A gate that needs no other, marks its `jobs`, and waits.
+fn holding_gate(name: &str) -> String {
+    format!(
+        "[[gate]]\nname = '{name}'\nneeds = []\nsteps = ['helper mark {{{{ jobs }}}} + hold work']\n"
+    )
+}
+
 #[test]
 fn gates_side_by_side_share_the_jobs() {
-    let gate = |name: &str| {
-        format!(
-            "[[gate]]\nname = '{name}'\nneeds = []\nsteps = ['helper mark {{{{ jobs }}}} + hold work']\n"
-        )
-    };
-
-    let project = Project::new(&["a", "b", "c"].map(gate).concat());
+    let project = Project::new(&["a", "b", "c"].map(holding_gate).concat());
     let run = project.start("gate -j 8");
     let all = [(); 3].map(|()| project.held("work"));
     let mut shares = project.take_marks();
@@ -401,10 +404,10 @@ fn gates_side_by_side_share_the_jobs() {
 
     run.finish().passes();
 
-    let late = gate("late").replace("needs = []", "needs = ['free']");
+    let late = holding_gate("late").replace("needs = []", "needs = ['free']");
     project.config(&format!(
         "jobs = 1\n{}[[gate]]\nname = 'free'\nneeds = []\nsteps = ['helper hold free']\n{late}",
-        gate("a")
+        holding_gate("a")
     ));
     let mut run = project.start("gate");
     let first = project.held("work");

@@ -312,15 +312,16 @@ fn a_change_that_was_undone_during_the_run_leaves_no_pass() {
     push_new(&project, &commit).passes().never_says(REMEMBERED);
 }
 
+/// The end of `stored_build`'s gate, which also writes `out/tests`, and a gate that runs `test`.
+fn with_later_gate(test: &str) -> String {
+    format!(
+        "steps = [{REMAKE}, 'echo good > out/tests']\n[[gate]]\nname = 'test'\nsteps = ['{test}']"
+    )
+}
+
 #[test]
 fn a_later_gate_gets_what_a_run_leaves_outside_the_outputs() {
-    let config = |test: &str| {
-        format!(
-            "steps = [{REMAKE}, 'echo good > out/tests']\n[[gate]]\nname = 'test'\nsteps = ['{test}']"
-        )
-    };
-
-    let project = stored_build(&config("cat out/tests"));
+    let project = stored_build(&with_later_gate("cat out/tests"));
     project.run("gate").passes();
     project.run("gate").passes().says("nothing has changed");
     project
@@ -338,7 +339,7 @@ fn a_later_gate_gets_what_a_run_leaves_outside_the_outputs() {
         .passes()
         .says("test may need files of its last run");
 
-    let project = stored_build(&config("cat out/app"));
+    let project = stored_build(&with_later_gate("cat out/app"));
     project.run("gate").passes();
     project.remove("out").run("gate").passes().says(RESTORED);
 }
@@ -600,15 +601,15 @@ fn a_pass_on_a_file_that_an_earlier_gate_no_longer_makes_does_not_stand_for_a_pu
     push_new(&project, &commit).exits(1);
 }
 
+fn appending_gate(word: &str) -> String {
+    format!(
+        "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper append {word} out/log']"
+    )
+}
+
 #[test]
 fn a_users_file_that_a_gate_appends_to_is_kept_and_not_shared() {
-    let config = |word: &str| {
-        format!(
-            "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper append {word} out/log']"
-        )
-    };
-
-    let project = project_of(&config("one"));
+    let project = project_of(&appending_gate("one"));
     project
         .write("out/log", "months ")
         .settle()
@@ -616,7 +617,7 @@ fn a_users_file_that_a_gate_appends_to_is_kept_and_not_shared() {
         .passes()
         .says("stays in this checkout");
     project
-        .config(&config("two"))
+        .config(&appending_gate("two"))
         .run("gate")
         .passes()
         .says("stays in this checkout");
@@ -627,18 +628,18 @@ fn a_users_file_that_a_gate_appends_to_is_kept_and_not_shared() {
     );
 }
 
+fn gate_that_makes(name: &str) -> String {
+    format!(
+        "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper remake out/{name} a.c']"
+    )
+}
+
 #[test]
 fn an_output_that_is_no_longer_made_is_moved_aside_in_plain_sight() {
-    let config = |name: &str| {
-        format!(
-            "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper remake out/{name} a.c']"
-        )
-    };
-
-    let project = project_of(&config("old.txt"));
+    let project = project_of(&gate_that_makes("old.txt"));
     project.run("gate").passes();
     let outcome = project
-        .config(&config("new.txt"))
+        .config(&gate_that_makes("new.txt"))
         .run("gate")
         .passes()
         .says("out/old.txt")

@@ -1,4 +1,4 @@
-//! `--send` and `--receive`: what crosses from one job of a workflow to the next.
+//! `--send` and `--receive`: what one job of a workflow transfers to the next.
 
 use crate::support::Project;
 

@@ -14,7 +14,7 @@ fn project(files: &[(&str, &str)]) -> Project {
     project
 }
 
-/// Returns the config, which has been seen to load.
+/// Runs `init` on these files, checks that its config loads, and returns the config.
 fn config_for(files: &[(&str, &str)]) -> String {
     let project = project(files);
     project.run("init").passes();
@@ -68,20 +68,25 @@ fn a_config_that_is_a_broken_link_is_said_to_be_kept() {
     assert!(!project.path(".gitignore").exists());
 }
 
+/// The text after `[profile.xtask]` in a Cargo.toml.
+fn xtask_profile(manifest: String) -> String {
+    manifest
+        .split_once("[profile.xtask]")
+        .unwrap()
+        .1
+        .replace('\r', "")
+}
+
 #[test]
 fn a_pinned_runner_is_built_as_this_one_is() {
     let project = Project::empty();
     project.run("init --pin https://example.com/xtask").passes();
-    let profile = |manifest: String| {
-        manifest
-            .split_once("[profile.xtask]")
-            .unwrap()
-            .1
-            .replace('\r', "")
-    };
 
     let own = std::fs::read_to_string(repository().join("Cargo.toml")).unwrap();
-    assert_eq!(profile(project.read("xtask/Cargo.toml")), profile(own));
+    assert_eq!(
+        xtask_profile(project.read("xtask/Cargo.toml")),
+        xtask_profile(own)
+    );
 }
 
 #[test]
@@ -125,9 +130,12 @@ fn a_hook_whose_gates_have_no_steps_is_warned_of() {
         .never_says("warning");
 }
 
+fn has_sources(files: &[(&str, &str)]) -> bool {
+    config_for(files).contains("\nsources = ")
+}
+
 #[test]
 fn sources_are_written_only_for_a_build_that_depends_on_nothing_else() {
-    let has_sources = |files: &[(&str, &str)]| config_for(files).contains("\nsources = ");
     assert!(has_sources(&[("CMakeLists.txt", "project(a C)")]));
     assert!(!has_sources(&[
         ("CMakeLists.txt", "project(a C)"),
@@ -198,7 +206,7 @@ fn ship(project: &Project) {
     project.remove("build").remove("dist");
 }
 
-/// With nothing on PATH, where Windows would look for DLLs.
+/// Runs a program with nothing on PATH, where Windows would look for DLLs.
 fn run_shipped(project: &Project, program: &str) -> String {
     finish(
         project
@@ -247,26 +255,27 @@ fn a_project_without_install_rules_ships_its_programs_and_libraries_and_guards_i
         .says("failed test");
 }
 
+/// Runs `init` and the gates on a header-only library with this install rule.
+fn run_with_rule(rule: &str) -> crate::support::Outcome {
+    let lists = format!("{START}project(a NONE)\nadd_library(a INTERFACE)\n{rule}\n");
+    let project = project(&[("CMakeLists.txt", &lists), ("include/a.h", "")]);
+    project.run("init").passes();
+    project.run("gate")
+}
+
 #[test]
 #[ignore = "needs CMake, Ninja and a C++ compiler"]
 fn an_install_that_installs_nothing_fails_and_one_of_headers_passes() {
-    let with_rule = |rule: &str| {
-        let lists = format!("{START}project(a NONE)\nadd_library(a INTERFACE)\n{rule}\n");
-        let project = project(&[("CMakeLists.txt", &lists), ("include/a.h", "")]);
-        project.run("init").passes();
-        project.run("gate")
-    };
-
-    with_rule("if(NEVER)\ninstall(DIRECTORY include DESTINATION .)\nendif()")
+    run_with_rule("if(NEVER)\ninstall(DIRECTORY include DESTINATION .)\nendif()")
         .exits(1)
         .says("nothing was installed");
-    with_rule("install(DIRECTORY include DESTINATION .)").passes();
+    run_with_rule("install(DIRECTORY include DESTINATION .)").passes();
     let both =
         "install(FILES include/a.h DESTINATION .)\ninstall(FILES include/a.h DESTINATION /etc/a)";
-    with_rule(both)
+    run_with_rule(both)
         .exits(1)
         .says("etc is installed outside the prefix");
-    with_rule("").passes().says("include/a.h");
+    run_with_rule("").passes().says("include/a.h");
 }
 
 #[test]

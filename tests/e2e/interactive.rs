@@ -23,15 +23,22 @@ fn only_an_interactive_step_gets_standard_input_and_its_question_is_shown_under_
     assert_eq!(project.marks(), ["", "yes"]);
 }
 
+fn marking_gate(name: &str, is_interactive: bool) -> String {
+    format!(
+        "[[gate]]\nname = '{name}'\nneeds = []\nsteps = [{{ run = 'helper mark in + sleep 50 + mark out', interactive = {is_interactive} }}]\n"
+    )
+}
+
 #[test]
 fn its_gate_runs_alone() {
-    let gate = |name: &str, is_interactive: bool| {
-        format!(
-            "[[gate]]\nname = '{name}'\nneeds = []\nsteps = [{{ run = 'helper mark in + sleep 50 + mark out', interactive = {is_interactive} }}]\n"
-        )
-    };
-
-    let project = Project::new(&[gate("a", false), gate("b", true), gate("c", true)].concat());
+    let project = Project::new(
+        &[
+            marking_gate("a", false),
+            marking_gate("b", true),
+            marking_gate("c", true),
+        ]
+        .concat(),
+    );
     project.run("gate").passes();
     assert_eq!(project.marks(), ["in", "out"].repeat(3));
 }

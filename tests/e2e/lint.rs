@@ -125,6 +125,11 @@ fn a_config_in_a_subfolder_is_warned_of_until_it_is_run_or_excluded() {
 }
 
 #[cfg(unix)]
+fn has_no_peer(folder: &std::path::Path) -> bool {
+    !folder.join("prek").exists() && !folder.join("pre-commit").exists()
+}
+
+#[cfg(unix)]
 #[test]
 #[ignore = "needs Python, Perl and PyPI"]
 fn prek_is_installed_for_another_language_and_for_an_update() {
@@ -144,9 +149,6 @@ fn prek_is_installed_for_another_language_and_for_an_update() {
     .passes();
     source.git("tag v1; commit --allow-empty -m two; tag v2");
     let path = std::env::var_os("PATH").unwrap();
-    let has_no_peer = |folder: &std::path::PathBuf| {
-        !folder.join("prek").exists() && !folder.join("pre-commit").exists()
-    };
 
     let project = with_hooks(&format!(
         "{}- repo: {}\n  rev: v1 # pinned\n  hooks: [{{id: ok}}]\n",
@@ -155,7 +157,8 @@ fn prek_is_installed_for_another_language_and_for_an_update() {
     ))
     .env(
         "PATH",
-        std::env::join_paths(std::env::split_paths(&path).filter(has_no_peer)).unwrap(),
+        std::env::join_paths(std::env::split_paths(&path).filter(|folder| has_no_peer(folder)))
+            .unwrap(),
     );
     project
         .write("a.txt", "")

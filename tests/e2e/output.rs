@@ -77,19 +77,21 @@ fn logs_hold_the_last_run() {
         .says("from 1, the last, to 2");
 }
 
+/// An event without the fields that differ from run to run.
+fn stable_event(line: &str) -> serde_json::Value {
+    let mut event: serde_json::Value = serde_json::from_str(line).unwrap();
+    event
+        .as_object_mut()
+        .unwrap()
+        .retain(|key, _| !["ms", "time-ms", "run", "root", "logs"].contains(&key.as_str()));
+    event
+}
+
 #[test]
 fn the_json_events_of_a_small_run() {
     let outcome = Project::with_steps("'echo hi', { run = 'true', when = false }")
         .run("gate --format json")
         .passes();
-    let stable = |line: &str| {
-        let mut event: serde_json::Value = serde_json::from_str(line).unwrap();
-        event
-            .as_object_mut()
-            .unwrap()
-            .retain(|key, _| !["ms", "time-ms", "run", "root", "logs"].contains(&key.as_str()));
-        event
-    };
 
     let expected = [
         json!({ "event": "run-started", "version": 1, "gates": [{ "gate": "g" }], "side-by-side": false }),
@@ -102,33 +104,39 @@ fn the_json_events_of_a_small_run() {
         json!({ "event": "run-finished", "outcome": "passed", "exit-code": 0 }),
     ];
     assert_eq!(
-        outcome.stdout.lines().map(stable).collect::<Vec<_>>(),
+        outcome.stdout.lines().map(stable_event).collect::<Vec<_>>(),
         expected
     );
+}
+
+fn is_within(bytes: &[u8], haystack: &[u8]) -> bool {
+    haystack.windows(bytes.len()).any(|window| window == bytes)
+}
+
+fn exact_bytes(event: &serde_json::Value) -> Vec<u8> {
+    match event["base64"].as_str() {
+        Some(encoded) => base64::engine::general_purpose::STANDARD
+            .decode(encoded)
+            .unwrap(),
+        None => event["text"].as_str().unwrap().into(),
+    }
 }
 
 #[test]
 fn output_is_bytes() {
     let project = Project::with_command("helper hex ff00fe e2 82 ac 0d0a ff");
     let bytes = b"\xff\x00\xfe\xe2\x82\xac\r\n\xff";
-    let holds = |haystack: &[u8]| haystack.windows(bytes.len()).any(|window| window == bytes);
     assert!(
-        holds(&project.run("gate").passes().raw_stdout) && holds(&project.run("logs").raw_stdout)
+        is_within(bytes, &project.run("gate").passes().raw_stdout)
+            && is_within(bytes, &project.run("logs").raw_stdout)
     );
-
-    let exact = |event: &serde_json::Value| match event["base64"].as_str() {
-        Some(encoded) => base64::engine::general_purpose::STANDARD
-            .decode(encoded)
-            .unwrap(),
-        None => event["text"].as_str().unwrap().into(),
-    };
 
     let outcome = project.run("gate --format json");
     assert_eq!(
         outcome
             .events("output")
             .iter()
-            .flat_map(exact)
+            .flat_map(exact_bytes)
             .collect::<Vec<u8>>(),
         bytes
     );

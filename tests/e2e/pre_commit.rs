@@ -16,18 +16,16 @@ pub fn stock(hooks: &str) -> String {
 
 /// Local hooks, each given as the keys after its id.
 pub fn local(hooks: &[&str]) -> String {
-    let hook = |(index, keys): (usize, &&str)| {
+    let mut config = "repos:\n- repo: local\n  hooks:\n".to_owned();
+    for (index, keys) in hooks.iter().enumerate() {
         let language = if keys.contains("language:") {
             ""
         } else {
             "language: system, "
         };
-        format!("  - {{id: h{index}, name: h{index}, {language}{keys}}}\n")
-    };
-    format!(
-        "repos:\n- repo: local\n  hooks:\n{}",
-        hooks.iter().enumerate().map(hook).collect::<String>()
-    )
+        config += &format!("  - {{id: h{index}, name: h{index}, {language}{keys}}}\n");
+    }
+    config
 }
 
 #[test]
@@ -466,6 +464,14 @@ fn a_project_in_a_subfolder_uses_its_own_config_or_the_top_one() {
     assert_eq!(project.marks(), ["cpp/in.txt top.txt", "in.txt"]);
 }
 
+/// A config with one hook from the repository `source`.
+fn hook_from(source: &Project, rev: &str, id: &str) -> String {
+    format!(
+        "repos:\n- repo: '{}'\n  rev: '{rev}'\n  hooks: [{{id: {id}, args: [second]}}]\n",
+        source.root.display()
+    )
+}
+
 #[test]
 fn a_script_hook_comes_from_its_repository_at_its_revision() {
     let source = Project::empty();
@@ -480,14 +486,8 @@ fn a_script_hook_comes_from_its_repository_at_its_revision() {
     source
         .write("note.sh", "#!/bin/sh\nexit 1\n")
         .git("commit -am two");
-    let config = |id| {
-        format!(
-            "repos:\n- repo: '{}'\n  rev: '{rev}'\n  hooks: [{{id: {id}, args: [second]}}]\n",
-            source.root.display()
-        )
-    };
 
-    let project = with_hooks(&config("note"));
+    let project = with_hooks(&hook_from(&source, &rev, "note"));
     project
         .write("a.txt", "")
         .stage()
@@ -498,7 +498,7 @@ fn a_script_hook_comes_from_its_repository_at_its_revision() {
     assert_eq!(project.marks(), ["first second a.txt"; 2]);
 
     project
-        .write(".pre-commit-config.yaml", config("not"))
+        .write(".pre-commit-config.yaml", hook_from(&source, &rev, "not"))
         .run("gate")
         .exits(1)
         .says("did you mean `note`?");

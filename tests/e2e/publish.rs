@@ -45,6 +45,22 @@ fn an_index_is_merged_and_a_rebuilt_wheel_gets_its_new_hash() {
         .says("neither a wheel");
 }
 
+/// Installs the package `tiny` from the index at `url`.
+fn pip_install(project: &Project, url: &str) -> crate::support::Outcome {
+    finish(project.tool(PYTHON).args([
+        "-m",
+        "pip",
+        "install",
+        "--isolated",
+        "--disable-pip-version-check",
+        "--no-cache-dir",
+        "--target=installed",
+        "--index-url",
+        url,
+        "tiny",
+    ]))
+}
+
 #[test]
 #[ignore = "needs Python and pip"]
 fn pip_installs_from_the_index_and_checks_the_hash() {
@@ -74,57 +90,42 @@ fn pip_installs_from_the_index_and_checks_the_hash() {
     project.run("gate").passes();
     let site = project.path("site");
     let url = server::http(move |head| {
-        let path = head.split(' ').nth(1).unwrap_or("/")[1..].replace("%2B", "+");
-        std::fs::read(site.join(if path.ends_with('/') {
-            path + "index.html"
-        } else {
-            path
-        }))
-        .map_or((404, Vec::new()), |bytes| (200, bytes))
-    });
-    let install = || {
-        finish(project.tool(PYTHON).args([
-            "-m",
-            "pip",
-            "install",
-            "--isolated",
-            "--disable-pip-version-check",
-            "--no-cache-dir",
-            "--target=installed",
-            "--index-url",
-            &url,
-            "tiny",
-        ]))
-    };
+        let mut path = head.split(' ').nth(1).unwrap_or("/")[1..].replace("%2B", "+");
+        if path.ends_with('/') {
+            path += "index.html";
+        }
 
-    install().passes();
+        match std::fs::read(site.join(path)) {
+            Ok(bytes) => (200, bytes),
+            Err(_) => (404, Vec::new()),
+        }
+    });
+
+    pip_install(&project, &url).passes();
     assert!(project.has("installed/tiny.py"));
 
     project.write("site/tiny/tiny-1+cu1-py3-none-any.whl", "tampered");
-    install().exits(1).says("DO NOT MATCH THE HASHES");
+    pip_install(&project, &url)
+        .exits(1)
+        .says("DO NOT MATCH THE HASHES");
+}
+
+fn upload_gate(endpoint: &str, to: &str) -> String {
+    gate_of(&format!(
+        "{{ upload = {{ from = 'index.html', to = '{to}', endpoint = '{endpoint}' }} }}"
+    ))
 }
 
 #[test]
 fn an_upload_states_its_content_type_and_its_failure_fails_the_step() {
     let endpoint = server::http(|head| {
-        (
-            if head.starts_with("PUT /b/site/index.html ")
-                && head.contains("content-type: text/html")
-            {
-                200
-            } else {
-                403
-            },
-            Vec::new(),
-        )
+        let is_expected =
+            head.starts_with("PUT /b/site/index.html ") && head.contains("content-type: text/html");
+        let status = if is_expected { 200 } else { 403 };
+        (status, Vec::new())
     });
-    let step = |to: &str| {
-        gate_of(&format!(
-            "{{ upload = {{ from = 'index.html', to = '{to}', endpoint = '{endpoint}' }} }}"
-        ))
-    };
 
-    let project = Project::new(&step("s3://b/site/"));
+    let project = Project::new(&upload_gate(&endpoint, "s3://b/site/"));
     project
         .write("index.html", "")
         .run("gate")
@@ -135,7 +136,7 @@ fn an_upload_states_its_content_type_and_its_failure_fails_the_step() {
         .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY);
     project.run("gate").passes();
     project
-        .config(&step("s3://b/other"))
+        .config(&upload_gate(&endpoint, "s3://b/other"))
         .run("gate")
         .exits(1)
         .says("403");

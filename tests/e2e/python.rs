@@ -96,6 +96,11 @@ fn a_pinned_python_hook_is_installed_once_by_concurrent_runs_and_remembered() {
         .says("+        int a;");
 }
 
+/// Whether the entry is a Python environment, whole or not.
+fn is_begun(entry: std::io::Result<std::fs::DirEntry>) -> bool {
+    entry.unwrap().path().join("pyvenv.cfg").exists()
+}
+
 #[test]
 #[ignore = "needs Python and PyPI"]
 fn an_interrupted_install_with_pip_is_done_again() {
@@ -110,9 +115,6 @@ fn an_interrupted_install_with_pip_is_done_again() {
         .unwrap(),
     );
     let mut running = project.start("gate");
-    let is_begun = |entry: std::io::Result<std::fs::DirEntry>| {
-        entry.unwrap().path().join("pyvenv.cfg").exists()
-    };
 
     crate::support::wait_until("the environment is begun", || {
         std::fs::read_dir(project.home.join("hooks"))

@@ -3,7 +3,7 @@
 use crate::support::server::Minio;
 use crate::support::{Project, finish, provided};
 
-/// For the five gates that need no GPU, in each of some cells.
+/// The expected outcomes of the five gates that need no GPU, repeated for each cell.
 fn outcomes(cells: usize, states: [&str; 5]) -> Vec<String> {
     let gates = [
         "pre-commit",
@@ -97,30 +97,32 @@ fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvc
         .says("2 4 6 on the");
 }
 
+/// A new copy of examples/cuda, as CI sees it on the main branch.
+fn ci_checkout(minio: &Minio) -> Project {
+    let project = minio
+        .keys(Project::example("cuda"))
+        .env("CUDACXX", provided("NVCC_12"))
+        .env("CUDA_VISIBLE_DEVICES", "-1")
+        .env("GATES_PARAM_ARCHS", "86-real");
+    project
+        .env("CACHE_BUCKET", "cache")
+        .env("CACHE_ENDPOINT", &minio.endpoint)
+        .env("CI", "true")
+        .env("GITHUB_REF", "refs/heads/main")
+}
+
 #[test]
 #[ignore = "needs nvcc, CMake, Ninja, ccache and MinIO"]
 fn a_second_checkout_restores_the_dependencies_from_s3_and_builds_on_them() {
     let minio = Minio::start();
-    let checkout = || {
-        let project = minio
-            .keys(Project::example("cuda"))
-            .env("CUDACXX", provided("NVCC_12"))
-            .env("CUDA_VISIBLE_DEVICES", "-1")
-            .env("GATES_PARAM_ARCHS", "86-real");
-        project
-            .env("CACHE_BUCKET", "cache")
-            .env("CACHE_ENDPOINT", &minio.endpoint)
-            .env("CI", "true")
-            .env("GITHUB_REF", "refs/heads/main")
-    };
 
-    let first = checkout();
+    let first = ci_checkout(&minio);
     first.commit();
     first
         .run("gate build-deps --cell 12.4")
         .passes()
         .never_says("installing");
-    let outcome = checkout()
+    let outcome = ci_checkout(&minio)
         .run("gate --format json --cell 12.4")
         .passes()
         .says("restored from the remote store");

@@ -101,17 +101,18 @@ fn a_change_to_a_source_is_named_and_other_files_do_not_count() {
         .says("nothing matches `lib/*.h`");
 }
 
+/// A gate that runs `step`, with one input of each kind.
+fn config_with_each_input(step: &str) -> String {
+    format!(
+        "[params]\nused = {{ default = 'a' }}\nother = {{ default = 'a' }}\n[vars]\nv = '{{{{ params.used }}}}'\n[tools]\nmaker = {{ bin = '../bin/maker' }}\n[[gate]]\nname = 'g'\nsources = 'src'\nkey = '{{{{ env.EXTRA | default(0) }}}}'\nsteps = ['{step} {{{{ vars.v }}}} ${{NAMED:-}} {{{{ jobs }}}} {{{{ tmp }}}}']"
+    )
+}
+
 #[test]
 fn the_key_covers_steps_values_variables_and_tools() {
-    let config = |step: &str| {
-        format!(
-            "[params]\nused = {{ default = 'a' }}\nother = {{ default = 'a' }}\n[vars]\nv = '{{{{ params.used }}}}'\n[tools]\nmaker = {{ bin = '../bin/maker' }}\n[[gate]]\nname = 'g'\nsources = 'src'\nkey = '{{{{ env.EXTRA | default(0) }}}}'\nsteps = ['{step} {{{{ vars.v }}}} ${{NAMED:-}} {{{{ jobs }}}} {{{{ tmp }}}}']"
-        )
-    };
-
     let mut project = built("");
     project
-        .config(&config("true"))
+        .config(&config_with_each_input("true"))
         .fake_tool("bin/maker", "1.0");
     fate(&project, "");
     assert_eq!(fate(&project, "-p other=b -j 9"), UNCHANGED);
@@ -131,13 +132,13 @@ fn the_key_covers_steps_values_variables_and_tools() {
     assert_eq!(fate(&project, ""), "ran: the version of maker changed");
     assert_eq!(
         fate(
-            project.config(&format!("# a comment\n{}", config("true"))),
+            project.config(&format!("# a comment\n{}", config_with_each_input("true"))),
             ""
         ),
         UNCHANGED
     );
     assert_eq!(
-        fate(project.config(&config("echo")), ""),
+        fate(project.config(&config_with_each_input("echo")), ""),
         "ran: the gate's steps and keys changed"
     );
 }

@@ -63,23 +63,27 @@ fn the_endpoint_and_the_region_come_from_variables_or_the_profile() {
     );
 }
 
+/// A server that refuses each request whose head lacks `accepted`, and names its own region.
+fn server_accepting(accepted: &'static str) -> String {
+    server::http_with_headers(move |head| {
+        let status = if head.contains(accepted) { 200 } else { 301 };
+        (
+            status,
+            "x-amz-bucket-region: eu-west-1\r\n".to_owned(),
+            Vec::new(),
+        )
+    })
+}
+
 #[test]
 fn the_region_that_a_refusal_names_is_followed_once() {
-    let in_region = |accepted: &'static str| {
-        server::http_with_headers(move |head| {
-            let status = if head.contains(accepted) { 200 } else { 301 };
-            (
-                status,
-                "x-amz-bucket-region: eu-west-1\r\n".to_owned(),
-                Vec::new(),
-            )
-        })
-    };
-
-    uploading(&format!(", endpoint = '{}'", in_region("/eu-west-1/")))
-        .run("gate")
-        .passes();
-    uploading(&format!(", endpoint = '{}'", in_region("/none/")))
+    uploading(&format!(
+        ", endpoint = '{}'",
+        server_accepting("/eu-west-1/")
+    ))
+    .run("gate")
+    .passes();
+    uploading(&format!(", endpoint = '{}'", server_accepting("/none/")))
         .run("gate")
         .exits(1)
         .says("301");

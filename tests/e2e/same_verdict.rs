@@ -72,14 +72,18 @@ fn a_shell_gets_its_arguments_as_they_are() {
     );
 }
 
+fn pwsh_step(script: &str) -> String {
+    format!("{{ shell = 'pwsh', script = '''{script} ''', capture = 'x' }}")
+}
+
 #[test]
 #[ignore = "needs pwsh"]
 fn pwsh_keeps_text_and_takes_a_whole_script() {
-    let step =
-        |script: &str| format!("{{ shell = 'pwsh', script = '''{script} ''', capture = 'x' }}");
-
     let whole = "using namespace System.IO\nparam($name = 'José ✓')\n[Path]::GetFileName(\"a/$name\"); helper say ü | helper upper";
-    let project = Project::with_steps(&format!("{}, 'echo {{{{ captured.x }}}}'", step(whole)));
+    let project = Project::with_steps(&format!(
+        "{}, 'echo {{{{ captured.x }}}}'",
+        pwsh_step(whole)
+    ));
     assert_eq!(project.output(), "José ✓\nÜ\n");
 
     for (script, reason) in [
@@ -87,7 +91,7 @@ fn pwsh_keeps_text_and_takes_a_whole_script() {
         ("helper exit 4; 'late'", "exit code"),
         ("if (", "exit code 1"),
     ] {
-        Project::with_steps(&step(script))
+        Project::with_steps(&pwsh_step(script))
             .run("gate")
             .exits(1)
             .says(reason);
@@ -120,17 +124,18 @@ fn files_are_changed_once_a_scanner_has_let_go_of_them() {
     assert!(!project.has("d"));
 }
 
+/// Steps that leave a process running in a new folder.
+fn leave_in_folder(name: &str) -> String {
+    format!("'mkdir {name}', {{ run = 'helper leave child {name}', dir = '{name}' }}")
+}
+
 #[test]
 fn what_a_step_has_left_running_does_not_block_cleanup() {
-    let leave = |name: &str| {
-        format!("'mkdir {name}', {{ run = 'helper leave child {name}', dir = '{name}' }}")
-    };
-
     let config = format!(
         "[[gate]]\nname = 'a'\nsteps = [{}]\n[[gate]]\nname = 'b'\nsteps = [{}]\ncleanup = ['rm -r b']\n\
          [[gate]]\nname = 'c'\nsteps = ['helper hold step']\n[cleanup]\nsteps = ['rm -r a']",
-        leave("a"),
-        leave("b")
+        leave_in_folder("a"),
+        leave_in_folder("b")
     );
     let project = Project::new(&config);
     let running = project.start("gate");
@@ -162,19 +167,20 @@ fn a_pattern_sees_the_line_ends_that_git_stores() {
     }
 }
 
+/// Adds files with lower-case names, and a hook that names one of them in the wrong case.
+fn with_files(project: Project) -> Project {
+    executable(project.write("src/a.c", ""), "src/x.sh", "#!/bin/sh\n");
+    project
+        .write(
+            ".pre-commit-config.yaml",
+            local(&["entry: src/X.sh, language: script"]),
+        )
+        .stage();
+    project
+}
+
 #[test]
 fn a_path_in_the_wrong_letter_case_fails() {
-    let with_files = |project: Project| {
-        executable(project.write("src/a.c", ""), "src/x.sh", "#!/bin/sh\n");
-        project
-            .write(
-                ".pre-commit-config.yaml",
-                local(&["entry: src/X.sh, language: script"]),
-            )
-            .stage();
-        project
-    };
-
     for step in [
         "'cat Src/a.c'",
         "'cat src/A.c'",

@@ -3,15 +3,17 @@
 use crate::support::Project;
 
 fn project(gates: &[(&str, &str)]) -> Project {
-    let gate = |(name, keys): &(&str, &str)| {
+    let mut config = String::new();
+    for (name, keys) in gates {
         let steps = if keys.contains("steps") {
             String::new()
         } else {
             format!("steps = ['helper mark {name}']")
         };
-        format!("[[gate]]\nname = '{name}'\n{keys}\n{steps}\n")
-    };
-    Project::new(&gates.iter().map(gate).collect::<String>())
+        config += &format!("[[gate]]\nname = '{name}'\n{keys}\n{steps}\n");
+    }
+
+    Project::new(&config)
 }
 
 #[test]

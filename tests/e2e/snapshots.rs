@@ -5,7 +5,7 @@ use std::io::Write;
 use crate::pre_commit::{stock, with_hooks};
 use crate::support::{Outcome, Project, Running};
 
-/// Its gate passes when the file `state` says `good`.
+/// A project whose gate passes when the file `state` says `good`.
 pub const CONFIG: &str = "
 [hooks]
 pre-push = ['build']
@@ -63,6 +63,23 @@ fn a_commit_is_judged_by_its_own_files_and_its_own_config() {
     project.run("logs build").passes().says("helper mark good");
 }
 
+fn output_at_head(project: &Project) -> String {
+    project
+        .run("gate --rev HEAD --format json")
+        .passes()
+        .step_output()
+}
+
+/// When the file `same` was last written.
+fn time_of_same(snapshot: &std::path::Path) -> std::time::SystemTime {
+    snapshot
+        .join("same")
+        .metadata()
+        .unwrap()
+        .modified()
+        .unwrap()
+}
+
 #[test]
 fn only_ignored_files_survive_in_a_snapshot_and_unchanged_ones_keep_their_time() {
     let project = Project::with_steps(
@@ -74,32 +91,22 @@ fn only_ignored_files_survive_in_a_snapshot_and_unchanged_ones_keep_their_time()
         .write("old.c", "")
         .write("same", "")
         .commit();
-    let run = || {
-        project
-            .run("gate --rev HEAD --format json")
-            .passes()
-            .step_output()
-    };
 
-    let snapshot = std::path::PathBuf::from(run().lines().last().unwrap());
-    let time = || {
-        snapshot
-            .join("same")
-            .metadata()
-            .unwrap()
-            .modified()
-            .unwrap()
-    };
+    let snapshot = std::path::PathBuf::from(output_at_head(&project).lines().last().unwrap());
 
-    let before = time();
+    let before = time_of_same(&snapshot);
     project.write("old.c", "edited").settle().commit();
-    assert!(run().starts_with("x\nx\n"));
-    assert!(time() == before && snapshot.starts_with(&project.home) && !project.has("build"));
+    assert!(output_at_head(&project).starts_with("x\nx\n"));
+    assert!(
+        time_of_same(&snapshot) == before
+            && snapshot.starts_with(&project.home)
+            && !project.has("build")
+    );
 
-    // More than an edit empties it.
+    // A change that is more than an edit, such as a removal, empties the snapshot.
     std::fs::remove_file(project.path("old.c")).unwrap();
     project.commit();
-    assert!(!run().starts_with("x\nx\n") && !snapshot.join("old.c").exists());
+    assert!(!output_at_head(&project).starts_with("x\nx\n") && !snapshot.join("old.c").exists());
     assert!(
         !project
             .run("gate --rev HEAD --force --format json")
@@ -236,17 +243,18 @@ fn a_pass_is_remembered_for_its_tree_params_and_variables() {
         .never_says("before");
 }
 
+fn marking_hook(keys: &str) -> String {
+    crate::pre_commit::local(&[&format!(
+        "entry: helper mark hook, pass_filenames: false{keys}"
+    )])
+}
+
 #[test]
 fn a_run_that_changed_the_tree_or_left_hooks_out_is_not_remembered() {
-    let hooks = |keys: &str| {
-        crate::pre_commit::local(&[&format!(
-            "entry: helper mark hook, pass_filenames: false{keys}"
-        )])
-    };
     for (yaml, step, skip) in [
-        (hooks(""), ", 'echo x >> state'", ""),
-        (hooks(""), "", "h0"),
-        (hooks(", stages: [pre-push]"), "", ""),
+        (marking_hook(""), ", 'echo x >> state'", ""),
+        (marking_hook(""), "", "h0"),
+        (marking_hook(", stages: [pre-push]"), "", ""),
     ] {
         let project = with_hooks(&yaml);
         let commit = project

@@ -200,7 +200,7 @@ fn a_ccache_pack_is_restored() {
     );
 }
 
-/// These are found by keys, which name the system. So they also hold the way in which keys are made.
+/// Stored results and passes are found by keys, which name the system. So the samples also fix how keys are made.
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod by_key {
     use super::*;

@@ -9,30 +9,38 @@ fn report(cases: &str) -> String {
 const PASSES: &str = "<testcase name='a'/><testcase name='b'/>";
 const B_FAILS: &str = "<testcase name='a'/><testcase name='b' file='b.cpp' line='3'><failure>1 is not 2</failure></testcase>";
 
+/// Runs the gate, whose step copies `content` to its report.
+fn run_reporting(project: &Project, content: String) -> crate::support::Outcome {
+    project.write("given", content).run("gate")
+}
+
 #[test]
 fn a_step_passes_only_if_it_wrote_a_report_in_which_a_test_ran_and_none_failed() {
     let project =
         Project::with_steps("{ run = 'mkdir -p out; cat given > out/r.xml', tests = 'out/*.xml' }");
-    let run = |content: String| project.write("given", content).run("gate");
-    run(report(PASSES)).passes().says("g: 2 tests passed");
-    run(report("")).exits(1).says("no test ran");
-    run(report("<testcase name='a'><skipped/></testcase>"))
+    run_reporting(&project, report(PASSES))
+        .passes()
+        .says("g: 2 tests passed");
+    run_reporting(&project, report(""))
         .exits(1)
         .says("no test ran");
-    run(report(B_FAILS))
+    run_reporting(&project, report("<testcase name='a'><skipped/></testcase>"))
+        .exits(1)
+        .says("no test ran");
+    run_reporting(&project, report(B_FAILS))
         .exits(1)
         .says("name tests that failed")
         .says("g: 1 test passed, 1 failed\n  g: failed: b");
-    run("<testsuite><testcase".to_owned())
+    run_reporting(&project, "<testsuite><testcase".to_owned())
         .exits(1)
         .says("out/r.xml is no JUnit file");
-    run("<html/>".to_owned())
+    run_reporting(&project, "<html/>".to_owned())
         .exits(1)
         .says("starts with <html>");
-    run(report(&"<a>".repeat(1_000_000)))
+    run_reporting(&project, report(&"<a>".repeat(1_000_000)))
         .exits(1)
         .says("no JUnit file");
-    run(report(PASSES)).passes();
+    run_reporting(&project, report(PASSES)).passes();
     project.config(&crate::support::gate_of(
         "{ run = 'true', tests = 'out/*.xml' }",
     ));
@@ -68,19 +76,21 @@ fn a_failed_test_leads_the_report_and_is_named_in_ci_with_secrets_masked() {
     );
 }
 
+/// Runs the gate. Its first attempt fails the test `b`, and its retry reports `again`.
+fn run_with_retry(project: &Project, again: &str) -> crate::support::Outcome {
+    project
+        .write("given", report(B_FAILS))
+        .write("again", report(again))
+        .run("gate --junit ../junit.xml")
+}
+
 #[test]
 fn a_test_that_passes_on_a_retry_is_flaky_and_one_that_the_retry_leaves_out_has_failed() {
     let project = Project::with_steps(
         "{ run = 'cp given r.xml', tests = 'r.xml', retries = 1, before-retry = ['cp again given'] }",
     );
-    let run = |again: &str| {
-        project
-            .write("given", report(B_FAILS))
-            .write("again", report(again))
-            .run("gate --junit ../junit.xml")
-    };
 
-    run("<testcase name='b'/>")
+    run_with_retry(&project, "<testcase name='b'/>")
         .passes()
         .says("g: 1 test passed, 1 flaky\n  g: flaky: b");
     assert!(
@@ -89,7 +99,9 @@ fn a_test_that_passes_on_a_retry_is_flaky_and_one_that_the_retry_leaves_out_has_
             .contains("name=\"b\"><flakyFailure")
     );
 
-    run("<testcase name='a'/>").exits(1).says("g: failed: b");
+    run_with_retry(&project, "<testcase name='a'/>")
+        .exits(1)
+        .says("g: failed: b");
     let twice = "<testcase name='a'><failure/></testcase><testcase name='a'/>";
     project
         .write("given", report(twice))

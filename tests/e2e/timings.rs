@@ -4,7 +4,14 @@ use serde_json::Value;
 
 use crate::support::Project;
 
-/// Checks what viewers demand: slices of a thread follow each other or lie inside each other, and it has a name.
+/// The start and the end of a slice.
+fn span(slice: &Value) -> (u64, u64) {
+    let start = slice["ts"].as_u64().unwrap();
+    (start, start + slice["dur"].as_u64().unwrap())
+}
+
+/// Returns the trace's slices, and checks what viewers demand: each thread has a name, and its
+/// slices follow each other or are nested.
 fn slices_of_trace(project: &Project) -> Vec<Value> {
     let trace: Value = serde_json::from_str(&project.read("../trace.json")).unwrap();
     let (slices, names): (Vec<Value>, Vec<Value>) = trace["traceEvents"]
@@ -13,12 +20,6 @@ fn slices_of_trace(project: &Project) -> Vec<Value> {
         .iter()
         .cloned()
         .partition(|event| event["ph"] == "X");
-    let span = |slice: &Value| {
-        (
-            slice["ts"].as_u64().unwrap(),
-            slice["ts"].as_u64().unwrap() + slice["dur"].as_u64().unwrap(),
-        )
-    };
 
     for (index, earlier) in slices.iter().enumerate() {
         assert!(
@@ -50,6 +51,19 @@ fn names(items: &Value) -> Vec<&str> {
         .collect()
 }
 
+fn peak_megabytes(run: &Value, step_name: &str) -> Option<u64> {
+    let steps = run["steps"].as_array().unwrap();
+    let step = steps.iter().find(|step| step["name"] == step_name).unwrap();
+    step["peak-memory"].as_u64().map(|bytes| bytes >> 20)
+}
+
+fn count_in(slices: &[Value], category: &str) -> usize {
+    slices
+        .iter()
+        .filter(|slice| slice["cat"] == category)
+        .count()
+}
+
 #[test]
 fn steps_are_listed_beside_earlier_runs_each_with_its_own_peak_memory() {
     let project = Project::with_steps(
@@ -71,22 +85,12 @@ fn steps_are_listed_beside_earlier_runs_each_with_its_own_peak_memory() {
 
     // Wine's jobs do not count memory.
     if cfg!(unix) {
-        let step = |name: &str| {
-            runs[0]["steps"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .find(|step| step["name"] == name)
-                .unwrap()
-        };
-
-        let megabytes = |name: &str| step(name)["peak-memory"].as_u64().map(|bytes| bytes >> 20);
         assert!(
             matches!(
                 (
-                    megabytes("helper occupy 200"),
-                    megabytes("small"),
-                    megabytes("true")
+                    peak_megabytes(&runs[0], "helper occupy 200"),
+                    peak_megabytes(&runs[0], "small"),
+                    peak_megabytes(&runs[0], "true")
                 ),
                 (Some(200..250), Some(60..110), None)
             ),
@@ -95,14 +99,12 @@ fn steps_are_listed_beside_earlier_runs_each_with_its_own_peak_memory() {
     }
 
     let slices = slices_of_trace(&project);
-    let count = |category: &str| {
-        slices
-            .iter()
-            .filter(|slice| slice["cat"] == category)
-            .count()
-    };
 
-    assert!(count("gate") == 1 && count("step") == 3 && count("work") > 0);
+    assert!(
+        count_in(&slices, "gate") == 1
+            && count_in(&slices, "step") == 3
+            && count_in(&slices, "work") > 0
+    );
 
     project
         .run("gate --trace .config/gates.toml/trace.json")

@@ -475,7 +475,7 @@ fn with_visual_studios(tools: &str, steps: &str) -> Project {
     let project = Project::new(&format!("[tools]\n{tools}\n{}", gate_of(steps)));
     let mut found = String::new();
 
-    // The stand-in for vswhere gives one answer to every question, and who asks for the latest reads its end.
+    // The stand-in for vswhere gives one answer to every question. A caller that asks for the latest version reads the end of it.
     for (major, toolsets) in [
         (17, &["14.38.33130", "14.39.33519", "14.41.34120"][..]),
         (18, &["14.50.35717"]),

@@ -2,13 +2,15 @@
 
 use crate::support::{Project, finish, provided, repository, xtask};
 
+/// Whether the word is a time, a size, a version or a hash.
+fn varies(word: &str) -> bool {
+    let is_measure = word.starts_with(|c: char| c.is_ascii_digit())
+        && (word.contains('.') || word.ends_with("ms"));
+    is_measure || (word.len() == 12 && word.chars().all(|c| c.is_ascii_hexdigit()))
+}
+
 /// Times, sizes, hashes and glibc's version differ from run to run, and so does the padding around them.
 fn without_numbers(line: &str) -> String {
-    let varies = |word: &str| {
-        let is_measure = word.starts_with(|c: char| c.is_ascii_digit())
-            && (word.contains('.') || word.ends_with("ms"));
-        is_measure || (word.len() == 12 && word.chars().all(|c| c.is_ascii_hexdigit()))
-    };
     Vec::from_iter(
         line.split_whitespace()
             .map(|word| if varies(word) { "N" } else { word }),

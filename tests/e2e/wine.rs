@@ -5,10 +5,14 @@ use std::path::PathBuf;
 use crate::support::{Project, provided, system};
 use crate::{archive, faults};
 
+/// The path as Wine shows it, on the drive `Z:`.
+fn on_z(path: &std::path::Path) -> String {
+    format!("Z:{}", path.display()).replace('/', "\\")
+}
+
 /// Makes a project use the Windows builds of xtask and the helper.
 pub fn under_wine(mut project: Project) -> Project {
     let builds = PathBuf::from(provided("WINDOWS_BUILD"));
-    let on_z = |path: &std::path::Path| format!("Z:{}", path.display()).replace('/', "\\");
 
     // Wine may leave a dismissed guardian's console running, and that keeps wine's own standard error open.
     let errors = project.outside.join("wine-errors");
@@ -32,6 +36,16 @@ pub fn under_wine(mut project: Project) -> Project {
         .env("LC_ALL", "C.UTF-8")
 }
 
+/// Runs a gate that fails, and returns its steps' commands, reasons and output.
+fn steps_and_output(project: Project) -> (Vec<String>, Vec<String>, String) {
+    let outcome = project.run("gate --format json").exits(1);
+    (
+        outcome.fields("step-started", "command"),
+        outcome.fields("step-finished", "reason"),
+        outcome.step_output(),
+    )
+}
+
 #[test]
 #[ignore = "needs Wine and the Windows build"]
 fn one_config_gives_the_same_steps_exit_code_and_output() {
@@ -40,18 +54,10 @@ fn one_config_gives_the_same_steps_exit_code_and_output() {
         { run = "helper args {{ item }} */c/*.txt | helper upper", for-each = ["x y", "q\"\\", ""] },
         { run = "cat copy/c/*", capture = "text" },
         "helper say {{ captured.text }} + exit 9""#;
-    let story = |project: Project| {
-        let outcome = project.run("gate --format json").exits(1);
-        (
-            outcome.fields("step-started", "command"),
-            outcome.fields("step-finished", "reason"),
-            outcome.step_output(),
-        )
-    };
 
     assert_eq!(
-        story(Project::with_steps(steps)),
-        story(under_wine(Project::with_steps(steps)))
+        steps_and_output(Project::with_steps(steps)),
+        steps_and_output(under_wine(Project::with_steps(steps)))
     );
 }
 

@@ -50,6 +50,16 @@ fn each_compile_goes_through_the_cache_once_whoever_starts_it() {
     }
 }
 
+/// Writes a `cc` that calls gcc with `V` defined as `value`.
+#[cfg(unix)]
+fn install_cc(project: &Project, gcc: &std::path::Path, value: u8) {
+    crate::git_hooks::executable(
+        project,
+        "../bin/cc",
+        &format!("#!/bin/sh\nexec {} -DV={value} \"$@\"\n", gcc.display()),
+    );
+}
+
 #[cfg(unix)]
 #[test]
 #[ignore = "needs nvcc 12.4, make, ccache and sccache"]
@@ -65,15 +75,8 @@ fn make_gets_nvcc_through_the_cache_and_never_a_replaced_compilers_objects() {
         let gcc = which::which("gcc").unwrap();
         let project =
             crate::tools::first_on_path(project, &[bin]).env("CCACHE_COMPILERCHECK", "content");
-        let install = |value| {
-            crate::git_hooks::executable(
-                &project,
-                "../bin/cc",
-                &format!("#!/bin/sh\nexec {} -DV={value} \"$@\"\n", gcc.display()),
-            );
-        };
 
-        install(0);
+        install_cc(&project, &gcc, 0);
         assert_eq!(
             counts(project.write("Makefile", rules).run("gate --format json")),
             (0, 2),
@@ -81,7 +84,7 @@ fn make_gets_nvcc_through_the_cache_and_never_a_replaced_compilers_objects() {
         );
         assert_eq!(counts(project.run("gate --format json")), (2, 0), "{cache}");
 
-        install(17);
+        install_cc(&project, &gcc, 17);
         project.run("gate").exits(1).says("exit code 17");
     }
 }

@@ -43,7 +43,7 @@ pub struct Project {
     /// The program, and any words before its arguments.
     pub program: Vec<OsString>,
     env: Vec<(String, OsString)>,
-    meeting: held::Meeting,
+    listener: Listener,
     _temp: tempfile::TempDir,
 }
 
