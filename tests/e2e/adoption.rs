@@ -34,13 +34,15 @@ fn the_package_works_in_a_container_with_no_library_at_all() {
         .unwrap();
 
     // The upload looks a name up, for which a static glibc could need the system's modules.
-    let upload = "{ upload = { from = 'made', to = 's3://b/', endpoint = 'http://localhost:1' }, timeout = '2s' }";
+    let upload = "{ upload = { from = 'made', to = 's3://b/', endpoint = 'http://localhost:1' }, \
+                  timeout = '2s' }";
     let project = Project::with_steps(&format!(
         "'echo {{{{ git.sha }}}} > made', 'cat made', {upload}"
     ));
     let commit = project.commit();
     finish(project.tool("install").arg(packaged).arg("xtask")).passes();
-    let script = "cp -R /given /tmp/p && cd /tmp/p && chown -R 0 . && HOME=/tmp AWS_ACCESS_KEY_ID=id AWS_SECRET_ACCESS_KEY=key ./xtask gate";
+    let script = "cp -R /given /tmp/p && cd /tmp/p && chown -R 0 . && \
+                  HOME=/tmp AWS_ACCESS_KEY_ID=id AWS_SECRET_ACCESS_KEY=key ./xtask gate";
     let mut docker = project.tool("docker");
     docker.args([
         "run",
@@ -78,7 +80,12 @@ fn screen(project: &Project) -> String {
 #[test]
 #[ignore = "needs tmux"]
 fn on_a_narrow_terminal_progress_is_live_passes_fold_away_and_a_failure_stays() {
-    let config = "[[gate]]\nname = 'build'\nsteps = ['echo chatter', 'echo [5/10] {{ \"wide漢\" * 30 }}; helper hold step']\n[[gate]]\nname = 'test'\nsteps = ['echo the-cause; false']";
+    let config = "[[gate]]\n\
+                  name = 'build'\n\
+                  steps = ['echo chatter', 'echo [5/10] {{ \"wide漢\" * 30 }}; helper hold step']\n\
+                  [[gate]]\n\
+                  name = 'test'\n\
+                  steps = ['echo the-cause; false']";
     let project = Project::new(config)
         .env("NO_COLOR", "1")
         .env("LC_ALL", "C.UTF-8");

@@ -11,7 +11,8 @@ pub const FORMATS: [&str; 3] = ["tar.gz", "tar.zst", "zip"];
 
 pub fn project() -> Project {
     let project = Project::with_steps(
-        "{ archive = { from = 'stage/pkg', to = 'dist/pkg.{{ item }}' }, for-each = ['tar.gz', 'tar.zst', 'zip'] }",
+        "{ archive = { from = 'stage/pkg', to = 'dist/pkg.{{ item }}' }, for-each = ['tar.gz', \
+         'tar.zst', 'zip'] }",
     );
     let text: String = (0..200_000u64)
         .map(|n| format!("line {} of a larger file\n", n * n % 1009))
@@ -111,7 +112,9 @@ fn the_bytes_do_not_depend_on_the_time_or_the_place() {
 #[cfg(unix)]
 #[test]
 fn modes_and_links_are_kept_whatever_the_umask() {
-    let steps = "{ shell = 'sh', script = 'mkdir pkg; cd pkg; touch plain tool; chmod +x tool; ln -s tool link' }, { archive = { from = 'pkg', to = 'dist/pkg.{{ item }}' }, for-each = ['tar.gz', 'zip'] }";
+    let steps = "{ shell = 'sh', script = 'mkdir pkg; cd pkg; touch plain tool; chmod +x tool; \
+                 ln -s tool link' }, { archive = { from = 'pkg', to = 'dist/pkg.{{ item }}' }, \
+                 for-each = ['tar.gz', 'zip'] }";
     for umask in ["022", "077", "002"] {
         let mut project = Project::with_steps(steps);
         project.program.splice(

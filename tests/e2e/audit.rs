@@ -101,14 +101,16 @@ fn what_is_no_package_or_is_damaged_is_refused_by_name() {
 #[cfg(unix)]
 fn versioned(version: &str) -> String {
     format!(
-        "echo '{version} {{ global: outer; }};' > v; lib stage/lib/libouter.so 0 -Wl,--version-script,v"
+        "echo '{version} {{ global: outer; }};' > v; \
+         lib stage/lib/libouter.so 0 -Wl,--version-script,v"
     )
 }
 
 #[cfg(unix)]
 #[test]
 fn a_package_passes_exactly_when_the_real_loader_starts_it() {
-    let inner = "NAME=inner lib stage/lib/libinner.so 0; lib stage/lib/libouter.so 'inner()' stage/lib/libinner.so";
+    let inner = "NAME=inner lib stage/lib/libinner.so 0; \
+                 lib stage/lib/libouter.so 'inner()' stage/lib/libinner.so";
     let app = "app stage/bin/app stage/lib/libouter.so";
     let whole = format!("{inner}; {app} -Wl,--disable-new-dtags,-rpath,'$ORIGIN/../lib'");
 
@@ -116,7 +118,8 @@ fn a_package_passes_exactly_when_the_real_loader_starts_it() {
         (whole.clone(), None),
         (
             format!(
-                "{inner}; {app} -Wl,--no-as-needed stage/lib/libinner.so -Wl,-rpath,'$ORIGIN/../lib'"
+                "{inner}; {app} -Wl,--no-as-needed stage/lib/libinner.so \
+                 -Wl,-rpath,'$ORIGIN/../lib'"
             ),
             None,
         ),

@@ -132,7 +132,8 @@ fn a_header_outside_the_project_counts_for_a_build_a_result_and_a_push() {
 /// Adds the cached option `CHOSEN` to the text of a CMakeLists.txt.
 fn with_option(lists: &str, default: u8) -> String {
     format!(
-        "{lists}set(CHOSEN {default} CACHE STRING \"\")\ntarget_compile_definitions(app PRIVATE CHOSEN=${{CHOSEN}})\n"
+        "{lists}set(CHOSEN {default} CACHE STRING \"\")\n\
+         target_compile_definitions(app PRIVATE CHOSEN=${{CHOSEN}})\n"
     )
 }
 
@@ -154,7 +155,9 @@ fn cmake_keeps_no_old_option_program_or_generated_file() {
     assert_eq!(project.printed(), "0 2 0 0 0 0");
 
     // The command does not list what it reads.
-    let generates = "add_custom_command(OUTPUT made.c COMMAND cp ${CMAKE_SOURCE_DIR}/made.in made.c)\ntarget_sources(app PRIVATE made.c)\n";
+    let generates = "add_custom_command(OUTPUT made.c COMMAND cp ${CMAKE_SOURCE_DIR}/made.in \
+                     made.c)\n\
+                     target_sources(app PRIVATE made.c)\n";
     project.write("CMakeLists.txt", with_option(&lists, 2) + generates);
     for value in [3, 4] {
         project
@@ -257,9 +260,11 @@ fn printing_its_path(cache: &str) -> Project {
         .env("GATES_PARAM_CACHE", cache)
         .env("CCACHE_BASEDIR", "/");
     project.write(
-                "src/main.c",
-                "#include <stdio.h>\n#include <v.h>\nint main(void) { return !printf(\"%s %d\", __FILE__, V); }\n",
-            );
+        "src/main.c",
+        "#include <stdio.h>\n\
+                 #include <v.h>\n\
+                 int main(void) { return !printf(\"%s %d\", __FILE__, V); }\n",
+    );
     project.env("CC", "gcc")
 }
 
@@ -306,7 +311,11 @@ fn a_second_machine_at_the_same_path_restores_the_dependencies_and_hits_the_comp
         let project = minio
             .keys(Project::in_c(Tool::Ninja, false))
             .env("GATES_PARAM_CACHE", cache);
-        let deps = "[[gate]]\nname = 'build-deps'\nsources = ['deps/make.sh']\noutputs = ['build-deps/include']\nsteps = ['sh deps/make.sh']\n";
+        let deps = "[[gate]]\n\
+                    name = 'build-deps'\n\
+                    sources = ['deps/make.sh']\n\
+                    outputs = ['build-deps/include']\n\
+                    steps = ['sh deps/make.sh']\n";
         let config = crate::support::c_project::config(Tool::Ninja, false).replacen(
             "[[gate]]",
             &format!("{deps}[[gate]]"),
@@ -315,7 +324,8 @@ fn a_second_machine_at_the_same_path_restores_the_dependencies_and_hits_the_comp
         project.config(&format!("{}\n{}", config, minio.table(true)));
         project.write(
             "deps/make.sh",
-            "mkdir -p build-deps/include build-deps/work; touch build-deps/work/x; cp deps/v.in build-deps/include/v.h",
+            "mkdir -p build-deps/include build-deps/work; touch build-deps/work/x; \
+             cp deps/v.in build-deps/include/v.h",
         );
         project
             .write("deps/v.in", "#define V 1\n")

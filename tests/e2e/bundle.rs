@@ -98,7 +98,8 @@ cc -shared -fPIC outer.c -Wl,--no-as-needed kit/lib64/* -o stage/libouter.so";
         .says("none* (named in `also`)");
 }
 
-/// Runs a script that has `lib PATH RESULT FLAGS...` and `app PATH FLAGS...`. An app exits with its library's result.
+/// Runs a script that has `lib PATH RESULT FLAGS...` and `app PATH FLAGS...`. An app exits with its
+/// library's result.
 pub fn compile(project: &Project, script: &str) {
     let functions = r#"
 lib() { out=$1 body=$2; shift 2; mkdir -p "$(dirname "$out")"
@@ -236,7 +237,8 @@ ln -s ../ext/libouter.so stage/libouter.so; ln -s "$PWD/stage/app" stage/alias"#
     project.run("gate").passes();
     assert_eq!(exit_code_elsewhere(&project, "app"), Some(6));
 
-    let script = "lib ext/libouter.so 5; app stage/app ext/libouter.so -Wl,-rpath,'$ORIGIN/lib'; mkdir mine; ln -s ../mine stage/lib";
+    let script = "lib ext/libouter.so 5; app stage/app ext/libouter.so -Wl,-rpath,'$ORIGIN/lib'; \
+                  mkdir mine; ln -s ../mine stage/lib";
     let project = bundling(", search = 'ext'", script);
     project
         .run("gate")
@@ -286,7 +288,8 @@ app stage/app ext/libutil.so -Wl,-rpath,'$ORIGIN'"#;
         &project,
         "lib ext/libnew.so 5; app stage/app ext/libnew.so -Wl,-rpath,'$ORIGIN'",
     );
-    let steps = "{ bundle = { dir = 'stage', search = 'ext', also = 'libplug_b.so' } }, { bundle = { dir = 'stage', search = 'ext' } }";
+    let steps = "{ bundle = { dir = 'stage', search = 'ext', also = 'libplug_b.so' } }, \
+                 { bundle = { dir = 'stage', search = 'ext' } }";
     project
         .config(&gate_of(steps))
         .run("gate")

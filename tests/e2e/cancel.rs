@@ -1,4 +1,5 @@
-//! A cancel or a timeout reaches the runner's own long work. Left alone, none of this work would ever end.
+//! A cancel or a timeout reaches the runner's own long work. Left alone, none of this work would
+//! ever end.
 #![cfg(unix)]
 
 use std::io::{BufRead, BufReader};
@@ -179,7 +180,8 @@ fn a_built_in_at_a_pipe_that_nobody_serves() {
         .exits(1)
         .says("timed out");
     let project = Project::with_steps(
-        "'mkfifo a-1-py3-none-any.whl', 'touch *.whl', { index = { from = '*.whl', into = 'site' } }",
+        "'mkfifo a-1-py3-none-any.whl', 'touch *.whl', { index = { from = '*.whl', \
+         into = 'site' } }",
     );
     project.run("gate").exits(1).says("is not a regular file");
 }

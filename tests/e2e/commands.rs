@@ -51,7 +51,8 @@ fn what_people_type_every_day() {
         ),
         ("echo up >&2; echo -n a; echo b > /dev/stderr", "up\nab"),
         (
-            "A=1 helper env A; helper env A; B=2; echo $B; helper env B; export B C=3; helper env B C",
+            "A=1 helper env A; helper env A; B=2; echo $B; helper env B; export B C=3; \
+             helper env B C",
             "A=1\nA=(unset)\n2\nB=(unset)\nB=2\nC=3",
         ),
         (
@@ -59,7 +60,8 @@ fn what_people_type_every_day() {
             "b\na",
         ),
         (
-            "touch f; test -f f && [ ! -d f ] && [ 2 -lt 10 ] && test a != b && test -z '' && echo sound",
+            "touch f; test -f f && [ ! -d f ] && [ 2 -lt 10 ] && test a != b && test -z '' && \
+             echo sound",
             "sound",
         ),
         ("no-such-program 2>/dev/null || echo fallback", "fallback"),
@@ -182,7 +184,8 @@ fn a_cd_and_an_export_last_one_step() {
 
 #[test]
 fn a_script_is_not_a_template_and_gets_values_through_env() {
-    let step = "{ shell = { linux = 'sh', windows = 'cmd' }, env = { V = '{{ 6 * 7 }}' }, script = { linux = 'echo {{ $V }}', windows = 'echo {{ %V% }}' } }";
+    let step = "{ shell = { linux = 'sh', windows = 'cmd' }, env = { V = '{{ 6 * 7 }}' }, \
+                script = { linux = 'echo {{ $V }}', windows = 'echo {{ %V% }}' } }";
     assert_eq!(Project::with_steps(step).output().trim(), "{{ 42 }}");
 }
 

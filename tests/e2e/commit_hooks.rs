@@ -4,7 +4,12 @@ use crate::git_hooks::executable;
 use crate::pre_commit::{local, stock};
 use crate::support::{Project, Running};
 
-const LINT: &str = "[hooks]\npre-commit = ['g']\ncommit-msg = ['g']\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }]\n";
+const LINT: &str = "[hooks]\n\
+                    pre-commit = ['g']\n\
+                    commit-msg = ['g']\n\
+                    [[gate]]\n\
+                    name = 'g'\n\
+                    steps = [{ pre-commit = true }]\n";
 
 /// A repository in which `a` is staged, and whose one hook is `script`.
 fn about_to_commit(config: &str, script: &str) -> Project {
@@ -146,7 +151,8 @@ fn other_steps_check_what_hooks_have_staged_and_get_no_untracked_file() {
 
 #[test]
 fn what_the_user_stages_during_a_run_is_checked_too() {
-    let steps = "{ pre-commit = true }, 'test -e .git/xtask-purpose-1 || helper hold step', 'helper require 1 b'";
+    let steps = "{ pre-commit = true }, 'test -e .git/xtask-purpose-1 || helper hold step', \
+                 'helper require 1 b'";
     let project = about_to_commit(&LINT.replace("{ pre-commit = true }", steps), "true");
     let running = project.start("hook run pre-commit");
     let held = project.held("step");

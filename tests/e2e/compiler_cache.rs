@@ -39,7 +39,8 @@ fn a_second_machine_at_the_same_path_hits_the_cache_for_cpp_and_cu() {
         .flat_map(|cache| [(cache, "NVCC_12"), (cache, "NVCC_13")])
     {
         let steps = format!(
-            "'$CMAKE_CXX_COMPILER_LAUNCHER g++ -frandom-seed={nvcc} -c a.cpp -o a.o', '$CMAKE_CUDA_COMPILER_LAUNCHER $CUDACXX -arch=sm_86 -c k.cu -o k.o'"
+            "'$CMAKE_CXX_COMPILER_LAUNCHER g++ -frandom-seed={nvcc} -c a.cpp -o a.o', \
+             '$CMAKE_CUDA_COMPILER_LAUNCHER $CUDACXX -arch=sm_86 -c k.cu -o k.o'"
         );
         let first = compiling(
             cache,
@@ -165,7 +166,10 @@ fn each_fault_of_the_store_costs_one_warning() {
         .unwrap()
         .local_addr()
         .unwrap();
-    let table = "[cache.remote]\nbucket = '{{ env.BUCKET }}'\nendpoint = '{{ env.ENDPOINT }}'\nwrite = true";
+    let table = "[cache.remote]\n\
+                 bucket = '{{ env.BUCKET }}'\n\
+                 endpoint = '{{ env.ENDPOINT }}'\n\
+                 write = true";
     for (variable, value, message) in [
         ("AWS_SECRET_ACCESS_KEY", String::new(), "are not set"),
         (
@@ -333,7 +337,14 @@ fn keys_come_from_named_variables_or_the_credentials_file_and_are_masked() {
         .run("doctor")
         .passes()
         .says("are not set");
-    project.write("../user/credentials", "\u{feff}[default]\r\naws_access_key_id = wrong\r\n[ci]\r\naws_access_key_id=right-id\r\naws_secret_access_key = x\r\n");
+    project.write(
+        "../user/credentials",
+        "\u{feff}[default]\r\n\
+         aws_access_key_id = wrong\r\n\
+         [ci]\r\n\
+         aws_access_key_id=right-id\r\n\
+         aws_secret_access_key = x\r\n",
+    );
     project.run("doctor").passes().says("only read");
 }
 
@@ -372,7 +383,8 @@ fn a_snapshot_never_gets_an_object_that_was_built_from_the_working_trees_headers
 #[test]
 #[ignore = "needs ccache"]
 fn mostly_uncacheable_calls_are_a_warning_and_the_size_is_handed_on() {
-    let step = "{ run = '$CMAKE_C_COMPILER_LAUNCHER gcc -E a.cpp', for-each = '{{ range(10) }}' }, 'echo $CCACHE_MAXSIZE'";
+    let step = "{ run = '$CMAKE_C_COMPILER_LAUNCHER gcc -E a.cpp', \
+                for-each = '{{ range(10) }}' }, 'echo $CCACHE_MAXSIZE'";
     compiling("ccache", "max-size = '5M'", step)
         .run("gate")
         .passes()
@@ -405,7 +417,8 @@ fn a_cache_that_cannot_start_costs_one_warning() {
 #[test]
 #[ignore = "needs nvcc 12.4 and ccache"]
 fn nvcc_runs_without_a_cache_that_fails_for_the_projects_architectures() {
-    let steps = "'echo -DCMAKE_CUDA_ARCHITECTURES={{ env.ARCHS }}', 'helper env CMAKE_CUDA_COMPILER_LAUNCHER CMAKE_C_COMPILER_LAUNCHER'";
+    let steps = "'echo -DCMAKE_CUDA_ARCHITECTURES={{ env.ARCHS }}', \
+                 'helper env CMAKE_CUDA_COMPILER_LAUNCHER CMAKE_C_COMPILER_LAUNCHER'";
     let project = compiling(
         "ccache",
         "[tools]\ncuda = '*'\nccache = { bin = '../ccache' }",
@@ -440,14 +453,17 @@ fn an_sccache_without_sockets_gets_a_port_of_its_own() {
     let project = compiling("sccache", "", &format!("{CPP}, {CPP}"))
         .env("OLD_SCCACHE", provided("OLD_SCCACHE"));
 
-    // Whatever the code under test does, this server must not fall back on the port that all users share.
+    // Whatever the code under test does, this server must not fall back on the port that all users
+    // share.
     let port = std::net::TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()
         .unwrap()
         .port();
     let server = format!(
-        "#!/bin/sh\nexport SCCACHE_SERVER_PORT=${{SCCACHE_SERVER_PORT:-{port}}}\nexec \"$OLD_SCCACHE\" \"$@\"\n"
+        "#!/bin/sh\n\
+         export SCCACHE_SERVER_PORT=${{SCCACHE_SERVER_PORT:-{port}}}\n\
+         exec \"$OLD_SCCACHE\" \"$@\"\n"
     );
     crate::git_hooks::executable(&project, "../bin/sccache", &server);
     let bin = project.outside.join("bin");

@@ -41,7 +41,15 @@ fn an_error_in_a_long_command_names_its_own_line() {
 
 #[test]
 fn all_unknown_names_are_reported_at_once_even_in_gates_that_are_not_selected() {
-    let config = "[params]\ntag = { default = 'x' }\n[[gate]]\nname = 'a'\n[[gate]]\nname = 'b'\nwhen = 'params.tga == 1'\nneeds = ['aa']\nsteps = ['echo {{ rooot }}']";
+    let config = "[params]\n\
+                  tag = { default = 'x' }\n\
+                  [[gate]]\n\
+                  name = 'a'\n\
+                  [[gate]]\n\
+                  name = 'b'\n\
+                  when = 'params.tga == 1'\n\
+                  needs = ['aa']\n\
+                  steps = ['echo {{ rooot }}']";
     Project::new(config)
         .run("gate a")
         .exits(2)
@@ -254,7 +262,13 @@ fn the_deepest_expressions_that_are_allowed_evaluate() {
 
 #[test]
 fn files_as_people_save_them() {
-    let text = "version = 1\r\n[[gate]]\r\nname = 'größe'\r\nsteps = ['''\r\necho ü \\\r\n  x\r\necho y\r\n''']\r\n";
+    let text = "version = 1\r\n\
+                [[gate]]\r\n\
+                name = 'größe'\r\n\
+                steps = ['''\r\n\
+                echo ü \\\r\n  x\r\n\
+                echo y\r\n\
+                ''']\r\n";
     let utf16: Vec<u8> = format!("\u{feff}{text}")
         .encode_utf16()
         .flat_map(u16::to_le_bytes)

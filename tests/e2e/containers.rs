@@ -102,7 +102,15 @@ cleanup = ['cp /tmp/kept cleaned']"#;
     .passes();
     assert_eq!(
         project.output(),
-        "/only-inside/a.txt *\nINSIDE\n/only-inside\nit's $x yes none ***\nown\nx\nmounted\nnone\n1\n"
+        "/only-inside/a.txt *\n\
+         INSIDE\n\
+         /only-inside\n\
+         it's $x yes none ***\n\
+         own\n\
+         x\n\
+         mounted\n\
+         none\n\
+         1\n"
     );
 
     assert_eq!(
@@ -149,7 +157,10 @@ fn a_file_that_is_opened_inside_joins_the_key() {
     project.write("data", "bad").run("gate").exits(1);
 }
 
-const WAITING: &str = "cleanup = ['sh -c \"! pgrep -f ^sleep.777\" && cp /only-inside/a.txt cleaned']\nsteps = [{ run = \"sh -c 'trap : TERM; touch started; sleep 777; sleep 777'\"";
+const WAITING: &str = "cleanup = ['sh -c \"! pgrep -f ^sleep.777\" && \
+                       cp /only-inside/a.txt cleaned']\n\
+                       steps = [{ run = \"sh -c 'trap : TERM; touch started; sleep 777; \
+                       sleep 777'\"";
 
 #[test]
 #[ignore = "needs Docker and busybox-static"]
@@ -208,7 +219,11 @@ fn the_image_is_part_of_the_key_and_a_missing_one_is_named() {
     let tag = format!("xtask-test-key:{}", gates_host::random());
     project
         .config(&format!(
-            "[[gate]]\nname = 'g'\nsources = 'a'\ncontainer = {{ image = '{tag}', pull = 'never' }}\nsteps = ['true']"
+            "[[gate]]\n\
+             name = 'g'\n\
+             sources = 'a'\n\
+             container = {{ image = '{tag}', pull = 'never' }}\n\
+             steps = ['true']"
         ))
         .write("a", "");
     project
@@ -254,7 +269,12 @@ fn extract_copies_out_of_an_image_and_leaves_no_container_when_it_fails() {
 #[test]
 fn a_missing_engine_is_named_before_any_gate_runs() {
     let project = Project::new(
-        "[[gate]]\nname = 'first'\nsteps = ['touch ran']\n[[gate]]\nname = 'g'\ncontainer = { image = 'any' }",
+        "[[gate]]\n\
+         name = 'first'\n\
+         steps = ['touch ran']\n\
+         [[gate]]\n\
+         name = 'g'\n\
+         container = { image = 'any' }",
     )
     .env("PATH", "");
     ["gate", "doctor"].into_iter().for_each(|command| {
@@ -287,7 +307,10 @@ fn with_mock_engine(config: &str, says: &str) -> Project {
 
 #[test]
 fn podman_and_rootless_docker_are_told_by_their_answers() {
-    let config = "[[gate]]\nname = 'g'\ncontainer = { image = 'x', gpus = 'all' }\nsteps = [{ extract = { image = 'x', from = '/a', into = 'b' } }]";
+    let config = "[[gate]]\n\
+                  name = 'g'\n\
+                  container = { image = 'x', gpus = 'all' }\n\
+                  steps = [{ extract = { image = 'x', from = '/a', into = 'b' } }]";
     for (says, options, copy) in [
         (
             "podman",
@@ -345,14 +368,17 @@ fn a_container_gets_the_leased_gpus_in_its_engines_spelling() {
 #[test]
 #[ignore = "needs Docker and busybox-static"]
 fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
-    let first = "{ shell = 'sh', script = 'sleep 777 & echo $CUDA_VISIBLE_DEVICES > seen', gpus = 1 }, '! pidof sleep | grep \" \"'";
+    let first = "{ shell = 'sh', script = 'sleep 777 & echo $CUDA_VISIBLE_DEVICES > seen', \
+                 gpus = 1 }, '! pidof sleep | grep \" \"'";
 
     // One script, so that the client which makes the file is the one that stays.
     let last = "{ shell = 'sh', script = 'touch started; exec /bin/sleep 777', gpus = 2 }";
     let project = contained("", &format!("steps = [{first}, {last}]"));
 
     // There is no GPU to give, so this engine leaves that option out.
-    let engine = "#!/bin/bash\nwords=(); while [ $# != 0 ]; do [ \"$1\" = --gpus ] && shift 2; words+=(\"$1\"); shift; done; exec docker \"${words[@]}\"\n";
+    let engine = "#!/bin/bash\n\
+                  words=(); while [ $# != 0 ]; do [ \"$1\" = --gpus ] && shift 2; \
+                  words+=(\"$1\"); shift; done; exec docker \"${words[@]}\"\n";
     crate::git_hooks::executable(&project, "../engine", engine);
     let engine = project.outside.join("engine");
     let project = crate::gpus::with_two_gpus(project).env("GATES_CONTAINER_ENGINE", engine);
@@ -412,7 +438,8 @@ fn a_remembered_pass_ends_when_the_image_changes_or_may_have() {
 fn a_snapshots_borrowed_objects_can_be_read_inside_and_not_written() {
     let project = contained(
         "",
-        "steps = [{ shell = 'sh', script = 'cd \"$(cat .git/objects/info/alternates)\"; test -d pack; ! touch x' }]",
+        "steps = [{ shell = 'sh', script = 'cd \"$(cat .git/objects/info/alternates)\"; \
+         test -d pack; ! touch x' }]",
     );
     project.commit();
     project.run("gate --rev HEAD").passes();

@@ -22,7 +22,8 @@ fn a_makefile_finds_headers_and_libraries_however_nvcc_is_reached() {
         ("conda", format!("ln -s {real}/bin bin")),
         ("link", format!("mkdir bin; ln -s {real}/bin/nvcc bin")),
         ("ccache", "mkdir bin; ln -s $(command -v ccache) bin/nvcc".to_owned()),
-        ("wrapper", format!("mkdir bin; printf '#!/bin/sh\\nexec {real}/bin/nvcc \"$@\"' > bin/nvcc; chmod +x bin/nvcc")),
+        ("wrapper", format!("mkdir bin; printf '#!/bin/sh\\nexec {real}/bin/nvcc \"$@\"' > bin/nvcc; \
+             chmod +x bin/nvcc")),
         (
             "wheel",
             format!(
@@ -34,7 +35,8 @@ fn a_makefile_finds_headers_and_libraries_however_nvcc_is_reached() {
         let steps = "'gcc -I$CUDA_HOME/include a.c -L$CUDA_HOME/lib64 -lcudart', 'test {{ cuda.root }} = $CUDA_PATH',
             '$CUDA_HOME/bin/nvcc -E k.cu > /dev/null', 'nvcc -E k.cu > /dev/null', 'realpath $CUDACXX'";
         let project = with_cuda(steps);
-        project.write("a.c", "#include <cuda_runtime.h>\nint main(void) { return cudaDeviceReset(); }\n");
+        project.write("a.c", "#include <cuda_runtime.h>\n\
+             int main(void) { return cudaDeviceReset(); }\n");
         finish(project.tool("sh").args(["-ec", &script]).current_dir(&project.outside)).passes();
         let folders = [project.outside.join("bin"), nvcc.with_file_name("")];
         let project = first_on_path(project, &folders).env("CCACHE_DISABLE", "1");

@@ -159,7 +159,8 @@ fn an_architecture_without_code_fails_and_a_gap_or_debug_code_warns() {
     nvcc(
         &project,
         "NVCC_12",
-        "-gencode arch=compute_80,code=[sm_80,sm_86] -gencode arch=compute_90,code=compute_90 -c k.cu",
+        "-gencode arch=compute_80,code=[sm_80,sm_86] -gencode arch=compute_90,code=compute_90 -c \
+         k.cu",
     );
     nvcc(
         &project,

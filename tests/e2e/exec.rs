@@ -85,7 +85,11 @@ fn its_words_its_input_and_its_folder_are_the_users() {
 
 #[test]
 fn it_gets_one_cell_and_that_cells_tools() {
-    let config = "matrix.axes.v = ['1', '2']\ntools.maker = { bin = '../{{ matrix.v }}/maker' }\n[[gate]]\nname = 'g'\ntools = ['maker']";
+    let config = "matrix.axes.v = ['1', '2']\n\
+                  tools.maker = { bin = '../{{ matrix.v }}/maker' }\n\
+                  [[gate]]\n\
+                  name = 'g'\n\
+                  tools = ['maker']";
     let project = Project::new(config);
     project.fake_tool("1/maker", "first");
     project.fake_tool("2/maker", "second");
@@ -127,7 +131,11 @@ fn it_holds_no_checkout_keeps_the_last_logs_and_gives_no_pass_to_a_run_inside_it
 #[ignore = "needs gcc and ccache"]
 fn compiles_go_through_the_cache_that_the_gate_uses() {
     let project = Project::new(
-        "cache.compiler = 'ccache'\n[[gate]]\nname = 'g'\nwrap-compilers = true\nsteps = ['gcc -c a.c']",
+        "cache.compiler = 'ccache'\n\
+         [[gate]]\n\
+         name = 'g'\n\
+         wrap-compilers = true\n\
+         steps = ['gcc -c a.c']",
     );
     project
         .write("a.c", "int a;\n")
@@ -141,7 +149,8 @@ fn lint_hands_no_gates_secret_to_the_hooks() {
     let project = Project::new(&format!(
         "{CONFIG}[[gate]]\nname = 'hooks'\nsteps = [{{ pre-commit = true }}]"
     ));
-    let hook = "{id: a, name: a, entry: helper env TOKEN, language: system, pass_filenames: false, verbose: true}";
+    let hook = "{id: a, name: a, entry: helper env TOKEN, language: system, \
+                pass_filenames: false, verbose: true}";
     project
         .write(
             ".pre-commit-config.yaml",

@@ -120,7 +120,11 @@ fn kill_of_runner_and_guardian() {
 
 #[test]
 fn a_server_lives_until_cleanup_is_over_and_a_failed_steps_processes_do_not() {
-    let config = "[[gate]]\nname = 'g'\nsteps = ['helper leave child server', 'helper leave daemon stray + exit 1']\n[cleanup]\nsteps = ['helper hold cleanup']";
+    let config = "[[gate]]\n\
+                  name = 'g'\n\
+                  steps = ['helper leave child server', 'helper leave daemon stray + exit 1']\n\
+                  [cleanup]\n\
+                  steps = ['helper hold cleanup']";
     let project = Project::new(config);
     let running = project.start("gate");
     let server = project.held("server");
@@ -136,7 +140,14 @@ fn a_server_lives_until_cleanup_is_over_and_a_failed_steps_processes_do_not() {
 #[test]
 fn a_timeout_ends_only_its_own_steps_processes() {
     let project = Project::new(
-        "[[gate]]\nname = 'a'\nsteps = ['helper hold other']\n[[gate]]\nname = 'b'\nneeds = []\nsteps = [{ run = 'helper hold own', timeout = '1s' }]\ncleanup = ['helper hold cleanup']",
+        "[[gate]]\n\
+         name = 'a'\n\
+         steps = ['helper hold other']\n\
+         [[gate]]\n\
+         name = 'b'\n\
+         needs = []\n\
+         steps = [{ run = 'helper hold own', timeout = '1s' }]\n\
+         cleanup = ['helper hold cleanup']",
     );
 
     let bystander = Running::start(
@@ -205,7 +216,9 @@ mod signals {
     #[ignore = "needs root, to make a setgid program and to become another user"]
     fn a_setgid_daemon_of_an_ordinary_user_is_ended() {
         let project = Project::with_command("./setgid-helper leave daemon agent");
-        let prepare = "cp \"$0\" setgid-helper && cp \"$1\" ../xtask && chown -R 65534:65534 .. && chgrp 1 setgid-helper && chmod 2755 setgid-helper";
+        let prepare = "cp \"$0\" setgid-helper && cp \"$1\" ../xtask && \
+                       chown -R 65534:65534 .. && chgrp 1 setgid-helper && \
+                       chmod 2755 setgid-helper";
         let programs = [crate::support::helper(), crate::support::xtask()];
         crate::support::finish(project.tool("sh").args(["-c", prepare]).args(programs)).passes();
 
@@ -223,7 +236,8 @@ mod signals {
     #[test]
     fn a_step_is_asked_before_it_is_forced() {
         let project = Project::with_steps(
-            "{ shell = 'sh', script = 'trap \"helper mark asked; exit\" TERM; helper hold step & wait' }",
+            "{ shell = 'sh', script = 'trap \"helper mark asked; exit\" TERM; \
+             helper hold step & wait' }",
         );
         let running = project.start("gate");
         let step = project.held("step");
@@ -236,7 +250,10 @@ mod signals {
     #[test]
     fn a_second_signal_spares_cleanup_and_a_third_leaves_it_to_the_guardian() {
         let project = Project::new(
-            "[[gate]]\nname = 'g'\nsteps = ['helper detach deaf + hold step']\ncleanup = ['helper mark once', 'helper hold cleanup + mark last']",
+            "[[gate]]\n\
+             name = 'g'\n\
+             steps = ['helper detach deaf + hold step']\n\
+             cleanup = ['helper mark once', 'helper hold cleanup + mark last']",
         );
         let mut running = project.start("gate");
         let step = project.held("step");
@@ -260,7 +277,10 @@ mod signals {
     #[test]
     fn a_failure_keeps_its_exit_code_when_cleanup_is_interrupted() {
         let project = Project::new(
-            "[[gate]]\nname = 'g'\nsteps = ['false']\ncleanup = ['helper hold cleanup + mark done']",
+            "[[gate]]\n\
+             name = 'g'\n\
+             steps = ['false']\n\
+             cleanup = ['helper hold cleanup + mark done']",
         );
         let mut running = project.start("gate");
         let cleanup = project.held("cleanup");
@@ -274,7 +294,10 @@ mod signals {
     #[test]
     fn a_cancel_does_not_wait_for_a_stalled_stdout() {
         let project = Project::new(
-            "[[gate]]\nname = 'g'\nsteps = ['helper flood 1 + hold step']\ncleanup = ['helper flood 4 + mark cleaned']",
+            "[[gate]]\n\
+             name = 'g'\n\
+             steps = ['helper flood 1 + hold step']\n\
+             cleanup = ['helper flood 4 + mark cleaned']",
         );
         let mut running = project.start("gate");
         let _step = project.held("step");

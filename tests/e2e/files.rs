@@ -4,7 +4,8 @@ use crate::support::{Project, gate_of};
 
 #[test]
 fn cp_mv_and_rm() {
-    let command = "cp a b; cp a b d/; cp -r d e; cp -r d e; cp -r d/. f; mv b renamed; mv renamed a f; rm -f missing *.none; rm -r d; cat f/renamed e/d/b";
+    let command = "cp a b; cp a b d/; cp -r d e; cp -r d e; cp -r d/. f; mv b renamed; \
+                   mv renamed a f; rm -f missing *.none; rm -r d; cat f/renamed e/d/b";
     let project = Project::with_command(command);
     assert_eq!(
         project.write("a", "text\n").write("d/inner", "").output(),
@@ -62,7 +63,12 @@ fn rm_and_mv_refuse_what_must_not_go() {
         ("mv victim/file .git/HEAD", "git's own data"),
     ] {
         let project = Project::new(&format!(
-            "[vars]\nempty = ''\nstage = 'victim/{{{{ vars.empty }}}}'\n[env]\nSTAGE = '{{{{ vars.stage }}}}'\n{}",
+            "[vars]\n\
+             empty = ''\n\
+             stage = 'victim/{{{{ vars.empty }}}}'\n\
+             [env]\n\
+             STAGE = '{{{{ vars.stage }}}}'\n\
+             {}",
             gate_of(&format!("'{command}'"))
         ));
         let user = project.outside.join("user");
@@ -126,7 +132,8 @@ fn rm_and_mv_never_follow_a_link() {
 
 #[test]
 fn copy_takes_paths_globs_and_lists() {
-    let steps = "{ copy = { from = ['lib/*.so', 'include', '{{ root }}/README'], into = 'stage/all' } }, { copy = { from = 'README', to = 'docs/read.txt' } }";
+    let steps = "{ copy = { from = ['lib/*.so', 'include', '{{ root }}/README'], \
+                 into = 'stage/all' } }, { copy = { from = 'README', to = 'docs/read.txt' } }";
     let project = Project::with_steps(steps);
     project
         .write("lib/a.so", "")
@@ -174,7 +181,8 @@ fn copy_refuses_to_guess() {
 #[test]
 fn copy_keeps_a_link_only_beside_its_target() {
     let project = Project::with_steps(
-        "{ copy = { from = 'lib/libx.so*', into = 'all' } }, { copy = { from = 'lib/libx.so', into = 'one' } }",
+        "{ copy = { from = 'lib/libx.so*', into = 'all' } }, { copy = { from = 'lib/libx.so', \
+         into = 'one' } }",
     );
     std::os::unix::fs::symlink(
         "libx.so.1",

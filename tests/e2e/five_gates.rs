@@ -1,4 +1,5 @@
-//! One CMake project with a shared library, from `init` to a push: with Linux's programs, and with Windows' under Wine.
+//! One CMake project with a shared library, from `init` to a push: with Linux's programs, and with
+//! Windows' under Wine.
 
 use std::fs::File;
 
@@ -45,7 +46,8 @@ impl Host {
         finish(command.args(arguments.split(' ')))
     }
 
-    /// The config that `init` writes, with a commit hook and a remote cache. Under Wine it finds MinGW and no MSVC.
+    /// The config that `init` writes, with a commit hook and a remote cache. Under Wine it finds
+    /// MinGW and no MSVC.
     fn init(&self, minio: &Minio) {
         let project = &self.project;
         project
@@ -63,7 +65,8 @@ impl Host {
         );
         project.run("init").passes();
 
-        // On Windows, ccache refuses what gcc writes for a path outside ASCII, so the paths are made relative.
+        // On Windows, ccache refuses what gcc writes for a path outside ASCII, so the paths are
+        // made relative.
         let config = (project.read(".config/gates.toml"))
             .replace("[hooks]\n", "[hooks]\npre-commit = ['pre-commit']\n")
             .replace("[params]", "[params]\ncache = { default = 'ccache' }")

@@ -34,7 +34,8 @@ fn a_step_is_retried_after_its_before_retry_steps() {
 #[test]
 fn a_steps_timeout_covers_one_attempt_and_a_gates_all_of_them() {
     let project = Project::with_steps(
-        "{ run = 'sleep 1h', timeout = '20ms', retries = 2, allow-failure = true }, 'helper mark after'",
+        "{ run = 'sleep 1h', timeout = '20ms', retries = 2, allow-failure = true }, \
+         'helper mark after'",
     );
     assert_eq!(
         project
@@ -44,7 +45,13 @@ fn a_steps_timeout_covers_one_attempt_and_a_gates_all_of_them() {
         ["timed-out", "timed-out", "timed-out", "passed"]
     );
 
-    project.config("[[gate]]\nname = 'g'\ntimeout = '20ms'\nsteps = [{ run = 'sleep 1h', retries = 2, allow-failure = true }]\ncleanup = ['sleep 50ms; helper mark {{ status }}']");
+    project.config(
+        "[[gate]]\n\
+         name = 'g'\n\
+         timeout = '20ms'\n\
+         steps = [{ run = 'sleep 1h', retries = 2, allow-failure = true }]\n\
+         cleanup = ['sleep 50ms; helper mark {{ status }}']",
+    );
     project
         .run("gate")
         .exits(1)
@@ -55,7 +62,8 @@ fn a_steps_timeout_covers_one_attempt_and_a_gates_all_of_them() {
 #[test]
 fn an_allowed_failure_is_reported_and_the_gate_goes_on() {
     let project = Project::with_steps(
-        "{ run = 'helper mark {{ item }} + exit 1', for-each = [1, 2, 3], allow-failure = 'item < 3', when = 'item != 2' }",
+        "{ run = 'helper mark {{ item }} + exit 1', for-each = [1, 2, 3], \
+         allow-failure = 'item < 3', when = 'item != 2' }",
     );
     project.run("gate").exits(1).says("which is allowed");
     assert_eq!(project.marks(), ["1", "3"]);
@@ -115,7 +123,10 @@ fn a_failed_cleanup_fails_a_run_that_passed_and_a_failed_setup_stops_the_gates()
 #[test]
 fn cleanup_of_what_was_never_captured_is_skipped() {
     let project = Project::new(
-        "[[gate]]\nname = 'g'\nsteps = [{ run = 'false', capture = 'id' }]\ncleanup = ['helper mark {{ captured.id }}', 'helper mark rest']",
+        "[[gate]]\n\
+         name = 'g'\n\
+         steps = [{ run = 'false', capture = 'id' }]\n\
+         cleanup = ['helper mark {{ captured.id }}', 'helper mark rest']",
     );
     project
         .run("gate")
@@ -127,7 +138,13 @@ fn cleanup_of_what_was_never_captured_is_skipped() {
 
 #[test]
 fn cleanup_goes_on_without_a_capture_in_its_env_and_without_its_folder() {
-    let config = "[[gate]]\nname = 'g'\nsteps = [{ run = 'false', capture = 'id' }]\n[cleanup]\ndir = 'build'\nenv = { ID = '{{ captured.id }}' }\nsteps = ['helper mark $ID', 'rm ../left']";
+    let config = "[[gate]]\n\
+                  name = 'g'\n\
+                  steps = [{ run = 'false', capture = 'id' }]\n\
+                  [cleanup]\n\
+                  dir = 'build'\n\
+                  env = { ID = '{{ captured.id }}' }\n\
+                  steps = ['helper mark $ID', 'rm ../left']";
     let project = Project::new(config);
     assert_eq!(
         project

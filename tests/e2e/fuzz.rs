@@ -138,7 +138,8 @@ fn a_damaged_file_gets_a_verdict_from_each_native_parser() {
         ),
         (
             "xml",
-            "<?xml version='1.0' encoding='latin1'?><!DOCTYPE a SYSTEM 'b'><a x:y='é'>&z;<!-- c --></a>",
+            "<?xml version='1.0' encoding='latin1'?><!DOCTYPE a SYSTEM 'b'><a x:y='é'>&z;<!-- c \
+             --></a>",
         ),
     ];
     let mut dice = Dice(4);
@@ -161,7 +162,8 @@ fn a_damaged_file_gets_a_verdict_from_each_native_parser() {
 pub fn audit_survives_damage_to(binary: &[u8], part: std::ops::Range<usize>) {
     let mut dice = Dice(5);
     for _ in 0..batches() {
-        let step = "{ audit = { from = '{{ item }}.bin' }, for-each = '{{ range(300) | list }}', allow-failure = true }";
+        let step = "{ audit = { from = '{{ item }}.bin' }, for-each = '{{ range(300) | list }}', \
+                    allow-failure = true }";
         let project = Project::with_steps(step);
         for number in 0..300 {
             let mut bytes = binary.to_vec();

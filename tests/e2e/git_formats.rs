@@ -27,7 +27,8 @@ fn files_seen(project: &Project, folder: &str, flags: &str) -> String {
     project.take_marks().concat()
 }
 
-/// Checks which files a run in `folder` gets: all, the changed ones, a commit's and the staged ones.
+/// Checks which files a run in `folder` gets: all, the changed ones, a commit's and the staged
+/// ones.
 #[track_caller]
 fn sees_the_right_files(project: &Project, folder: &str, all: &str) {
     assert_eq!(
@@ -148,8 +149,12 @@ fn lfs_files_are_neither_changed_nor_large_and_a_snapshot_has_their_content() {
     let project = with_hooks(&crate::pre_commit::stock(
         "{id: check-added-large-files, args: [--maxkb=1, --enforce-all]}",
     ));
-    project
-        .config("[hooks]\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }, 'cat model.bin', 'helper mark ran']");
+    project.config(
+        "[hooks]\n\
+             [[gate]]\n\
+             name = 'g'\n\
+             steps = [{ pre-commit = true }, 'cat model.bin', 'helper mark ran']",
+    );
     project
         .write("model.bin", "weights\n".repeat(500))
         .git("init; lfs install --local; lfs track *.bin; add .; commit -m one");
@@ -185,7 +190,8 @@ fn a_file_that_git_does_not_ignore_is_always_a_source() {
     for (sources, arrange, file) in [
         (
             "src/link/*.c",
-            "mkdir real; echo '*.c' >.gitignore; touch real/a.c; git add -f real; ln -s ../real src/link",
+            "mkdir real; echo '*.c' >.gitignore; touch real/a.c; git add -f real; \
+             ln -s ../real src/link",
             "real/a.c",
         ),
         ("src", "echo '*.{c,o}' >.gitignore", "src/a.c"),
@@ -196,7 +202,8 @@ fn a_file_that_git_does_not_ignore_is_always_a_source() {
         ),
         (
             "src",
-            "mkdir -p ../xdg/git; echo '*.c' >../xdg/git/ignore; git config core.excludesFile other",
+            "mkdir -p ../xdg/git; echo '*.c' >../xdg/git/ignore; \
+             git config core.excludesFile other",
             "src/a.c",
         ),
         (

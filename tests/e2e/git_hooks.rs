@@ -11,7 +11,8 @@ use crate::support::{Dice, Project, Running, finish};
 
 pub fn with_remote(project: Project, init: &str) -> Project {
     project.write("state", "good").git(&format!(
-        "init {init}; add .; commit -m first; init --bare {init} ../remote.git; remote add origin ../remote.git"
+        "init {init}; add .; commit -m first; init --bare {init} ../remote.git; \
+         remote add origin ../remote.git"
     ));
     project.run("hook install").passes();
     project
@@ -76,9 +77,10 @@ fn first_pushes_tags_and_deletions_in_both_object_formats() {
             .passes()
             .says("old adds no commit")
             .says("blob points at no commit");
-        project
-            .write("state", "tagged")
-            .git("checkout -b topic; commit -am tagged; tag -a new -m new; push origin new; push origin topic");
+        project.write("state", "tagged").git(
+            "checkout -b topic; commit -am tagged; tag -a new -m new; push origin new; \
+                 push origin topic",
+        );
         project
             .try_git("push origin :topic")
             .passes()
@@ -91,7 +93,8 @@ fn first_pushes_tags_and_deletions_in_both_object_formats() {
 fn hooks_see_the_files_that_the_push_changes() {
     let hooks = local(&[
         "entry: helper mark, files: txt$",
-        "entry: helper env PRE_COMMIT_REMOTE_NAME PRE_COMMIT_REMOTE_BRANCH, pass_filenames: false, verbose: true, stages: [pre-push]",
+        "entry: helper env PRE_COMMIT_REMOTE_NAME PRE_COMMIT_REMOTE_BRANCH, \
+         pass_filenames: false, verbose: true, stages: [pre-push]",
     ]);
     let project = with_hooks(&hooks);
     project.write("root.txt", "");
@@ -115,7 +118,10 @@ fn hooks_see_the_files_that_the_push_changes() {
 #[test]
 fn an_earlier_hook_keeps_its_name_arguments_input_and_verdict_and_comes_back() {
     let project = Project::new(CONFIG);
-    let script = "#!/usr/bin/env bash\nread -r ref rest\nhelper mark \"${0##*/}\" \"$1\" \"$ref\"\ntest ! -e veto\n";
+    let script = "#!/usr/bin/env bash\n\
+                  read -r ref rest\n\
+                  helper mark \"${0##*/}\" \"$1\" \"$ref\"\n\
+                  test ! -e veto\n";
     project.git("init");
     executable(&project, ".git/hooks/pre-push", script);
     let project = with_remote(project, "");
@@ -203,12 +209,19 @@ fn a_push_from_a_linked_worktree_judges_two_projects_and_shields_the_repository_
     let project = Project::empty();
     for name in ["cpp", "py"] {
         let config = format!(
-            "version = 1\n[[gate]]\nname = 'g'\nsteps = ['helper mark {name} {{{{ event }}}} {{{{ git.branch }}}}', 'cd {{{{ tmp }}}}; git init --bare']"
+            "version = 1\n\
+             [[gate]]\n\
+             name = 'g'\n\
+             steps = ['helper mark {name} {{{{ event }}}} {{{{ git.branch }}}}', \
+             'cd {{{{ tmp }}}}; git init --bare']"
         );
         project.write(&format!("{name}/.config/gates.toml"), config);
     }
 
-    project.git("init; add .; commit -m first; init --bare ../remote.git; remote add origin ../remote.git; worktree add ../linked");
+    project.git(
+        "init; add .; commit -m first; init --bare ../remote.git; \
+         remote add origin ../remote.git; worktree add ../linked",
+    );
     ["cpp", "py"]
         .into_iter()
         .for_each(|name| drop(project.run(&format!("-C {name} hook install")).passes()));
@@ -227,7 +240,18 @@ fn commit_hooks_see_what_is_committed_and_the_message() {
         "language: pygrep, entry: WIP, stages: [commit-msg]",
     ]);
     let project = with_hooks(&hooks);
-    project.config("[hooks]\npre-commit = ['g']\ncommit-msg = ['g']\npre-push = []\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }]").write("a.txt", "").write("b.txt", "");
+    project
+        .config(
+            "[hooks]\n\
+         pre-commit = ['g']\n\
+         commit-msg = ['g']\n\
+         pre-push = []\n\
+         [[gate]]\n\
+         name = 'g'\n\
+         steps = [{ pre-commit = true }]",
+        )
+        .write("a.txt", "")
+        .write("b.txt", "");
     let project = with_remote(project, "");
     assert!(!project.has(".git/hooks/pre-push"));
 
@@ -596,7 +620,13 @@ fn a_snapshot_has_a_filters_key_and_a_submodule_that_is_kept_by_another_name() {
 #[test]
 fn what_another_step_changes_in_a_snapshot_never_reaches_the_user() {
     let project = with_hooks(&stock("{id: trailing-whitespace}"));
-    project.config("[setup]\nsteps = ['echo ci > VERSION', 'echo \"step \" > both']\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }]");
+    project.config(
+        "[setup]\n\
+         steps = ['echo ci > VERSION', 'echo \"step \" > both']\n\
+         [[gate]]\n\
+         name = 'g'\n\
+         steps = [{ pre-commit = true }]",
+    );
     project
         .write("VERSION", "1\n")
         .write("both", "mine\n")

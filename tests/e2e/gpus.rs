@@ -198,7 +198,8 @@ fn a_wait_ends_with_the_gates_timeout_or_a_cancel() {
 
 #[test]
 fn what_a_lease_leaves_running_is_ended_and_an_inner_run_takes_from_it() {
-    let steps = "{ run = 'helper leave daemon server', gpus = 2 }, 'helper hold between', { run = '$TEST_XTASK gate inner', gpus = 2 }";
+    let steps = "{ run = 'helper leave daemon server', gpus = 2 }, 'helper hold between', \
+                 { run = '$TEST_XTASK gate inner', gpus = 2 }";
     let inner = format!(
         "[[gate]]\nname = 'inner'\ndefault = false\nneeds = []\ngpus = 1\nsteps = ['{SHOW}']"
     );
@@ -385,7 +386,10 @@ fn a_waiter_that_has_been_suspended_for_a_while_is_passed_over() {
 /// A gate that needs no other, marks its `jobs`, and waits.
 fn holding_gate(name: &str) -> String {
     format!(
-        "[[gate]]\nname = '{name}'\nneeds = []\nsteps = ['helper mark {{{{ jobs }}}} + hold work']\n"
+        "[[gate]]\n\
+         name = '{name}'\n\
+         needs = []\n\
+         steps = ['helper mark {{{{ jobs }}}} + hold work']\n"
     )
 }
 

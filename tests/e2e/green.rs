@@ -131,7 +131,10 @@ fn a_pass_on_a_file_that_is_no_longer_generated_does_not_stand_for_a_push() {
 
 #[test]
 fn a_file_read_beside_the_sources_joins_the_key_and_is_named_once() {
-    let gate = "[[gate]]\nname = 'g'\nsources = ['a.c', '!*.md']\nsteps = ['helper build {{ tmp }}/x data notes.md']";
+    let gate = "[[gate]]\n\
+                name = 'g'\n\
+                sources = ['a.c', '!*.md']\n\
+                steps = ['helper build {{ tmp }}/x data notes.md']";
     let project = project_of(gate);
     project
         .write("data", "1")
@@ -175,7 +178,12 @@ fn a_pass_that_read_an_ignored_file_does_not_stand_for_a_push() {
 #[test]
 fn the_program_that_a_step_really_runs_is_in_the_key_and_in_a_pass() {
     let project = project_of(
-        "[hooks]\n[[gate]]\nname = 'g'\nsources = ['a.c']\npath = '{{ env.KIT }}'\nsteps = ['maker']",
+        "[hooks]\n\
+         [[gate]]\n\
+         name = 'g'\n\
+         sources = ['a.c']\n\
+         path = '{{ env.KIT }}'\n\
+         steps = ['maker']",
     );
     let maker = project.fake_tool("kit/maker", "");
     let project = project.env("KIT", maker.with_file_name(""));
@@ -202,7 +210,12 @@ fn the_program_that_a_step_really_runs_is_in_the_key_and_in_a_pass() {
 #[test]
 fn a_file_that_setup_reads_counts_for_the_gates() {
     let project = project_of(
-        "[setup]\nsteps = ['helper build out a.h']\n[[gate]]\nname = 'g'\nsources = ['a.c']\nsteps = ['true']",
+        "[setup]\n\
+         steps = ['helper build out a.h']\n\
+         [[gate]]\n\
+         name = 'g'\n\
+         sources = ['a.c']\n\
+         steps = ['true']",
     );
     project.run("gate").passes();
     project
@@ -221,7 +234,13 @@ fn a_file_that_setup_reads_counts_for_the_gates() {
 fn a_tracked_file_among_some_gates_outputs_is_part_of_the_whole_tree() {
     let maker = "[[gate]]\nname = 'maker'\ndefault = false\noutputs = ['gen']";
     let project = project_of(&format!(
-        "{maker}\n[[gate]]\nname = 'first'\nsteps = ['true']\n[[gate]]\nname = 'g'\nsources = ['a.c']"
+        "{maker}\n\
+         [[gate]]\n\
+         name = 'first'\n\
+         steps = ['true']\n\
+         [[gate]]\n\
+         name = 'g'\n\
+         sources = ['a.c']"
     ));
     project
         .write("gen/kept.h", "1")
@@ -358,7 +377,13 @@ fn a_gate_without_outputs_runs_again_when_what_it_left_is_gone() {
 #[test]
 fn empty_outputs_say_that_a_gate_leaves_nothing_for_later_ones() {
     let project = project_of(
-        "[[gate]]\nname = 'lint'\noutputs = []\nsteps = ['cat a.h']\n[[gate]]\nname = 'g'\nsources = ['a.c']",
+        "[[gate]]\n\
+         name = 'lint'\n\
+         outputs = []\n\
+         steps = ['cat a.h']\n\
+         [[gate]]\n\
+         name = 'g'\n\
+         sources = ['a.c']",
     );
     project.run("gate").passes();
     project
@@ -371,7 +396,11 @@ fn empty_outputs_say_that_a_gate_leaves_nothing_for_later_ones() {
 #[test]
 fn a_restore_leaves_a_file_that_the_user_put_among_the_outputs() {
     let project = project_of(
-        "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['mkdir -p out; cp a.c out/a']",
+        "[[gate]]\n\
+         name = 'g'\n\
+         sources = ['a.c']\n\
+         outputs = ['out']\n\
+         steps = ['mkdir -p out; cp a.c out/a']",
     );
     project.run("gate").passes();
     project
@@ -389,7 +418,10 @@ fn a_restore_leaves_a_file_that_the_user_put_among_the_outputs() {
 #[test]
 fn a_file_that_was_saved_among_the_outputs_during_a_run_is_not_lost() {
     let project = project_of(
-        "[[gate]]\nname = 'g'\noutputs = ['out']\nsteps = ['helper require good data', 'test -e out || helper hold step']",
+        "[[gate]]\n\
+         name = 'g'\n\
+         outputs = ['out']\n\
+         steps = ['helper require good data', 'test -e out || helper hold step']",
     );
     let running = project.write("data", "good").start("gate");
     let step = project.held("step");
@@ -492,7 +524,8 @@ mod on_linux {
 
     #[test]
     fn an_output_that_is_a_link_brings_what_it_leads_to() {
-        let steps = "'mkdir -p out; cp a.c out/app.1.0', 'ln -sf app.1.0 out/app.1', 'ln -sf app.1 out/app'";
+        let steps = "'mkdir -p out; cp a.c out/app.1.0', 'ln -sf app.1.0 out/app.1', \
+                     'ln -sf app.1 out/app'";
         let project = stored_build(&format!("steps = [{steps}]"));
         project.run("gate").passes();
         project.remove("out").run("gate").passes().says(RESTORED);
@@ -603,7 +636,11 @@ fn a_pass_on_a_file_that_an_earlier_gate_no_longer_makes_does_not_stand_for_a_pu
 
 fn appending_gate(word: &str) -> String {
     format!(
-        "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper append {word} out/log']"
+        "[[gate]]\n\
+         name = 'g'\n\
+         sources = ['a.c']\n\
+         outputs = ['out']\n\
+         steps = ['helper append {word} out/log']"
     )
 }
 
@@ -630,7 +667,11 @@ fn a_users_file_that_a_gate_appends_to_is_kept_and_not_shared() {
 
 fn gate_that_makes(name: &str) -> String {
     format!(
-        "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper remake out/{name} a.c']"
+        "[[gate]]\n\
+         name = 'g'\n\
+         sources = ['a.c']\n\
+         outputs = ['out']\n\
+         steps = ['helper remake out/{name} a.c']"
     )
 }
 
@@ -691,7 +732,11 @@ fn a_file_read_above_the_root_joins_the_key() {
     let project = project_of("");
     project.write(
         "sub/.config/gates.toml",
-        "version = 1\n[[gate]]\nname = 'g'\nsources = ['b.c']\nsteps = ['helper require good ../a.c']",
+        "version = 1\n\
+         [[gate]]\n\
+         name = 'g'\n\
+         sources = ['b.c']\n\
+         steps = ['helper require good ../a.c']",
     );
     project.write("sub/b.c", "").commit();
 

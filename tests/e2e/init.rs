@@ -1,4 +1,5 @@
-//! `init`: what it writes passes with no edit, ships a package that runs, and says what it leaves undone.
+//! `init`: what it writes passes with no edit, ships a package that runs, and says what it leaves
+//! undone.
 
 use crate::support::{Project, finish, repository};
 
@@ -149,7 +150,9 @@ fn sources_are_written_only_for_a_build_that_depends_on_nothing_else() {
 
 #[test]
 fn build_files_are_read_as_people_save_them() {
-    let lists = "\u{feff}cmake_minimum_required(VERSION 3.27)\r\nPROJECT(a\r\n CUDA)\r\nlink_libraries(CUDA::cublas)\r\n";
+    let lists = "\u{feff}cmake_minimum_required(VERSION 3.27)\r\n\
+                 PROJECT(a\r\n CUDA)\r\n\
+                 link_libraries(CUDA::cublas)\r\n";
     let presets = "\u{feff}{\"version\": 4, \"include\": [\"cmake/more.json\"]}";
     let more = r#"{"configurePresets": [{"name": "my ci", "cacheVariables": {"CMAKE_CUDA_ARCHITECTURES": "86;89", "CMAKE_CXX_CPPCHECK": "cppcheck"}}]}"#;
     let config = config_for(&[
@@ -296,7 +299,9 @@ mod with_linuxs_tools {
     use super::*;
     use crate::support::provided;
 
-    const KERNEL: &str = "#include <cstdio>\n__global__ void k(int* x) { *x = 1; }\nint main() { std::puts(\"ran\"); }\n";
+    const KERNEL: &str = "#include <cstdio>\n\
+                          __global__ void k(int* x) { *x = 1; }\n\
+                          int main() { std::puts(\"ran\"); }\n";
 
     fn cuda_project(files: &[(&str, &str)]) -> Project {
         project(files).env("CUDACXX", provided("NVCC_12"))
@@ -367,7 +372,10 @@ mod with_linuxs_tools {
         run_shipped(&installs, "bin/app");
         assert!(installs.has("checked"));
 
-        let makefile = "build-deps build:\n\ttouch $@.done\npackage:\n\tcat build.done build-deps.done >made\n";
+        let makefile = "build-deps build:\n\
+                        \ttouch $@.done\n\
+                        package:\n\
+                        \tcat build.done build-deps.done >made\n";
         let drives = project(&[("Makefile", makefile), ("CMakeLists.txt", "")]);
         drives
             .run("init")
@@ -459,7 +467,9 @@ mod with_linuxs_tools {
         let pyproject = "[build-system]\nrequires = ['scikit-build-core']\nbuild-backend = 'scikit_build_core.build'\n\
                          [project]\nname = 'demo'\nversion = '1'\n";
         let lists = format!(
-            "{START}project(demo CUDA)\nadd_library(k MODULE k.cu)\ninstall(TARGETS k DESTINATION demo)\n"
+            "{START}project(demo CUDA)\n\
+             add_library(k MODULE k.cu)\n\
+             install(TARGETS k DESTINATION demo)\n"
         );
         let project = cuda_project(&[
             ("pyproject.toml", pyproject),

@@ -25,7 +25,10 @@ fn only_an_interactive_step_gets_standard_input_and_its_question_is_shown_under_
 
 fn marking_gate(name: &str, is_interactive: bool) -> String {
     format!(
-        "[[gate]]\nname = '{name}'\nneeds = []\nsteps = [{{ run = 'helper mark in + sleep 50 + mark out', interactive = {is_interactive} }}]\n"
+        "[[gate]]\n\
+         name = '{name}'\n\
+         needs = []\n\
+         steps = [{{ run = 'helper mark in + sleep 50 + mark out', interactive = {is_interactive} }}]\n"
     )
 }
 

@@ -4,7 +4,8 @@ use crate::support::Project;
 
 #[test]
 fn flags_in_an_unquoted_variable_get_one_warning() {
-    let command = "for n in 1 2; do helper args $CFLAGS \"$QUOTED\" $FOLDER {{ env.CFLAGS | shellwords }}; done";
+    let command = "for n in 1 2; do helper args $CFLAGS \"$QUOTED\" $FOLDER \
+                   {{ env.CFLAGS | shellwords }}; done";
     let project = Project::with_command(command)
         .env("CFLAGS", "-Ia -DB")
         .env("QUOTED", "-a -b")
@@ -94,8 +95,8 @@ fn a_command_that_breaks_down_is_no_answer_to_a_condition() {
 mod beside_bash {
     use crate::support::{Dice, Project, finish};
 
-    /// Makes scripts without the intended differences: a command can fail only where bash's `-e` would see it or
-    /// where it is the last of its block, and every value is quoted.
+    /// Makes scripts without the intended differences: a command can fail only where bash's `-e`
+    /// would see it or where it is the last of its block, and every value is quoted.
     struct Generator(Dice);
 
     impl Generator {
@@ -155,7 +156,9 @@ mod beside_bash {
                     let [first, second] = [(); 2].map(|()| self.block(inner, true));
                     let [one, two, three] = [(); 3].map(|()| self.block(inner, may_fail));
                     format!(
-                        "if ! {{ {first}; }}; then {one}\nelif {second}\nthen {two}; else {three}; fi"
+                        "if ! {{ {first}; }}; then {one}\n\
+                         elif {second}\n\
+                         then {two}; else {three}; fi"
                     )
                 }
                 6 => format!(

@@ -7,7 +7,8 @@ fn without_gates() -> Project {
     let project = Project::empty();
     let hooks = local(&[
         "entry: helper mark usual, files: txt$, require_serial: true, stages: [pre-commit]",
-        "entry: helper mark manual, files: txt$, require_serial: true, stages: [manual], alias: slow",
+        "entry: helper mark manual, files: txt$, require_serial: true, stages: [manual], \
+         alias: slow",
         "entry: helper append Signed, stages: [commit-msg]",
     ]);
     project

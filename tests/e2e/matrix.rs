@@ -34,7 +34,8 @@ include = [{ color = 'green' }, { color = 'pink', animal = 'cat' }, { fruit = 'a
     assert_eq!(cells(matrix), expected);
 
     let expanded = cells(
-        "axes = { os = ['windows-latest', 'ubuntu-latest'], node = [14, 16] }\ninclude = [{ os = 'windows-latest', node = 16, npm = 6 }]",
+        "axes = { os = ['windows-latest', 'ubuntu-latest'], node = [14, 16] }\n\
+         include = [{ os = 'windows-latest', node = 16, npm = 6 }]",
     );
     assert_eq!(
         (
@@ -46,7 +47,9 @@ include = [{ color = 'green' }, { color = 'pink', animal = 'cat' }, { fruit = 'a
     );
 
     let added = cells(
-        "axes = { os = ['macos-latest', 'windows-latest', 'ubuntu-latest'], version = [12, 14, 16] }\ninclude = [{ os = 'windows-latest', version = 17 }]",
+        "axes = { os = ['macos-latest', 'windows-latest', 'ubuntu-latest'], version = [12, 14, \
+         16] }\n\
+         include = [{ os = 'windows-latest', version = 17 }]",
     );
     assert_eq!(added[9], json!({ "os": "windows-latest", "version": 17 }));
     assert_eq!(
@@ -62,9 +65,12 @@ include = [{ color = 'green' }, { color = 'pink', animal = 'cat' }, { fruit = 'a
 
 #[test]
 fn exclude_takes_a_partial_match_and_include_comes_after_it() {
-    let axes = "axes = { os = ['macos-latest', 'windows-latest'], version = [12, 14, 16], environment = ['staging', 'production'] }";
+    let axes = "axes = { os = ['macos-latest', 'windows-latest'], version = [12, 14, 16], \
+                environment = ['staging', 'production'] }";
     let matrix = format!(
-        "{axes}\nexclude = [{{ os = 'macos-latest', version = 12, environment = 'production' }}, {{ os = 'windows-latest', version = 16 }}]"
+        "{axes}\n\
+         exclude = [{{ os = 'macos-latest', version = 12, environment = 'production' }}, \
+         {{ os = 'windows-latest', version = 16 }}]"
     );
     assert_eq!(cells(&matrix).as_array().unwrap().len(), 9);
     assert_eq!(
@@ -78,7 +84,8 @@ fn exclude_takes_a_partial_match_and_include_comes_after_it() {
     );
     assert_eq!(
         cells(
-            "axes.node = [{ version = 14 }, { version = 20, env = 'x' }]\nexclude = [{ node = { version = 20 } }]"
+            "axes.node = [{ version = 14 }, { version = 20, env = 'x' }]\n\
+             exclude = [{ node = { version = 20 } }]"
         ),
         json!([{ "node": { "version": 14 } }])
     );
@@ -130,7 +137,12 @@ fn pipeline(keys: &str) -> Project {
 #[test]
 fn cells_run_in_turn_and_once_gates_around_them() {
     let project = pipeline("");
-    let table = "build pack\n1-a-b passed TIME passed TIME\n2-a-b passed TIME passed TIME\n3 skipped skipped\nlint passed TIME\npublish passed TIME\n";
+    let table = "build pack\n\
+                 1-a-b passed TIME passed TIME\n\
+                 2-a-b passed TIME passed TIME\n\
+                 3 skipped skipped\n\
+                 lint passed TIME\n\
+                 publish passed TIME\n";
     assert!(project.run("gate").passes().timeless().contains(table));
     assert_eq!(
         project.take_marks(),
@@ -174,7 +186,15 @@ fn without_fail_fast_the_other_cells_go_on_and_nothing_is_published() {
 
 #[test]
 fn a_cell_never_builds_on_what_another_left() {
-    let config = "[matrix]\naxes.n = [1, 2]\n[[gate]]\nname = 'build'\nsources = 'src'\nsteps = ['echo {{ matrix.n }} > built']\n[[gate]]\nname = 'use'\nsteps = ['cat built']";
+    let config = "[matrix]\n\
+                  axes.n = [1, 2]\n\
+                  [[gate]]\n\
+                  name = 'build'\n\
+                  sources = 'src'\n\
+                  steps = ['echo {{ matrix.n }} > built']\n\
+                  [[gate]]\n\
+                  name = 'use'\n\
+                  steps = ['cat built']";
     let project = Project::new(config);
     assert_eq!(
         [project.write("src", "").output(), project.output()],
@@ -184,7 +204,12 @@ fn a_cell_never_builds_on_what_another_left() {
 
 #[test]
 fn a_recovery_knows_its_cell() {
-    let config = "[matrix]\naxes.n = [7]\n[[gate]]\nname = 'g'\nsteps = [{ run = 'echo x', capture = 'id' }, 'helper hold step']\ncleanup = ['helper mark {{ matrix.n }} {{ captured.id }}']";
+    let config = "[matrix]\n\
+                  axes.n = [7]\n\
+                  [[gate]]\n\
+                  name = 'g'\n\
+                  steps = [{ run = 'echo x', capture = 'id' }, 'helper hold step']\n\
+                  cleanup = ['helper mark {{ matrix.n }} {{ captured.id }}']";
     let project = crate::recovery::abandoned(Project::new(config));
     project.run("cleanup").passes();
     assert_eq!(project.marks(), ["7 x"]);

@@ -177,7 +177,10 @@ fn much_output_takes_little_memory() {
 #[test]
 fn a_closed_stdout_stops_neither_the_run_nor_its_cleanup() {
     let project = Project::new(
-        "[[gate]]\nname = 'g'\nsteps = ['helper hold step + flood 1']\ncleanup = ['helper flood 1 + mark cleaned']",
+        "[[gate]]\n\
+         name = 'g'\n\
+         steps = ['helper hold step + flood 1']\n\
+         cleanup = ['helper flood 1 + mark cleaned']",
     );
     let mut running = project.start("gate");
     drop(running.child.stdout.take());
@@ -189,7 +192,10 @@ fn a_closed_stdout_stops_neither_the_run_nor_its_cleanup() {
 #[test]
 fn a_stalled_stdout_stops_neither_the_run_nor_its_cleanup() {
     let project = Project::new(
-        "[[gate]]\nname = 'g'\nsteps = ['helper flood 8']\ncleanup = ['helper flood 4 + hold cleanup']",
+        "[[gate]]\n\
+         name = 'g'\n\
+         steps = ['helper flood 8']\n\
+         cleanup = ['helper flood 4 + hold cleanup']",
     );
     let running = project.start("gate");
     project.held("cleanup").release();

@@ -10,7 +10,9 @@ pub fn with_hooks(yaml: &str) -> Project {
 
 pub fn stock(hooks: &str) -> String {
     format!(
-        "repos:\n- repo: https://github.com/pre-commit/pre-commit-hooks\n  rev: v6.0.0\n  hooks: [{hooks}]\n"
+        "repos:\n\
+         - repo: https://github.com/pre-commit/pre-commit-hooks\n  rev: v6.0.0\n  hooks: \
+         [{hooks}]\n"
     )
 }
 
@@ -72,7 +74,14 @@ fn keys_select_each_hooks_files() {
 
 #[test]
 fn anchors_merge_keys_skip_only_and_defaults() {
-    let yaml = "\u{feff}default_stages: [commit]\r\nci: {autofix_prs: true}\r\nrepos:\r\n- repo: local\r\n  hooks:\r\n  - &base {id: a, name: a, language: unsupported, entry: helper mark, args: [a], pass_filenames: no}\r\n  - <<: *base\r\n    id: b\r\n    alias: bee\r\n    args: [b]\r\n  - {<<: *base, id: c, args: [c], stages: [manual]}\r\n  - {<<: *base, id: d, entry: helper env PRE_COMMIT, args: [], verbose: true}\r\n";
+    let yaml = "\u{feff}default_stages: [commit]\r\n\
+                ci: {autofix_prs: true}\r\n\
+                repos:\r\n\
+                - repo: local\r\n  hooks:\r\n  - &base {id: a, name: a, language: unsupported, \
+                entry: helper mark, args: [a], \
+                pass_filenames: no}\r\n  - <<: *base\r\n    id: b\r\n    alias: bee\r\n    args: \
+                [b]\r\n  - {<<: *base, id: c, args: [c], stages: [manual]}\r\n  - {<<: *base, \
+                id: d, entry: helper env PRE_COMMIT, args: [], verbose: true}\r\n";
     let project = with_hooks(yaml).env("SKIP", "x, bee");
     project
         .stage()
@@ -167,7 +176,9 @@ fn a_hook_that_changes_a_file_fails_even_with_exit_0_and_only_its_change_is_show
 
 #[test]
 fn fixers_act_in_order_on_one_read() {
-    let hooks = "{id: fix-byte-order-marker}, {id: trailing-whitespace, args: [--markdown-linebreak-ext=md]}, {id: end-of-file-fixer}, {id: mixed-line-ending}, {id: check-json}";
+    let hooks = "{id: fix-byte-order-marker}, {id: trailing-whitespace, \
+                 args: [--markdown-linebreak-ext=md]}, {id: end-of-file-fixer}, \
+                 {id: mixed-line-ending}, {id: check-json}";
     let project = with_hooks(&stock(hooks));
     project
         .write("a.txt", "\u{feff}one\ntwo \r\n\t\n \n")
@@ -213,7 +224,9 @@ fn fail_fast_keeps_later_fixers_from_writing() {
 #[test]
 fn a_fix_keeps_the_mode_and_modes_and_links_are_checked() {
     use std::os::unix::fs::{PermissionsExt, symlink};
-    let hooks = "{id: trailing-whitespace}, {id: check-executables-have-shebangs}, {id: check-shebang-scripts-are-executable}, {id: check-symlinks}, {id: destroyed-symlinks}, {id: check-case-conflict}";
+    let hooks = "{id: trailing-whitespace}, {id: check-executables-have-shebangs}, \
+                 {id: check-shebang-scripts-are-executable}, {id: check-symlinks}, \
+                 {id: destroyed-symlinks}, {id: check-case-conflict}";
     let project = with_hooks(&stock(hooks));
     std::fs::set_permissions(
         project.write("tool", "echo \n").path("tool"),
@@ -260,7 +273,8 @@ fn a_fix_keeps_the_mode_and_modes_and_links_are_checked() {
 #[test]
 fn checks_that_ask_git() {
     let project = with_hooks(&stock(
-        "{id: check-added-large-files, args: [--maxkb=1]}, {id: check-merge-conflict}, {id: no-commit-to-branch, args: [-p, 'rel.*']}, {id: detect-private-key}",
+        "{id: check-added-large-files, args: [--maxkb=1]}, {id: check-merge-conflict}, \
+         {id: no-commit-to-branch, args: [-p, 'rel.*']}, {id: detect-private-key}",
     ));
     project
         .write(".gitattributes", "*.bin filter=lfs\n")
@@ -318,7 +332,9 @@ fn pygrep_fail_and_meta() {
         "entry: helper, files: nothing, exclude: neither",
     ]);
     let project = with_hooks(&format!(
-        "{hooks}- repo: meta\n  hooks: [{{id: check-hooks-apply}}, {{id: check-useless-excludes}}]\n- repo: builtin\n  hooks: [{{id: check-toml}}]\n"
+        "{hooks}- repo: meta\n  hooks: [{{id: check-hooks-apply}}, \
+         {{id: check-useless-excludes}}]\n\
+         - repo: builtin\n  hooks: [{{id: check-toml}}]\n"
     ));
     let outcome = project
         .write("a.txt", "a\nb\nc TODO\n")
@@ -368,7 +384,8 @@ fn a_remembered_verdict_ends_with_any_change() {
 #[test]
 fn a_file_larger_than_memory_allows_is_checked_and_fixed_in_pieces() {
     let project = with_hooks(&stock(
-        "{id: trailing-whitespace}, {id: end-of-file-fixer}, {id: mixed-line-ending}, {id: detect-private-key}",
+        "{id: trailing-whitespace}, {id: end-of-file-fixer}, {id: mixed-line-ending}, \
+         {id: detect-private-key}",
     ));
     let lines = "0123456789012345678901234567890\n".repeat(140_000);
     let long = "x ".repeat(2_200_000);
@@ -529,7 +546,10 @@ fn an_argument_that_the_native_hook_does_not_know_runs_the_original() {
         "../original/.pre-commit-hooks.yaml",
         "- {id: check-yaml, name: x, entry: helper mark original, language: system, types: [yaml]}",
     );
-    project.git("-C ../original init; -C ../original add .; -C ../original commit -m x; -C ../original tag v6.0.0");
+    project.git(
+        "-C ../original init; -C ../original add .; -C ../original commit -m x; \
+         -C ../original tag v6.0.0",
+    );
     let original = project.outside.join("original");
     project.git(&format!(
         "config --global url.{}.insteadOf https://github.com/pre-commit/pre-commit-hooks",

@@ -20,7 +20,8 @@ fn run_script_and_hooks_find_it_by_any_of_its_names() {
         .trim()
         .to_owned();
     let project = Project::with_steps(&format!(
-        "'python x.py', 'python3 x.py', '{exact} x.py', './x.py', {{ shell = 'python3', script = 'import x' }}, {{ pre-commit = true }}"
+        "'python x.py', 'python3 x.py', '{exact} x.py', './x.py', \
+         {{ shell = 'python3', script = 'import x' }}, {{ pre-commit = true }}"
     ));
     let project = project.env("PYTHONPATH", ".");
     executable(
@@ -57,8 +58,20 @@ fn its_output_and_its_files_are_utf8() {
 /// A repository like pre-commit's mirror of clang-format.
 fn clang_format_project() -> (Project, Project) {
     let source = Project::empty();
-    source.write(".pre-commit-hooks.yaml", "- {id: clang-format, name: clang-format, entry: clang-format -i, language: python, types_or: [c++, cuda], args: [-style=file]}\n");
-    source.write("pyproject.toml", "[project]\nname = 'mirror'\nversion = '1'\ndependencies = ['clang-format==18.1.8']\n[tool.setuptools]\npy-modules = []\n");
+    source.write(
+        ".pre-commit-hooks.yaml",
+        "- {id: clang-format, name: clang-format, entry: clang-format -i, language: python, \
+         types_or: [c++, cuda], args: [-style=file]}\n",
+    );
+    source.write(
+        "pyproject.toml",
+        "[project]\n\
+         name = 'mirror'\n\
+         version = '1'\n\
+         dependencies = ['clang-format==18.1.8']\n\
+         [tool.setuptools]\n\
+         py-modules = []\n",
+    );
     source.git("init; add .; commit -m one; tag v18.1.8");
     let project = with_hooks(&format!(
         "repos:\n- repo: '{}'\n  rev: v18.1.8\n  hooks: [{{id: clang-format}}]\n",
@@ -134,7 +147,8 @@ fn an_interrupted_install_with_pip_is_done_again() {
 #[ignore = "needs Python and uv"]
 fn a_python_environment_has_pip_follows_its_settings_and_is_rebuilt_when_broken() {
     let hooks = local(&[
-        "language: python, entry: python -c 'import house; import pip', additional_dependencies: [house], files: yaml",
+        "language: python, entry: python -c 'import house; import pip', \
+         additional_dependencies: [house], files: yaml",
     ]);
     let project = with_hooks(&hooks);
     let wheel = "import zipfile\n\

@@ -4,7 +4,10 @@ use std::fs;
 
 use crate::support::{Project, system};
 
-const OWING: &str = "[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['helper mark one', 'helper mark two']";
+const OWING: &str = "[[gate]]\n\
+                     name = 'g'\n\
+                     steps = ['helper hold step']\n\
+                     cleanup = ['helper mark one', 'helper mark two']";
 
 /// A project whose run died with its guardian.
 pub fn abandoned(project: Project) -> Project {
@@ -23,7 +26,10 @@ fn edit_journal(project: &Project, edit: impl Fn(String) -> String) {
 #[test]
 fn a_second_run_says_that_it_waits() {
     let project = Project::new(
-        "[[gate]]\nname = 'g'\nsteps = ['helper mark start + hold step']\ncleanup = ['helper mark end']",
+        "[[gate]]\n\
+         name = 'g'\n\
+         steps = ['helper mark start + hold step']\n\
+         cleanup = ['helper mark end']",
     );
     let first = project.start("gate");
     let step = project.held("step");
@@ -43,7 +49,13 @@ fn a_second_run_says_that_it_waits() {
 #[test]
 fn the_guardian_holds_the_checkout_until_it_is_done() {
     let project = Project::new(
-        "[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['helper hold cleanup + mark cleaned']\n[[gate]]\nname = 'next'\nsteps = ['helper mark next']",
+        "[[gate]]\n\
+         name = 'g'\n\
+         steps = ['helper hold step']\n\
+         cleanup = ['helper hold cleanup + mark cleaned']\n\
+         [[gate]]\n\
+         name = 'next'\n\
+         steps = ['helper mark next']",
     );
     let mut first = project.start("gate");
     let _step = project.held("step");
@@ -82,7 +94,13 @@ steps = ['helper mark inner']";
 
 #[test]
 fn a_nested_runs_cleanup_survives_the_death_of_the_outer_runner() {
-    let config = "[[gate]]\nname = 'outer'\nsteps = ['$TEST_XTASK gate inner --only']\n[[gate]]\nname = 'inner'\nsteps = ['helper hold step']\ncleanup = ['helper mark inner']";
+    let config = "[[gate]]\n\
+                  name = 'outer'\n\
+                  steps = ['$TEST_XTASK gate inner --only']\n\
+                  [[gate]]\n\
+                  name = 'inner'\n\
+                  steps = ['helper hold step']\n\
+                  cleanup = ['helper mark inner']";
     let project = Project::new(config);
     let mut running = project.start("gate outer");
     let step = project.held("step");
@@ -95,7 +113,12 @@ fn a_nested_runs_cleanup_survives_the_death_of_the_outer_runner() {
 
 #[test]
 fn a_recovery_uses_the_dead_runs_values() {
-    let config = "[params]\np = {}\n[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['helper mark {{ params.p }} $OUT {{ env.OUT }} ${LATER:-none}']";
+    let config = "[params]\n\
+                  p = {}\n\
+                  [[gate]]\n\
+                  name = 'g'\n\
+                  steps = ['helper hold step']\n\
+                  cleanup = ['helper mark {{ params.p }} $OUT {{ env.OUT }} ${LATER:-none}']";
     let project = abandoned(
         Project::new(config)
             .env("GATES_PARAM_P", "then")
@@ -114,7 +137,10 @@ fn a_recovery_uses_the_dead_runs_values() {
 
 #[test]
 fn a_failing_entry_does_not_block_later_runs() {
-    let config = "[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['false', 'helper mark rest']";
+    let config = "[[gate]]\n\
+                  name = 'g'\n\
+                  steps = ['helper hold step']\n\
+                  cleanup = ['false', 'helper mark rest']";
     let project = abandoned(Project::new(config));
     project
         .run("gate")

@@ -9,7 +9,10 @@ use gates_host::files;
 use crate::support::server::Minio;
 use crate::support::{Dice, Project};
 
-const BUILD: &str = "name = 'build'\nsources = ['src', '!src/*.md']\noutputs = ['out']\nsteps = ['helper build out src/*.c']";
+const BUILD: &str = "name = 'build'\n\
+                     sources = ['src', '!src/*.md']\n\
+                     outputs = ['out']\n\
+                     steps = ['helper build out src/*.c']";
 
 /// A project with one source file. `gate` is the config after the first `[[gate]]`.
 fn built(gate: &str) -> Project {
@@ -104,7 +107,18 @@ fn a_change_to_a_source_is_named_and_other_files_do_not_count() {
 /// A gate that runs `step`, with one input of each kind.
 fn config_with_each_input(step: &str) -> String {
     format!(
-        "[params]\nused = {{ default = 'a' }}\nother = {{ default = 'a' }}\n[vars]\nv = '{{{{ params.used }}}}'\n[tools]\nmaker = {{ bin = '../bin/maker' }}\n[[gate]]\nname = 'g'\nsources = 'src'\nkey = '{{{{ env.EXTRA | default(0) }}}}'\nsteps = ['{step} {{{{ vars.v }}}} ${{NAMED:-}} {{{{ jobs }}}} {{{{ tmp }}}}']"
+        "[params]\n\
+         used = {{ default = 'a' }}\n\
+         other = {{ default = 'a' }}\n\
+         [vars]\n\
+         v = '{{{{ params.used }}}}'\n\
+         [tools]\n\
+         maker = {{ bin = '../bin/maker' }}\n\
+         [[gate]]\n\
+         name = 'g'\n\
+         sources = 'src'\n\
+         key = '{{{{ env.EXTRA | default(0) }}}}'\n\
+         steps = ['{step} {{{{ vars.v }}}} ${{NAMED:-}} {{{{ jobs }}}} {{{{ tmp }}}}']"
     )
 }
 
@@ -287,7 +301,12 @@ fn a_killed_or_failed_run_takes_the_earlier_pass_away() {
 #[test]
 fn a_gate_without_outputs_that_others_build_on_never_comes_from_a_store() {
     let project = built(
-        "name = 'build'\nsources = 'src'\nsteps = ['helper build out src/*.c']\n[[gate]]\nname = 'use'\nsteps = ['cat out/0.o']",
+        "name = 'build'\n\
+         sources = 'src'\n\
+         steps = ['helper build out src/*.c']\n\
+         [[gate]]\n\
+         name = 'use'\n\
+         steps = ['cat out/0.o']",
     );
     assert_eq!(
         ["1", "2", "1"].map(|content| project.write("src/a.c", content).output()),
@@ -429,7 +448,13 @@ fn the_store_evicts_what_was_used_least_recently() {
 #[test]
 fn prune_keeps_what_a_live_run_or_a_pending_cleanup_needs() {
     let config = format!(
-        "{BUILD}\n[[gate]]\nname = 'wait'\nsteps = ['touch $KEPT/x {{{{ tmp }}}}/x', 'helper hold step']\ncleanup = ['cat $KEPT/x {{{{ tmp }}}}/x']\n[cache]\ndirs = {{ KEPT = 'kept' }}"
+        "{BUILD}\n\
+         [[gate]]\n\
+         name = 'wait'\n\
+         steps = ['touch $KEPT/x {{{{ tmp }}}}/x', 'helper hold step']\n\
+         cleanup = ['cat $KEPT/x {{{{ tmp }}}}/x']\n\
+         [cache]\n\
+         dirs = {{ KEPT = 'kept' }}"
     );
     let project = built(&config);
     project.commit();
@@ -576,7 +601,13 @@ steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e 
 fn a_pass_on_what_a_left_out_gate_left_behind_is_not_kept() {
     for flags in ["test --only", "--skip build"] {
         let project = built(
-            "name = 'build'\nsources = 'src'\nsteps = ['cat src/a.c > a.log']\n[[gate]]\nname = 'test'\nsources = '.config'\nsteps = [{ run = 'cat a.log', capture = 'n' }, 'test {{ captured.n }} = 1']",
+            "name = 'build'\n\
+             sources = 'src'\n\
+             steps = ['cat src/a.c > a.log']\n\
+             [[gate]]\n\
+             name = 'test'\n\
+             sources = '.config'\n\
+             steps = [{ run = 'cat a.log', capture = 'n' }, 'test {{ captured.n }} = 1']",
         );
         project.run("gate").passes();
         assert_eq!(fate(&project, flags), UNCHANGED);
@@ -591,7 +622,15 @@ fn a_pass_on_what_a_left_out_gate_left_behind_is_not_kept() {
 #[test]
 fn dir_moves_neither_sources_nor_outputs_and_a_param_of_setup_counts() {
     let project = built(
-        "name = 'build'\ndir = 'src'\nsources = 'src/a.c'\noutputs = 'src/a.log'\nsteps = ['cp a.c a.log']\n[params]\nn = { default = 1 }\n[setup]\nsteps = ['echo {{ params.n }}']",
+        "name = 'build'\n\
+         dir = 'src'\n\
+         sources = 'src/a.c'\n\
+         outputs = 'src/a.log'\n\
+         steps = ['cp a.c a.log']\n\
+         [params]\n\
+         n = { default = 1 }\n\
+         [setup]\n\
+         steps = ['echo {{ params.n }}']",
     );
     project.run("gate").passes();
     fs::remove_file(project.path("src/a.log")).unwrap();

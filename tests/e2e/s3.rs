@@ -50,7 +50,11 @@ fn the_endpoint_and_the_region_come_from_variables_or_the_profile() {
         .passes();
     let project = fenced(uploading("")).env("AWS_PROFILE", "team");
     let config = format!(
-        "[profile team]\nregion = eu-west-1\nservices = s\n[services s]\ns3 =\n  endpoint_url = {endpoint}"
+        "[profile team]\n\
+         region = eu-west-1\n\
+         services = s\n\
+         [services s]\n\
+         s3 =\n  endpoint_url = {endpoint}"
     );
     project
         .write("../user/aws-config", config)

@@ -79,7 +79,9 @@ fn pwsh_step(script: &str) -> String {
 #[test]
 #[ignore = "needs pwsh"]
 fn pwsh_keeps_text_and_takes_a_whole_script() {
-    let whole = "using namespace System.IO\nparam($name = 'José ✓')\n[Path]::GetFileName(\"a/$name\"); helper say ü | helper upper";
+    let whole = "using namespace System.IO\n\
+                 param($name = 'José ✓')\n\
+                 [Path]::GetFileName(\"a/$name\"); helper say ü | helper upper";
     let project = Project::with_steps(&format!(
         "{}, 'echo {{{{ captured.x }}}}'",
         pwsh_step(whole)

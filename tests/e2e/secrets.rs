@@ -64,7 +64,11 @@ cleanup = ['echo {{ captured.kept }}']";
 
 #[test]
 fn the_journal_holds_a_secret_by_name_and_a_recovery_needs_it_again() {
-    let config = "[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = [{ run = 'echo id-$TOKEN', capture = 'id' }, 'helper hold step']\ncleanup = ['helper mark {{ captured.id }} $TOKEN']";
+    let config = "[[gate]]\n\
+                  name = 'g'\n\
+                  secrets = ['TOKEN']\n\
+                  steps = [{ run = 'echo id-$TOKEN', capture = 'id' }, 'helper hold step']\n\
+                  cleanup = ['helper mark {{ captured.id }} $TOKEN']";
     let project = Project::new(config).env("TOKEN", VALUE);
     let running = project.start("gate");
     let _step = project.held("step");
@@ -220,7 +224,11 @@ tools = ['absent']";
 
 #[test]
 fn a_cleanup_whose_variable_held_a_lost_secret_still_runs_its_other_steps() {
-    let config = "[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = ['helper hold step']\ncleanup = ['helper mark $URL', 'helper mark second']";
+    let config = "[[gate]]\n\
+                  name = 'g'\n\
+                  secrets = ['TOKEN']\n\
+                  steps = ['helper hold step']\n\
+                  cleanup = ['helper mark $URL', 'helper mark second']";
     let project = Project::new(config)
         .env("TOKEN", VALUE)
         .env("URL", format!("https://{VALUE}"));

@@ -83,7 +83,8 @@ fn time_of_same(snapshot: &std::path::Path) -> std::time::SystemTime {
 #[test]
 fn only_ignored_files_survive_in_a_snapshot_and_unchanged_ones_keep_their_time() {
     let project = Project::with_steps(
-        "'test ! -e stray', 'test -s tracked.c', 'mkdir -p build; echo x >> build/runs; cat build/runs; touch stray; true > tracked.c', 'echo {{ root }}'",
+        "'test ! -e stray', 'test -s tracked.c', 'mkdir -p build; echo x >> build/runs; \
+         cat build/runs; touch stray; true > tracked.c', 'echo {{ root }}'",
     );
     project
         .write(".gitignore", "build/\n")
@@ -197,7 +198,8 @@ fn every_line_is_read_and_each_tree_is_judged_once() {
         .exits(1)
         .says("refs/heads/gone is being deleted");
     outcome.says(&format!(
-        "push refused: {0} \"a change\" (refs/heads/b) failed build\n  to reproduce: xtask gate build --rev {0}\n",
+        "push refused: {0} \"a change\" (refs/heads/b) failed build\n  to reproduce: xtask gate \
+         build --rev {0}\n",
         &bad[..12]
     ));
     assert_eq!(project.marks(), ["good", "bad"]);

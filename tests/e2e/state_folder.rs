@@ -4,7 +4,8 @@ use std::fs;
 
 use crate::support::Project;
 
-/// Files of somebody who keeps their own things in the same folder. Some have names much like xtask's.
+/// Files of somebody who keeps their own things in the same folder. Some have names much like
+/// xtask's.
 const FOREIGN: &[&str] = &[
     "tmp/draft.txt",
     "results/run1.csv",

@@ -1,5 +1,6 @@
-//! What a release has stored opens in every later one. The samples in tests/stored hold `@NAME@` for a
-//! machine's paths. They never change: a new version of a format adds its own, as those in `2/` are.
+//! What a release has stored opens in every later one. The samples in tests/stored hold `@NAME@`
+//! for a machine's paths. They never change: a new version of a format adds its own, as those in
+//! `2/` are.
 
 use gates_host::stamp::{Kind, Stamp};
 use gates_host::store;
@@ -200,7 +201,8 @@ fn a_ccache_pack_is_restored() {
     );
 }
 
-/// Stored results and passes are found by keys, which name the system. So the samples also fix how keys are made.
+/// Stored results and passes are found by keys, which name the system. So the samples also fix how
+/// keys are made.
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod by_key {
     use super::*;

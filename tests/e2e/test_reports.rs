@@ -7,7 +7,8 @@ fn report(cases: &str) -> String {
 }
 
 const PASSES: &str = "<testcase name='a'/><testcase name='b'/>";
-const B_FAILS: &str = "<testcase name='a'/><testcase name='b' file='b.cpp' line='3'><failure>1 is not 2</failure></testcase>";
+const B_FAILS: &str = "<testcase name='a'/><testcase name='b' file='b.cpp' line='3'><failure>1 is \
+                       not 2</failure></testcase>";
 
 /// Runs the gate, whose step copies `content` to its report.
 fn run_reporting(project: &Project, content: String) -> crate::support::Outcome {
@@ -52,7 +53,10 @@ fn a_step_passes_only_if_it_wrote_a_report_in_which_a_test_ran_and_none_failed()
 
 #[test]
 fn a_failed_test_leads_the_report_and_is_named_in_ci_with_secrets_masked() {
-    let config = "[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = [{ run = 'cp given r.xml; helper flood 1 + exit 8', tests = 'r.xml' }]";
+    let config = "[[gate]]\n\
+                  name = 'g'\n\
+                  secrets = ['TOKEN']\n\
+                  steps = [{ run = 'cp given r.xml; helper flood 1 + exit 8', tests = 'r.xml' }]";
     let project = Project::new(config).env("TOKEN", "is not 2");
     let summary = project
         .write("given", report(B_FAILS))
@@ -87,7 +91,8 @@ fn run_with_retry(project: &Project, again: &str) -> crate::support::Outcome {
 #[test]
 fn a_test_that_passes_on_a_retry_is_flaky_and_one_that_the_retry_leaves_out_has_failed() {
     let project = Project::with_steps(
-        "{ run = 'cp given r.xml', tests = 'r.xml', retries = 1, before-retry = ['cp again given'] }",
+        "{ run = 'cp given r.xml', tests = 'r.xml', retries = 1, \
+         before-retry = ['cp again given'] }",
     );
 
     run_with_retry(&project, "<testcase name='b'/>")
@@ -112,7 +117,8 @@ fn a_test_that_passes_on_a_retry_is_flaky_and_one_that_the_retry_leaves_out_has_
 
 #[test]
 fn every_attempt_must_run_a_test_and_every_glob_must_match() {
-    let step = "{ run = 'cp given r.xml; helper fail-first 1 count', tests = 'r.xml', retries = 1, before-retry = ['cp none given'] }";
+    let step = "{ run = 'cp given r.xml; helper fail-first 1 count', tests = 'r.xml', \
+                retries = 1, before-retry = ['cp none given'] }";
     let project = Project::with_steps(step);
     project
         .write("given", report(PASSES))
@@ -132,7 +138,8 @@ fn every_attempt_must_run_a_test_and_every_glob_must_match() {
 
 #[test]
 fn a_failure_beside_a_damaged_report_is_not_forgotten_by_a_retry() {
-    let step = "{ run = 'mkdir -p out; cp given/* out', tests = 'out/*', retries = 1, before-retry = ['rm given/*; cp good given/b'] }";
+    let step = "{ run = 'mkdir -p out; cp given/* out', tests = 'out/*', retries = 1, \
+                before-retry = ['rm given/*; cp good given/b'] }";
     let project = Project::with_steps(step);
     project
         .write("given/a", report(B_FAILS))
@@ -145,7 +152,8 @@ fn a_failure_beside_a_damaged_report_is_not_forgotten_by_a_retry() {
 mod real_runners {
     use super::*;
 
-    /// Each runner has a test `good`, a test `bad` and one that it skips. `args` can leave all of them out.
+    /// Each runner has a test `good`, a test `bad` and one that it skips. `args` can leave all of
+    /// them out.
     fn check(project: &Project, step: &str, selecting_none: &str, bad: &str, message: &str) {
         project.config(&crate::support::gate_of(step));
         let outcome = project
@@ -166,7 +174,10 @@ mod real_runners {
     #[ignore = "needs CMake, g++, GoogleTest and pytest"]
     fn ctest_googletest_and_pytest() {
         let project = Project::empty();
-        let tests = "add_test(good true)\nadd_test(bad sh -c \"echo wrong sum; exit 1\")\nadd_test(off true)\nset_tests_properties(off PROPERTIES DISABLED 1)";
+        let tests = "add_test(good true)\n\
+                     add_test(bad sh -c \"echo wrong sum; exit 1\")\n\
+                     add_test(off true)\n\
+                     set_tests_properties(off PROPERTIES DISABLED 1)";
         project.write("CTestTestfile.cmake", tests);
         check(
             &project,
@@ -176,7 +187,10 @@ mod real_runners {
             "wrong sum",
         );
 
-        let tests = "#include <gtest/gtest.h>\nTEST(S, good) {}\nTEST(S, bad) { EXPECT_EQ(1, 2); }\nTEST(S, off) { GTEST_SKIP(); }";
+        let tests = "#include <gtest/gtest.h>\n\
+                     TEST(S, good) {}\n\
+                     TEST(S, bad) { EXPECT_EQ(1, 2); }\n\
+                     TEST(S, off) { GTEST_SKIP(); }";
         crate::support::finish(project.write("t.cpp", tests).tool("g++").args([
             "t.cpp",
             "-lgtest",
@@ -188,7 +202,10 @@ mod real_runners {
 
         project.write(
             "test_a.py",
-            "import pytest\ndef test_good(): pass\ndef test_bad(): assert 1 == 2\ndef test_off(): pytest.skip()\n",
+            "import pytest\n\
+             def test_good(): pass\n\
+             def test_bad(): assert 1 == 2\n\
+             def test_off(): pytest.skip()\n",
         );
         let step = "{ run = 'pytest --junitxml r.xml {{ args }}', tests = 'r.xml' }";
         check(&project, step, "-k off", "test_a.test_bad", "assert 1 == 2");
@@ -213,7 +230,8 @@ mod real_runners {
                 "#[test] fn good() {{}}\n#[test] fn bad() {{ panic!(\"wrong sum\") }}\n{flaky}"
             ),
         );
-        let step = "{ run = 'cargo nextest run {{ args }}', tests = 'target/nextest/*/r.xml', env.RUST_BACKTRACE = '0' }";
+        let step = "{ run = 'cargo nextest run {{ args }}', tests = 'target/nextest/*/r.xml', \
+                    env.RUST_BACKTRACE = '0' }";
         check(&project, step, "--no-tests=pass none", "a.bad", "wrong sum");
         project
             .remove("tried")

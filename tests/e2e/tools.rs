@@ -29,7 +29,15 @@ pub fn first_on_path(project: Project, folders: &[std::path::PathBuf]) -> Projec
 
 #[test]
 fn a_tool_is_demanded_only_by_its_gates_and_its_version_is_asked_once() {
-    let config = "[tools]\nmaker = '>=3.24'\nabsent = { when = 'ci' }\n[[gate]]\nname = 'lint'\nsteps = ['helper mark lint']\n[[gate]]\nname = 'build'\ntools = ['maker']";
+    let config = "[tools]\n\
+                  maker = '>=3.24'\n\
+                  absent = { when = 'ci' }\n\
+                  [[gate]]\n\
+                  name = 'lint'\n\
+                  steps = ['helper mark lint']\n\
+                  [[gate]]\n\
+                  name = 'build'\n\
+                  tools = ['maker']";
     let project = on_path(Project::new(config), &["bin"]);
     project
         .run("gate")
@@ -83,7 +91,9 @@ fn a_prune_beside_a_run_cannot_remove_the_tool_that_it_has_just_installed() {
     let sha256 = format!("{:x}", sha2::Sha256::digest(&program));
     let url = server::http(move |_| (200, program.clone()));
     let tools = format!(
-        "[tools]\nfirst = {{ url = '{url}', sha256 = '{sha256}' }}\nsecond = {{ bin = 'made', install = 'helper hold install' }}"
+        "[tools]\n\
+         first = {{ url = '{url}', sha256 = '{sha256}' }}\n\
+         second = {{ bin = 'made', install = 'helper hold install' }}"
     );
     let project = on_path(Project::new(&format!("{tools}\n{}", gate_of(""))), &["bin"]);
     let setup = project.start("setup");
@@ -134,7 +144,11 @@ fn downloading(bytes: Vec<u8>, sha256: Option<&str>) -> Project {
         }
     });
     Project::new(&format!(
-        "[params]\nname = {{ default = 'tool' }}\n[tools]\nfetched = {{ url = '{url}/{{{{ params.name }}}}', sha256 = '{sha256}' }}\n{}",
+        "[params]\n\
+         name = {{ default = 'tool' }}\n\
+         [tools]\n\
+         fetched = {{ url = '{url}/{{{{ params.name }}}}', sha256 = '{sha256}' }}\n\
+         {}",
         gate_of("'fetched say hello'")
     ))
 }
@@ -330,7 +344,8 @@ fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
         assert_eq!(
             project.output(),
             format!(
-                "12.2 {root} {root} {root}/bin/nvcc{}\nCuda compilation tools, release 12.2, V12.2.91\n",
+                "12.2 {root} {root} {root}/bin/nvcc{}\n\
+                 Cuda compilation tools, release 12.2, V12.2.91\n",
                 std::env::consts::EXE_SUFFIX
             ),
             "{variable}"
@@ -410,7 +425,10 @@ fn the_toolkit_that_is_checked_is_the_one_that_steps_get_whatever_env_says() {
     ] {
         let steps = gate_of("'nvcc', '$CUDACXX', 'maker'");
         let config = format!(
-            "matrix.axes.cuda = ['13.0', '13.1']\ntools = {{ maker = '2', cuda = {cuda} }}\nenv.{env}\n{steps}"
+            "matrix.axes.cuda = ['13.0', '13.1']\n\
+             tools = {{ maker = '2', cuda = {cuda} }}\n\
+             env.{env}\n\
+             {steps}"
         );
         let project = on_path(Project::new(&config), &["bin"]);
         project.fake_tool("bin/maker", "2.0");
@@ -451,7 +469,13 @@ fn a_version_is_read_behind_a_packagers_banner() {
 fn a_host_without_cuda_skips_what_asks_for_it() {
     let project = on_path(
         Project::new(
-            "[tools]\ncuda = '>=99'\n[[gate]]\nname = 'gpu'\ntools = ['cuda']\nwhen = 'cuda.found'\nsteps = ['echo {{ cuda.nvcc }}']",
+            "[tools]\n\
+             cuda = '>=99'\n\
+             [[gate]]\n\
+             name = 'gpu'\n\
+             tools = ['cuda']\n\
+             when = 'cuda.found'\n\
+             steps = ['echo {{ cuda.nvcc }}']",
         ),
         &[],
     );
@@ -475,7 +499,8 @@ fn with_visual_studios(tools: &str, steps: &str) -> Project {
     let project = Project::new(&format!("[tools]\n{tools}\n{}", gate_of(steps)));
     let mut found = String::new();
 
-    // The stand-in for vswhere gives one answer to every question. A caller that asks for the latest version reads the end of it.
+    // The stand-in for vswhere gives one answer to every question. A caller that asks for the
+    // latest version reads the end of it.
     for (major, toolsets) in [
         (17, &["14.38.33130", "14.39.33519", "14.41.34120"][..]),
         (18, &["14.50.35717"]),
@@ -496,7 +521,11 @@ fn with_visual_studios(tools: &str, steps: &str) -> Project {
             );
         }
         found += &format!(
-            "instanceId: {major}\r\ninstallationName: VisualStudio/{major}.0\r\ninstallationVersion: {major}.0.1\r\ninstallationPath: {}\r\n\r\n",
+            "instanceId: {major}\r\n\
+             installationName: VisualStudio/{major}.0\r\n\
+             installationVersion: {major}.0.1\r\n\
+             installationPath: {}\r\n\
+             \r\n",
             project.outside.join(format!("vs{major}")).display()
         );
     }
@@ -510,7 +539,8 @@ fn with_visual_studios(tools: &str, steps: &str) -> Project {
 #[test]
 #[ignore = "for Wine as .ci/windows sets it up: a real Visual Studio would be found too"]
 fn visual_studio_of_any_age_gives_a_toolset_in_range_with_all_its_variables() {
-    let names = "INCLUDE LIB LIBPATH VCToolsInstallDir VCToolsVersion VCINSTALLDIR VisualStudioVersion WindowsSDKVersion";
+    let names = "INCLUDE LIB LIBPATH VCToolsInstallDir VCToolsVersion VCINSTALLDIR \
+                 VisualStudioVersion WindowsSDKVersion";
     let project = with_visual_studios("msvc = '<14.40'", &format!("'cl', 'helper env {names}'"));
 
     // As in a developer prompt of the other one.

@@ -9,7 +9,8 @@ fn varies(word: &str) -> bool {
     is_measure || (word.len() == 12 && word.chars().all(|c| c.is_ascii_hexdigit()))
 }
 
-/// Times, sizes, hashes and glibc's version differ from run to run, and so does the padding around them.
+/// Times, sizes, hashes and glibc's version differ from run to run, and so does the padding around
+/// them.
 fn without_numbers(line: &str) -> String {
     Vec::from_iter(
         line.split_whitespace()
@@ -18,7 +19,8 @@ fn without_numbers(line: &str) -> String {
     .join(" ")
 }
 
-/// Runs one `$ command`, and looks for the lines after it in its output, in order. `...` stands for more.
+/// Runs one `$ command`, and looks for the lines after it in its output, in order. `...` stands for
+/// more.
 fn check(project: &Project, transcript: &str) {
     let (command, shown) = transcript.split_once('\n').unwrap_or((transcript, ""));
     let outcome = finish(

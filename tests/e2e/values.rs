@@ -15,7 +15,8 @@ fn params_come_from_flags_then_variables_then_defaults() {
     let config = format!(
         "{PARAMS}{}",
         gate_of(
-            "'helper args {{ params.tag }} {{ params.e2e }} {{ params.count + 1 }} {{ params.archs }}'"
+            "'helper args {{ params.tag }} {{ params.e2e }} {{ params.count + 1 }} \
+             {{ params.archs }}'"
         )
     );
     assert_eq!(
@@ -52,7 +53,14 @@ fn params_come_from_flags_then_variables_then_defaults() {
 #[test]
 fn a_required_param_is_demanded_only_by_selected_gates() {
     let project = Project::new(
-        "[params]\ntag = {}\n[[gate]]\nname = 'lint'\nsteps = ['helper mark lint']\n[[gate]]\nname = 'pack'\nsteps = ['echo {{ params.tag }}']",
+        "[params]\n\
+         tag = {}\n\
+         [[gate]]\n\
+         name = 'lint'\n\
+         steps = ['helper mark lint']\n\
+         [[gate]]\n\
+         name = 'pack'\n\
+         steps = ['echo {{ params.tag }}']",
     );
     project
         .run("gate")
@@ -183,7 +191,11 @@ fn steps_get_neither_cargos_nor_gits_own_variables() {
         .env("GIT_AUTHOR_NAME", "kept");
     assert_eq!(
         project.output(),
-        "CARGO_PKG_NAME=(unset)\nCARGO_MANIFEST_DIR=(unset)\nGIT_DIR=(unset)\nGIT_INDEX_FILE=(unset)\nGIT_AUTHOR_NAME=kept\n"
+        "CARGO_PKG_NAME=(unset)\n\
+         CARGO_MANIFEST_DIR=(unset)\n\
+         GIT_DIR=(unset)\n\
+         GIT_INDEX_FILE=(unset)\n\
+         GIT_AUTHOR_NAME=kept\n"
     );
 }
 
@@ -262,7 +274,9 @@ fn a_forks_branch_called_main_is_no_branch_and_a_release_tag_goes_before_its_can
 
 #[test]
 fn a_name_is_found_in_every_kind_of_expression() {
-    let command = "echo {{ env.V[:2] }} {{ env.V[jobs::2] }} {{ 0 < jobs < 2 }} {{ {'k': env.V}['k'] }} {{ 'b' in env.V }} {{ none | default(env.V, true) }} {{ -jobs }}";
+    let command = "echo {{ env.V[:2] }} {{ env.V[jobs::2] }} {{ 0 < jobs < 2 }} \
+                   {{ {'k': env.V}['k'] }} {{ 'b' in env.V }} {{ none | default(env.V, true) }} \
+                   {{ -jobs }}";
     assert_eq!(
         Project::with_command(command)
             .env("V", "abcd")

@@ -1,5 +1,5 @@
-//! `xtask gate --watch`. Each test ends a quiet time with a save of its own, and so needs no clock to see that
-//! nothing else has started a run.
+//! `xtask gate --watch`. Each test ends a quiet time with a save of its own, and so needs no clock
+//! to see that nothing else has started a run.
 
 use crate::support::{Project, Running};
 
@@ -69,7 +69,10 @@ fn a_save_gives_one_run_and_outputs_ignored_files_and_editors_files_give_none() 
 #[test]
 fn a_burst_of_saves_in_mid_run_cancels_cleans_up_and_gives_one_more_run() {
     let project = Project::new(
-        "[[gate]]\nname = 'g'\nsteps = ['helper mark step + hold step']\ncleanup = ['helper mark {{ status }} + hold cleanup']",
+        "[[gate]]\n\
+         name = 'g'\n\
+         steps = ['helper mark step + hold step']\n\
+         cleanup = ['helper mark {{ status }} + hold cleanup']",
     );
     project.write("a.c", "1").commit();
     let mut watching = Watching::start(&project);

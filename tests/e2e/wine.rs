@@ -14,7 +14,8 @@ fn on_z(path: &std::path::Path) -> String {
 pub fn under_wine(mut project: Project) -> Project {
     let builds = PathBuf::from(provided("WINDOWS_BUILD"));
 
-    // Wine may leave a dismissed guardian's console running, and that keeps wine's own standard error open.
+    // Wine may leave a dismissed guardian's console running, and that keeps wine's own standard
+    // error open.
     let errors = project.outside.join("wine-errors");
     let program = builds.join("xtask-under-test.exe");
     project.program = vec![
@@ -89,7 +90,9 @@ fn a_windows_program_with_two_dlls_runs_once_it_is_bundled() {
         "{ bundle = { dir = 'stage', search = 'lib' } }",
     ));
     crate::bundle::sources(&project);
-    let script = "$0 -shared inner.c -o lib/Inner.dll; $0 -shared outer.c lib/Inner.dll -o lib/outer.dll; $0 main.c lib/outer.dll -o stage/main.exe; mv lib/Inner.dll lib/INNER.DLL";
+    let script = "$0 -shared inner.c -o lib/Inner.dll; \
+                  $0 -shared outer.c lib/Inner.dll -o lib/outer.dll; \
+                  $0 main.c lib/outer.dll -o stage/main.exe; mv lib/Inner.dll lib/INNER.DLL";
     crate::support::finish(
         project
             .tool("sh")

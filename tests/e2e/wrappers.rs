@@ -70,7 +70,9 @@ fn make_gets_nvcc_through_the_cache_and_never_a_replaced_compilers_objects() {
         project
             .write("k.cu", "__global__ void k() {}\n")
             .write("v.c", "int main(void) { return V; }\n");
-        let rules = "all: k.o v\nk.o: ; nvcc -c k.cu\nv: ; $(CMAKE_C_COMPILER_LAUNCHER) cc -c v.c && cc v.o -o v\n";
+        let rules = "all: k.o v\n\
+                     k.o: ; nvcc -c k.cu\n\
+                     v: ; $(CMAKE_C_COMPILER_LAUNCHER) cc -c v.c && cc v.o -o v\n";
         let bin = project.outside.join("bin");
         let gcc = which::which("gcc").unwrap();
         let project =

@@ -61,7 +61,10 @@ fn one_engine_runs_again_after_a_pass_and_after_a_failure() {
 
 #[test]
 fn a_call_cancels_one_engine_and_leaves_another_alone() {
-    let config = "[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['helper mark {{ status }}']";
+    let config = "[[gate]]\n\
+                  name = 'g'\n\
+                  steps = ['helper hold step']\n\
+                  cleanup = ['helper mark {{ status }}']";
     let projects = [(); 2].map(|()| Project::new(config));
     let engines = [(); 2].map(|()| Engine::new(Guardian::new(xtask())));
 

@@ -1,5 +1,5 @@
-//! What all tests share. Start with [`Project`]: a test makes one, runs the binary in it, and checks
-//! the [`Outcome`]. Its steps call the program in tests/helper.
+//! What all tests share. Start with [`Project`]: a test makes one, runs the binary in it, and
+//! checks the [`Outcome`]. Its steps call the program in tests/helper.
 
 #[cfg(unix)]
 pub mod c_project;

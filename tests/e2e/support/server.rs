@@ -140,7 +140,11 @@ impl Minio {
     /// The config's table for this server.
     pub fn table(&self, write: bool) -> String {
         format!(
-            "[cache.remote]\nbucket = 'cache'\nendpoint = '{}'\nprefix = 'a b/ü'\nwrite = {write}\n",
+            "[cache.remote]\n\
+             bucket = 'cache'\n\
+             endpoint = '{}'\n\
+             prefix = 'a b/ü'\n\
+             write = {write}\n",
             self.endpoint
         )
     }
