@@ -14,6 +14,7 @@ fn installed_copies_gate_another_repository() {
         .unwrap();
         finish(project.tool("install").arg(&program).arg("../cargo-xtask")).passes();
         finish(project.tool(&program).arg("gate")).passes();
+
         finish(
             project
                 .tool(env!("CARGO"))
@@ -52,6 +53,7 @@ fn the_package_works_in_a_container_with_no_library_at_all() {
         "--volume",
         &format!("{}:/given:ro", project.root.display()),
     ]);
+
     finish(docker.args([crate::containers::image(), "sh", "-c", script]))
         .exits(1)
         .says(&commit)
@@ -102,6 +104,7 @@ fn on_a_narrow_terminal_progress_is_live_passes_fold_away_and_a_failure_stays() 
             "\"$TEST_XTASK\" gate; helper hold over",
         ],
     );
+
     let step = project.held("step");
     crate::support::wait_until("the bar is drawn", || screen(&project).contains("░ 50%"));
     step.release();
@@ -111,6 +114,7 @@ fn on_a_narrow_terminal_progress_is_live_passes_fold_away_and_a_failure_stays() 
     });
     let last = screen(&project);
     over.release();
+
     assert!(
         last.starts_with("build passed in")
             && last.contains("the-cause\n\ntest failed at")

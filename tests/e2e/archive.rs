@@ -17,6 +17,7 @@ pub fn project() -> Project {
     let text: String = (0..200_000u64)
         .map(|n| format!("line {} of a larger file\n", n * n % 1009))
         .collect();
+
     project
         .write("stage/pkg/z.txt", text)
         .write("stage/pkg/Größe.txt", "ü")
@@ -50,6 +51,7 @@ fn tar_listing(reader: impl Read) -> Vec<String> {
         let mode = entry.header().mode().unwrap();
         lines.push(format!("{name} {mode:o} {}", entry.size()));
     }
+
     lines
 }
 
@@ -63,6 +65,7 @@ fn zip_listing(file: File) -> Vec<String> {
         let size = if entry.is_symlink() { 0 } else { entry.size() };
         lines.push(format!("{} {mode:o} {size}", entry.name()));
     }
+
     lines
 }
 
@@ -72,6 +75,7 @@ fn an_archive_holds_the_folder_itself_in_order_with_a_checksum() {
     let outcome = project.run("gate").passes();
     let size = project.path("stage/pkg/z.txt").metadata().unwrap().len();
     let long = format!("pkg/sub/{} 644 0", "n".repeat(120));
+
     for format in FORMATS {
         assert_eq!(
             listing(&project, format),
@@ -83,12 +87,14 @@ fn an_archive_holds_the_folder_itself_in_order_with_a_checksum() {
                 &format!("pkg/z.txt 644 {size}")
             ]
         );
+
         let digest = format!(
             "{:x}",
             sha2::Sha256::digest(
                 std::fs::read(project.path(&format!("dist/pkg.{format}"))).unwrap()
             )
         );
+
         assert_eq!(
             project.read(&format!("dist/pkg.{format}.sha256")),
             format!("{digest}  pkg.{format}\n")
@@ -115,12 +121,14 @@ fn modes_and_links_are_kept_whatever_the_umask() {
     let steps = "{ shell = 'sh', script = 'mkdir pkg; cd pkg; touch plain tool; chmod +x tool; \
                  ln -s tool link' }, { archive = { from = 'pkg', to = 'dist/pkg.{{ item }}' }, \
                  for-each = ['tar.gz', 'zip'] }";
+
     for umask in ["022", "077", "002"] {
         let mut project = Project::with_steps(steps);
         project.program.splice(
             0..0,
             ["sh", "-c", &format!("umask {umask}; exec \"$@\""), "sh"].map(Into::into),
         );
+
         project.run("gate").passes();
         for format in ["tar.gz", "zip"] {
             assert_eq!(
@@ -165,6 +173,7 @@ fn a_file_above_4_gib_and_awkward_names_are_read_by_tar_and_unzip() {
         .unwrap()
         .set_len((4 << 30) + 1)
         .unwrap();
+
     project.run("gate").passes();
     for list in [
         "tar -tvf dist/pkg.tar.gz",
@@ -178,6 +187,7 @@ fn a_file_above_4_gib_and_awkward_names_are_read_by_tar_and_unzip() {
                 .env("LC_ALL", "C.UTF-8"),
         )
         .passes();
+
         listed
             .says("4294967297")
             .says("Größe.txt")
@@ -201,6 +211,7 @@ fn entries_are_dated_by_source_date_epoch() {
             .env("SOURCE_DATE_EPOCH", "1700000000"),
     )
     .passes();
+
     for entry in tar::Archive::new(flate2::read::GzDecoder::new(open(&project, "p.tar.gz")))
         .entries()
         .unwrap()

@@ -19,6 +19,7 @@ fn a_folder_and_each_kind_of_archive_give_the_same_needs_in_every_report() {
     let project = Project::with_steps(steps);
     project.write("stage/README", "text");
     std::fs::copy(helper(), project.path("stage/app.exe")).unwrap();
+
     let audits = project.run("gate --format json").passes().events("audit");
     assert_eq!(audits.len(), 5);
 
@@ -47,6 +48,7 @@ fn a_folder_and_each_kind_of_archive_give_the_same_needs_in_every_report() {
         .exits(1)
         .says("over `max-size`")
         .says("  largest files  app.exe, ");
+
     let page = std::fs::read_to_string(page).unwrap();
     assert!(
         page.contains("| Audit | stage |\n|---|---|\n| size | ")
@@ -63,12 +65,14 @@ fn what_is_no_package_or_is_damaged_is_refused_by_name() {
         .write("empty/README", "")
         .write("text", "a")
         .write("cut/bin/app.exe", &program[..program.len() / 20]);
+
     audit(&project, "from = 'empty'")
         .exits(1)
         .says("it holds no program and no library");
     audit(&project, "from = 'text'")
         .exits(1)
         .says("cannot audit text: it is no folder, archive, wheel or binary");
+
     audit(&project, "from = 'cut'")
         .exits(1)
         .says("cannot read bin/app.exe: it is damaged");
@@ -78,6 +82,7 @@ fn what_is_no_package_or_is_damaged_is_refused_by_name() {
         ))
         .run("gate")
         .passes();
+
     let archive = std::fs::read(project.path("p.tar.gz")).unwrap();
     audit(
         project.write("p.tar.gz", &archive[..archive.len() - 4]),
@@ -85,6 +90,7 @@ fn what_is_no_package_or_is_damaged_is_refused_by_name() {
     )
     .exits(1)
     .says("cannot audit p.tar.gz");
+
     for (keys, message) in [
         ("archs = ['sm_80']", "GPU architectures"),
         ("glibc = 'new'", "a version"),
@@ -183,6 +189,7 @@ fn a_package_passes_exactly_when_the_real_loader_starts_it() {
         let project = Project::empty();
         let elsewhere = Project::empty();
         crate::bundle::compile(&project, &format!("{script}; tar -cf p.tar stage"));
+
         for package in ["stage", "p.tar"] {
             let outcome = audit(&project, &format!("from = '{package}'"));
             match fault {
@@ -206,14 +213,17 @@ fn glibc_and_the_libraries_that_users_bring_are_limits() {
         "echo 'GLIBCXX_3.4.9 {}; GLIBCXX_3.4.21 { global: outer; };' > v; lib libstdc++.so.6 0 -Wl,--version-script,v
 NAME=inner lib libtorch.so 0; app stage/app -Wl,--no-as-needed libstdc++.so.6 libtorch.so";
     crate::bundle::compile(&project, script);
+
     audit(&project, "from = 'stage'")
         .exits(1)
         .says("`bundle` it, or name it in `allow-missing`");
+
     let outcome = audit(
         &project,
         "from = 'stage', allow-missing = 'libtorch*', glibc = '2.100'",
     )
     .passes();
+
     outcome
         .says("libstdc++      GLIBCXX_3.4.21\n")
         .says("libstdc++.so.6, libtorch.so\n");
@@ -240,9 +250,11 @@ mv lib/Inner.dll stage/INNER.DLL";
             .args(["-ec", script, "x86_64-w64-mingw32-gcc"]),
     )
     .passes();
+
     audit(&project, "from = 'stage'")
         .exits(1)
         .says("bin/outer.dll will not find Inner.dll: INNER.DLL is not beside");
+
     let steps = "{ bundle = { dir = 'stage' } }, { audit = { from = 'stage' } }";
     project
         .config(&gate_of(steps))
@@ -257,9 +269,11 @@ mv lib/Inner.dll stage/INNER.DLL";
             .args(["-sf", "../INNER.DLL", "stage/bin/Inner.dll"]),
     )
     .passes();
+
     audit(&project, "from = 'stage'")
         .exits(1)
         .says("it is a link, which Windows will not unpack");
+
     crate::fuzz::audit_survives_damage_to(
         &std::fs::read(project.path("stage/bin/outer.dll")).unwrap(),
         0..1024,

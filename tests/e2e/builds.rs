@@ -23,6 +23,7 @@ fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
             .remove("build")
             .run("gate --force")
             .passes();
+
         project.remove("notes.txt").take_compiled();
         let repeated = project.run("gate").passes();
         assert_eq!(
@@ -49,6 +50,7 @@ fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
             .run("gate")
             .passes()
             .never_says("stays in this checkout");
+
         let expected = if tool == Tool::PlainMake {
             &["b", "main"][..]
         } else {
@@ -75,15 +77,18 @@ fn each_change_that_a_build_tool_misses_is_built() {
         assert_builds(&project, tool, "", "0 0 0 0 0 1");
         project.write_with_old_time("src/b.c", b_c("1"));
         assert_builds(&project, tool, "", "0 1 0 0 0 1");
+
         project.write_with_old_time("second/v.h", "#define V 1\n");
         assert_builds(&project, tool, "", "0 1 1 0 0 1");
         project.write("first/v.h", "#define V 2\n");
         assert_builds(&project, tool, "", "0 1 2 0 0 1");
+
         project.remove("src/extra.c");
         assert_builds(&project, tool, "", "0 1 2 0 0 0");
         project.install_compiler(1);
         assert_builds(&project, tool, "", "0 1 2 0 1 0");
         assert_builds(&project, tool, "-p n=1", "0 1 2 1 1 0");
+
         project.write(
             "src/b.c",
             format!(
@@ -93,6 +98,7 @@ fn each_change_that_a_build_tool_misses_is_built() {
             ),
         );
         assert_builds(&project, tool, "-p n=1", "0 1 2 1 1 0");
+
         project.write("first/w.h", "");
         assert_builds(&project, tool, "-p n=1", "0 7 2 1 1 0");
     }
@@ -109,12 +115,14 @@ fn a_header_outside_the_project_counts_for_a_build_a_result_and_a_push() {
             .join("sdk");
         let project = project.env("CPATH", sdk);
         let commit = project.remove("second").commit();
+
         project.run("gate").passes();
         push_new(
             project.write_with_old_time("../sdk/v.h", "#error\n"),
             &commit,
         )
         .exits(1);
+
         project
             .write_with_old_time("../sdk/v.h", "#define V 2\n")
             .run("gate")
@@ -148,6 +156,7 @@ fn cmake_keeps_no_old_option_program_or_generated_file() {
         .write("CMakeLists.txt", with_option(&lists, 1))
         .run("gate")
         .passes();
+
     project
         .write("CMakeLists.txt", with_option(&lists, 2))
         .run("gate")
@@ -159,6 +168,7 @@ fn cmake_keeps_no_old_option_program_or_generated_file() {
                      made.c)\n\
                      target_sources(app PRIVATE made.c)\n";
     project.write("CMakeLists.txt", with_option(&lists, 2) + generates);
+
     for value in [3, 4] {
         project
             .write("made.in", format!("int extra(void) {{ return {value}; }}"))
@@ -171,6 +181,7 @@ fn cmake_keeps_no_old_option_program_or_generated_file() {
         "CMakeLists.txt",
         with_option(&lists, 2) + "set_target_properties(app PROPERTIES OUTPUT_NAME other)\n",
     );
+
     project.run("gate").exits(1);
 }
 
@@ -192,15 +203,18 @@ fn a_build_from_before_xtask_is_redone_by_make_and_not_vouched_for_under_cmake()
             .args(["-B", "build", "-G", "Ninja", "-DCMAKE_C_FLAGS=-DBY_HAND"]),
     )
     .passes();
+
     project
         .run("gate")
         .passes()
         .says("remove build for a clean run");
+
     project
         .write("src/b.c", b_c("1"))
         .run("gate")
         .passes()
         .says("stays in this checkout");
+
     project
         .remove("build")
         .run("gate")
@@ -218,10 +232,12 @@ fn cargo_sees_an_edit_with_an_old_time() {
             "[package]\nname = 'app'\nedition = '2021'\n[workspace]",
         )
         .write(".gitignore", "target");
+
     project
         .write("src/main.rs", "fn main() {}")
         .run("gate")
         .passes();
+
     project
         .write_with_old_time("src/main.rs", "fn main() { panic!() }")
         .run("gate")
@@ -239,10 +255,12 @@ fn another_toolkit_builds_everything_again() {
         "CMakeLists.txt",
         "cmake_minimum_required(VERSION 3.24)\nproject(v CUDA)\nadd_executable(app v.cu)\n",
     );
+
     project.write(
         "v.cu",
         "#include <cstdio>\nint main() { std::printf(\"%d\", __CUDACC_VER_MAJOR__); }\n",
     );
+
     for major in ["12", "13"] {
         finish(
             project
@@ -265,6 +283,7 @@ fn printing_its_path(cache: &str) -> Project {
                  #include <v.h>\n\
                  int main(void) { return !printf(\"%s %d\", __FILE__, V); }\n",
     );
+
     project.env("CC", "gcc")
 }
 
@@ -316,6 +335,7 @@ fn a_second_machine_at_the_same_path_restores_the_dependencies_and_hits_the_comp
                     sources = ['deps/make.sh']\n\
                     outputs = ['build-deps/include']\n\
                     steps = ['sh deps/make.sh']\n";
+
         let config = crate::support::c_project::config(Tool::Ninja, false).replacen(
             "[[gate]]",
             &format!("{deps}[[gate]]"),
@@ -327,6 +347,7 @@ fn a_second_machine_at_the_same_path_restores_the_dependencies_and_hits_the_comp
             "mkdir -p build-deps/include build-deps/work; touch build-deps/work/x; \
              cp deps/v.in build-deps/include/v.h",
         );
+
         project
             .write("deps/v.in", "#define V 1\n")
             .write(".gitignore", "build*/")
@@ -339,6 +360,7 @@ fn a_second_machine_at_the_same_path_restores_the_dependencies_and_hits_the_comp
                     .replace("second", "build-deps/include"),
             )
             .commit();
+
         project.run("gate").passes();
 
         project.take_compiled();
@@ -367,6 +389,7 @@ fn in_three_gates(configure: &str, check: &str) -> Project {
         .write(".gitignore", "build/\n")
         .write("CMakeLists.txt", WITH_GENERATOR)
         .write("data.txt", "good");
+
     project
 }
 
@@ -377,6 +400,7 @@ fn a_gate_that_only_builds_runs_its_custom_commands_again() {
         "cmake -B build -G Ninja",
         "helper require good build/made.txt",
     );
+
     project.run("gate").passes();
     project.write("data.txt", "bad").run("gate").exits(1);
 }
@@ -391,6 +415,7 @@ fn a_new_configure_drops_what_another_gate_built() {
             .write("CMakePresets.json", preset)
             .run("gate")
             .passes();
+
         project
             .write(
                 "CMakeLists.txt",
@@ -416,10 +441,12 @@ fn a_source_saved_during_a_build_in_its_folder_is_never_removed() {
     project
         .write("lib/CMakeLists.txt", "project(q NONE)\n")
         .write("lib/CMakeFiles/keep", "");
+
     project.config(&format!(
         "[[gate]]\nname = 'g'\ndir = 'lib'\n{}",
         steps.replace("helper hold step", "false")
     ));
+
     project.run("gate").passes();
 }
 
@@ -432,6 +459,7 @@ fn pythons_cache_hides_neither_an_import_nor_an_edit() {
         .write("t.py", "import m\nassert m.X == 1\n")
         .write_with_old_time("m.py", "X = 1\n");
     finish(project.tool("python3").args(["-m", "py_compile", "m.py"])).passes();
+
     project.run("gate").passes().says("also reads m.py");
     project
         .write_with_old_time("m.py", "X = 2\n")
@@ -449,6 +477,7 @@ fn a_cargo_build_by_hand_hides_no_input() {
             "[package]\nname = 'p'\nedition = '2021'\n[workspace]\n",
         )
         .write("data.txt", "good");
+
     project.write(
         "src/main.rs",
         r#"fn main() { assert_eq!(include_str!("../data.txt"), "good"); }"#,
@@ -460,6 +489,7 @@ fn a_cargo_build_by_hand_hides_no_input() {
             .args(["build", "--offline", "--target-dir", "target"]),
     )
     .passes();
+
     let project = project.env("CARGO_TARGET_DIR", "target");
     project.run("gate").passes();
     project.write("data.txt", "bad").run("gate").exits(1);
@@ -477,6 +507,7 @@ fn objects_outlast_a_new_configure() {
                 project.read("CMakeLists.txt") + "# more\n",
             )
             .take_compiled();
+
         project.run("gate -v").passes().says("is configured anew");
         assert_eq!(project.take_compiled(), NOTHING, "{tool:?}");
     }

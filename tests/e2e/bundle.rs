@@ -16,6 +16,7 @@ pub fn sources(project: &Project) {
             "int outer(void); int main(void) { return outer(); }",
         )
         .write("lib/keep", "");
+
     std::fs::create_dir(project.path("stage")).unwrap();
 }
 
@@ -43,6 +44,7 @@ fn the_closure_is_copied_under_the_names_that_are_asked_for_and_runs() {
         ", search = 'lib', also = 'libplug*'",
         "-Wl,--disable-new-dtags,-rpath,$ORIGIN",
     );
+
     project.run("gate").passes().never_says("warning");
     std::fs::remove_dir_all(project.path("lib")).unwrap();
     assert_eq!(
@@ -63,6 +65,7 @@ fn a_missing_library_names_who_needs_it_and_a_bad_run_path_is_a_warning() {
         .exits(1)
         .says("cannot find libinner.so.1 (needed by libouter.so; only LD_LIBRARY_PATH has it")
         .says("once unpacked, main will not find libouter.so");
+
     project
         .config(&gate_of(
             "{ bundle = { dir = 'stage', exclude = 'libinner.*' } }",
@@ -88,6 +91,7 @@ cc -shared -fPIC outer.c -Wl,--no-as-needed kit/lib64/* -o stage/libouter.so";
     finish(project.tool("sh").args(["-ec", script])).passes();
     let kit = project.path("kit");
     let project = project.env("CUDA_PATH", kit);
+
     project.run("gate").passes();
     assert_eq!(staged(&project), ["libcudart.so.12", "libouter.so"]);
 
@@ -131,6 +135,7 @@ fn exit_code_elsewhere(project: &Project, program: &str) -> Option<i32> {
             .arg(&elsewhere.root),
     )
     .passes();
+
     let hidden = project.outside.join("hidden");
     std::fs::rename(&project.root, &hidden).unwrap();
     let code = finish(&mut elsewhere.tool(elsewhere.path("stage").join(program))).code;
@@ -184,6 +189,7 @@ fn a_copy_is_refreshed_and_the_projects_own_library_is_kept() {
         &project,
         "strip -o stage/lib/libinner.so.1 ext/libinner.so.1",
     );
+
     project.run("gate").passes().never_says("warning");
 }
 
@@ -212,6 +218,7 @@ app stage/app own/libouter.so -Wl,-rpath,'$ORIGIN:'"$PWD/own""#;
         let folder = project.path(folder);
         let mut command = project.command("gate");
         let outcome = finish(command.env(variable, folder)).passes();
+
         drop(if let Some(warning) = warning {
             outcome.says(warning)
         } else {
@@ -253,6 +260,7 @@ fn files_that_are_never_loaded_and_the_graphics_loaders_are_left_alone() {
 app stage/app -g -Wl,--no-as-needed sys/* -Wl,-rpath,"$PWD/sys"; objcopy --only-keep-debug stage/app stage/app.debug
 echo 'int x;' | cc -xc -c - -o stage/x.o; printf 'MZ%100s' '' > stage/NOTE"#;
     let project = bundling("", script);
+
     project.run("gate").passes().never_says("warning");
     assert_eq!(staged(&project), ["NOTE", "app", "app.debug", "x.o"]);
 }
@@ -266,6 +274,7 @@ app stage/app new/libgcc_s.so.1 -Wl,-rpath,'$ORIGIN'"#;
         .run("gate")
         .passes()
         .says("app needs a newer libgcc_s.so.1 than this machine's, one with GCC_99.0");
+
     project.config(&gate_of(
         "{ bundle = { dir = 'stage', search = 'new', also = 'libgcc_s.so.1' } }",
     ));
@@ -290,6 +299,7 @@ app stage/app ext/libutil.so -Wl,-rpath,'$ORIGIN'"#;
     );
     let steps = "{ bundle = { dir = 'stage', search = 'ext', also = 'libplug_b.so' } }, \
                  { bundle = { dir = 'stage', search = 'ext' } }";
+
     project
         .config(&gate_of(steps))
         .run("gate")
@@ -309,5 +319,6 @@ ln -s ../d1 stage/data"#;
         .run("gate")
         .passes()
         .says("stage/app2 gets d1/libouter.so and not d2/libouter.so");
+
     outcome.says("the link data leads to ../d1, which is not in the package");
 }

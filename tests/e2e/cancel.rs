@@ -85,6 +85,7 @@ fn a_store_that_has_stalled() {
 
             (404, b"<Error><Code>NoSuchKey</Code></Error>".to_vec())
         });
+
         let remote =
             format!("cache.remote = {{ bucket = 'b', endpoint = '{endpoint}', write = true }}");
         let gate = "[[gate]]\nname = 'g'\nsources = ['a']\noutputs = ['out']\nsteps = ['cp a out']";
@@ -105,6 +106,7 @@ fn a_regex_that_backtracks_and_a_glob_that_repeats_itself() {
         ".pre-commit-config.yaml",
         format!("repos:\n- repo: local\n  hooks: [{hook}]\n"),
     );
+
     project
         .write("a.txt", format!("{}\n", "a".repeat(60)).repeat(100_000))
         .stage()
@@ -147,6 +149,7 @@ fn a_tool_that_hangs_when_it_is_asked_its_version() {
     let running = project.start("gate");
     let probe = project.held("probe");
     system::signal(running.pid() as i32, libc::SIGINT);
+
     running.finish().exits(130);
     probe.assert_ends();
 }
@@ -179,9 +182,11 @@ fn a_built_in_at_a_pipe_that_nobody_serves() {
         .run("gate")
         .exits(1)
         .says("timed out");
+
     let project = Project::with_steps(
         "'mkfifo a-1-py3-none-any.whl', 'touch *.whl', { index = { from = '*.whl', \
          into = 'site' } }",
     );
+
     project.run("gate").exits(1).says("is not a regular file");
 }

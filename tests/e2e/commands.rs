@@ -105,6 +105,7 @@ fn any_failing_line_or_stage_fails_the_step() {
         .run("gate")
         .exits(1)
         .says("it is not on PATH");
+
     Project::with_command("echo $NOT_SET_ANYWHERE || true")
         .run("gate")
         .exits(1)
@@ -149,6 +150,7 @@ fn written_wildcards_glob_and_values_do_not() {
         "[vars]\nstar = '*.c'\ndir = 'd[1]'\n{}",
         gate_of(&format!("\"{command}\""))
     ));
+
     for name in [
         "b.c",
         "a.c",

@@ -24,6 +24,7 @@ fn about_to_commit(config: &str, script: &str) -> Project {
         .write("a", "1\n")
         .write("b", "1\n")
         .git("init; add .; commit -m one");
+
     project.run("hook install").passes();
     project.write("a", "ugly\n").git("add a");
     project
@@ -40,6 +41,7 @@ fn hooks_see_the_index_with_the_users_branch_settings_and_untracked_files() {
             .write(".venv/bin/tool", "tool\n")
             .write("note", "note")
             .git("config my.key set");
+
         assert_eq!(
             project
                 .try_git("commit -m two")
@@ -69,6 +71,7 @@ fn what_a_hook_fixes_generates_and_stages_is_committed() {
             .write("b", unstaged)
             .write("note", "mine\n")
             .git("commit -m two");
+
         assert_eq!(
             project.git("show HEAD:a HEAD:new/file HEAD:note"),
             "tidy\n1\nmine"
@@ -142,6 +145,7 @@ fn other_steps_check_what_hooks_have_staged_and_get_no_untracked_file() {
         &config_with_steps("'helper require ugly a', { pre-commit = true }"),
         fixer,
     );
+
     project
         .write(".venv/tool", "")
         .try_git("commit -m two")
@@ -159,6 +163,7 @@ fn what_the_user_stages_during_a_run_is_checked_too() {
     project.write("b", "2\n").git("add b");
     project.write("b", "1\n");
     held.release();
+
     running.finish().exits(1);
 }
 
@@ -172,11 +177,13 @@ fn a_snapshot_that_was_killed_with_loans_gives_later_steps_nothing_of_the_users(
     let held = project.held("hook");
     running.child.kill().unwrap();
     held.assert_ends();
+
     project.wait_for_guardians();
     let steps = "'mkdir -p .venv/bin', 'echo built > .venv/bin/tool', 'git tag from-step'";
     project
         .config(&LINT.replace("{ pre-commit = true }", steps))
         .git("add .config");
+
     project.run("hook run pre-commit").passes();
     assert_eq!(
         [project.read(".venv/bin/tool"), project.git("tag")],
@@ -192,10 +199,12 @@ fn a_commit_does_not_wait_for_a_long_run() {
         let project = about_to_commit(&config, "helper mark ran");
         let long = project.start("gate long");
         let held = project.held("long");
+
         Running::start(&mut project.git_command("commit -m two"))
             .finish()
             .passes()
             .never_says("waiting");
+
         project.run("lint").passes();
         held.release();
         long.finish().passes();
@@ -210,16 +219,19 @@ fn stock_hooks_stay_in_place_beside_unrelated_edits_and_not_beside_related_ones(
         .write(".pre-commit-config.yaml", stock("{id: check-json}"))
         .write("c.json", "{}")
         .git("add .");
+
     project
         .write("b", "unstaged")
         .run("hook run pre-commit")
         .passes()
         .never_says("snapshot");
+
     project.write("c.json", "{").git("add c.json");
     project
         .write("c.json", "{}")
         .run("hook run pre-commit")
         .exits(1);
+
     project
         .write("c.json", "{")
         .write(".pre-commit-config.yaml", stock(""))
@@ -239,10 +251,12 @@ fn a_merge_checks_its_conflicts_and_a_renamed_file_is_not_new() {
     project
         .write("a", "topic\n")
         .git("commit --no-verify -am topic; checkout main");
+
     project
         .write("a", "main\n")
         .write("large", &large)
         .git("add .; commit --no-verify -m main; checkout topic");
+
     project.try_git("merge main").exits(1);
     project
         .write("a", "topic\n")
@@ -271,6 +285,7 @@ fn every_kind_of_hook_runs_its_stage_with_gits_arguments() {
         ("post-rewrite", "$PRE_COMMIT_REWRITE_COMMAND"),
         ("pre-rebase", "$PRE_COMMIT_PRE_REBASE_UPSTREAM"),
     ];
+
     let hooks = kinds.map(|(kind, words)| {
         format!(
             "entry: \"sh -c 'helper mark {kind} {words}' -\", stages: [{kind}], always_run: true"
@@ -283,6 +298,7 @@ fn every_kind_of_hook_runs_its_stage_with_gits_arguments() {
         ".pre-commit-config.yaml",
         format!("default_install_hook_types: [{types}]\n{hooks}"),
     );
+
     project.git("init; add .; commit -m one; branch old");
     project.run("hook install").passes();
     for (command, expected) in [
@@ -340,6 +356,7 @@ fn a_hook_can_back_up_move_and_overwrite_untracked_files_without_losing_any() {
         .write("small", "old\n")
         .write("x.gen", "mine")
         .write("large", &large);
+
     for round in ["first", "second"] {
         project.write("note", round).write("a", round).git("add a");
         project
@@ -347,6 +364,7 @@ fn a_hook_can_back_up_move_and_overwrite_untracked_files_without_losing_any() {
             .passes()
             .says("large is left as you have it");
         assert_eq!(project.git("show HEAD:moved"), round);
+
         if round == "first" {
             assert_eq!(
                 ["small", "small.bak", "x.gen"].map(|name| project.read(name)),
@@ -373,6 +391,7 @@ fn hooks_see_the_users_line_ends_and_times_and_a_fix_comes_back() {
     project
         .write(".gitattributes", "hook -text\n")
         .git("add .gitattributes");
+
     project
         .write("b", "unstaged")
         .try_git("commit -m two")
@@ -390,6 +409,7 @@ fn neither_an_earlier_steps_work_nor_the_users_late_staging_slips_into_the_commi
         &format!("[setup]\nsteps = ['echo step > b', 'touch made']\n{LINT}"),
         "git add --all",
     );
+
     project
         .write("b", "unstaged")
         .run("hook run pre-commit")
@@ -403,5 +423,6 @@ fn neither_an_earlier_steps_work_nor_the_users_late_staging_slips_into_the_commi
     let held = project.held("hook");
     project.write("a", "late").git("add a");
     held.release();
+
     running.finish().exits(1).says("a lacks `ugly`");
 }

@@ -47,6 +47,7 @@ fn a_second_machine_at_the_same_path_hits_the_cache_for_cpp_and_cu() {
             &format!("{}[tools]\ncuda = '*'", minio.table(true)),
             &steps,
         );
+
         let first = minio.keys(first).env("CUDACXX", provided(nvcc));
         let first_counts = counts(first.run("gate --format json"));
         crate::secrets::assert_absent(&first.home, SECRET_KEY);
@@ -90,6 +91,7 @@ fn ccache_hits_across_checkouts_only_when_asked_and_says_when_it_was_not_used() 
         "cuda = false\nacross-checkouts = true",
         &format!("{CPP}, 'helper env CMAKE_CUDA_COMPILER_LAUNCHER'"),
     );
+
     first
         .run("gate")
         .passes()
@@ -109,10 +111,12 @@ fn ccache_hits_across_checkouts_only_when_asked_and_says_when_it_was_not_used() 
         .passes()
         .says("is left off")
         .says("1 misses");
+
     compiling("ccache", "", "'helper say nothing to do'")
         .run("gate")
         .passes()
         .never_says("ccache");
+
     compiling("ccache", "", "'helper append code b.o'")
         .run("gate")
         .passes()
@@ -130,9 +134,11 @@ fn packs_are_saved_after_a_failure_hold_only_what_is_new_and_are_merged() {
     let minio = Minio::start();
     let keys = format!("across-checkouts = true\n{}", minio.table(true));
     let first = machine(&minio, &keys, "false");
+
     for _ in 0..2 {
         first.run("gate").exits(1);
     }
+
     assert_eq!(minio.objects("ccache/").len(), 1);
 
     for round in 0..17 {
@@ -170,6 +176,7 @@ fn each_fault_of_the_store_costs_one_warning() {
                  bucket = '{{ env.BUCKET }}'\n\
                  endpoint = '{{ env.ENDPOINT }}'\n\
                  write = true";
+
     for (variable, value, message) in [
         ("AWS_SECRET_ACCESS_KEY", String::new(), "are not set"),
         (
@@ -192,6 +199,7 @@ fn each_fault_of_the_store_costs_one_warning() {
                 .env("BUCKET", "cache")
                 .env("ENDPOINT", &minio.endpoint)
                 .env(variable, &value);
+
             let outcome = project
                 .run("gate")
                 .passes()
@@ -226,6 +234,7 @@ fn count_servers(project: &Project) -> usize {
             count += 1;
         }
     }
+
     count
 }
 
@@ -252,11 +261,13 @@ fn a_missing_cache_is_a_warning_and_a_cached_run_starts_none() {
         "[cache]\ncompiler = 'sccache'\n[[gate]]\nname = 'g'\nsources = ['a']\nsteps = ['true']",
     )
     .env("PATH", "");
+
     project
         .write("a", "")
         .run("gate")
         .passes()
         .says("going on without a compiler cache: sccache is not on PATH");
+
     project.run("gate").passes().never_says("sccache");
 }
 
@@ -288,6 +299,7 @@ fn the_client_pages_retries_and_sends_a_session_token() {
             )
         }
     });
+
     let listed = server::bucket(&endpoint, Some("session"))
         .list("", &Default::default())
         .unwrap();
@@ -329,6 +341,7 @@ fn keys_come_from_named_variables_or_the_credentials_file_and_are_masked() {
     .env("ID", "right-id")
     .env("KEY", "hidden")
     .env("AWS_PROFILE", "ci");
+
     project.run("doctor").passes().says("only read");
     assert_eq!(project.output(), "KEY=***\n");
 
@@ -337,6 +350,7 @@ fn keys_come_from_named_variables_or_the_credentials_file_and_are_masked() {
         .run("doctor")
         .passes()
         .says("are not set");
+
     project.write(
         "../user/credentials",
         "\u{feff}[default]\r\n\
@@ -345,6 +359,7 @@ fn keys_come_from_named_variables_or_the_credentials_file_and_are_masked() {
          aws_access_key_id=right-id\r\n\
          aws_secret_access_key = x\r\n",
     );
+
     project.run("doctor").passes().says("only read");
 }
 
@@ -370,6 +385,7 @@ fn a_snapshot_never_gets_an_object_that_was_built_from_the_working_trees_headers
         header
             .set_modified(std::time::SystemTime::UNIX_EPOCH)
             .unwrap();
+
         project.settle().run("gate").passes();
         project.run("gate --rev HEAD").exits(1).says("$ ./m");
         project
@@ -398,6 +414,7 @@ fn a_cache_that_cannot_start_costs_one_warning() {
     let folder = project
         .fake_tool("bin/sccache", "broken")
         .with_file_name("");
+
     let outcome = project
         .env("PATH", folder)
         .run("gate")
@@ -425,22 +442,26 @@ fn nvcc_runs_without_a_cache_that_fails_for_the_projects_architectures() {
         steps,
     )
     .env("CUDACXX", provided("NVCC_12"));
+
     project.write(
         "../script",
         "#!/bin/sh\ncase $* in *sm_89*) echo broken; exit 1;; esac\nexec \"$@\"\n",
     );
     crate::support::finish(project.tool("install").args(["../script", "../ccache"])).passes();
     let project = project.env("ARCHS", "80-real;86");
+
     project
         .run("gate")
         .passes()
         .never_says("(unset)")
         .never_says("misses");
+
     let outcome = project
         .env("ARCHS", "80-real;89-real")
         .run("gate")
         .passes()
         .says("nvcc fails through ccache (broken)");
+
     outcome
         .says("CUDA_COMPILER_LAUNCHER=(unset)")
         .never_says("CMAKE_C_COMPILER_LAUNCHER=(unset)");
@@ -460,6 +481,7 @@ fn an_sccache_without_sockets_gets_a_port_of_its_own() {
         .local_addr()
         .unwrap()
         .port();
+
     let server = format!(
         "#!/bin/sh\n\
          export SCCACHE_SERVER_PORT=${{SCCACHE_SERVER_PORT:-{port}}}\n\
@@ -467,6 +489,7 @@ fn an_sccache_without_sockets_gets_a_port_of_its_own() {
     );
     crate::git_hooks::executable(&project, "../bin/sccache", &server);
     let bin = project.outside.join("bin");
+
     crate::tools::first_on_path(project, &[bin])
         .run("gate")
         .passes()

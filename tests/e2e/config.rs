@@ -50,6 +50,7 @@ fn all_unknown_names_are_reported_at_once_even_in_gates_that_are_not_selected() 
                   when = 'params.tga == 1'\n\
                   needs = ['aa']\n\
                   steps = ['echo {{ rooot }}']";
+
     Project::new(config)
         .run("gate a")
         .exits(2)
@@ -184,11 +185,13 @@ fn mistakes_outside_steps() {
         .run("gate")
         .exits(2)
         .says("no `version`");
+
     Project::empty()
         .write(".config/gates.toml", "version = 2")
         .run("gate")
         .exits(2)
         .says("only `version = 1`");
+
     Project::empty()
         .run("gate")
         .exits(2)
@@ -212,11 +215,13 @@ fn limits_are_refusals() {
         ),
         "above the limit of 1048576 bytes",
     );
+
     let long = chain_of_vars(3000, |n| format!("{{{{ vars.v{n} }}}}"));
     refused(
         &format!("[vars]\nv0 = 'x'\n{long}{}", gate_of("'true'")),
         "deeper than the limit of 32",
     );
+
     refused(
         &format!(
             "[vars]\nv = {}{}\n{}",
@@ -226,24 +231,29 @@ fn limits_are_refusals() {
         ),
         "limit of 16 levels",
     );
+
     refused(
         &gate_of(&format!("'echo {{{{ {}1 }}}}'", "-".repeat(3000))),
         "limit of 2000 bytes",
     );
+
     refused(
         &gate_of("{ run = 'true', for-each = '{{ range(50000) }}' }"),
         "10000 items",
     );
+
     refused(
         &gate_of("{ run = 'true', retries = 1000000 }"),
         "limit of 100",
     );
+
     refused(
         &(0..1001)
             .map(|n| format!("[[gate]]\nname = 'g{n}'\n"))
             .collect::<String>(),
         "limit of 1000",
     );
+
     Project::new(&"#".repeat(2 << 20))
         .run("gate")
         .exits(2)
@@ -269,10 +279,12 @@ fn files_as_people_save_them() {
                 echo ü \\\r\n  x\r\n\
                 echo y\r\n\
                 ''']\r\n";
+
     let utf16: Vec<u8> = format!("\u{feff}{text}")
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
+
     for bytes in [
         text.as_bytes(),
         format!("\u{feff}{text}").as_bytes(),

@@ -16,6 +16,7 @@ echo inside >only-inside/a.txt; chmod 1777 tmp; tar --owner=0 --group=0 -c . | d
             .args(["sh", "-ec", script, NAME]),
     )
     .passes();
+
     NAME
 }
 
@@ -35,6 +36,7 @@ fn container_ids(project: &Project) -> Vec<String> {
             .args(["ps", "--all", "--quiet", "--filter", &filter]),
     )
     .passes();
+
     listed.stdout.lines().map(str::to_owned).collect()
 }
 
@@ -52,6 +54,7 @@ fn a_container_that_was_killed_is_started_again_for_a_retry_and_for_cleanup() {
         &format!("steps = [{step}]\ncleanup = ['cp /only-inside/a.txt cleaned']"),
     );
     let running = project.start("gate");
+
     for attempts in ["x\n", "x\nx\n"] {
         wait_until("the step has started", || {
             project.has("attempts") && project.read("attempts") == attempts
@@ -86,6 +89,7 @@ steps = [
   { shell = 'sh', script = 'echo "${HOST_ONLY:-none}"; df -k /dev/shm | grep -c 131072' },
 ]
 cleanup = ['cp /tmp/kept cleaned']"#;
+
     let project = contained(
         ", shm-size = '128m', mounts = ['../extra:/extra:ro']",
         steps,
@@ -100,6 +104,7 @@ cleanup = ['cp /tmp/kept cleaned']"#;
             .args(["+x", "tools/own-tool"]),
     )
     .passes();
+
     assert_eq!(
         project.output(),
         "/only-inside/a.txt *\n\
@@ -130,6 +135,7 @@ cleanup = ['cp /tmp/kept cleaned']"#;
     .passes()
     .says("1234\n")
     .says("box\n");
+
     contained("", "steps = ['rm -rf {{ root }}']")
         .run("gate")
         .exits(1)
@@ -153,6 +159,7 @@ fn a_file_that_is_opened_inside_joins_the_key() {
         .write("data", "good")
         .run("gate")
         .passes();
+
     project.run("gate").passes().says("nothing has changed");
     project.write("data", "bad").run("gate").exits(1);
 }
@@ -178,6 +185,7 @@ fn a_timeout_a_cancel_and_a_kill_reach_inside_and_the_container_goes() {
             ),
         )
         .env("TOKEN", "s3cr3t-of-the-container");
+
         let running = project.start("gate");
         wait_until("the step has started", || project.has("started"));
         finish(
@@ -186,6 +194,7 @@ fn a_timeout_a_cancel_and_a_kill_reach_inside_and_the_container_goes() {
                 .args(["-f", "s3cr3t-of-the-container"]),
         )
         .exits(1);
+
         let pid = running.pid() as i32;
         match ending {
             "timeout" => drop(running.finish().exits(1)),
@@ -226,13 +235,16 @@ fn the_image_is_part_of_the_key_and_a_missing_one_is_named() {
              steps = ['true']"
         ))
         .write("a", "");
+
     project
         .run("gate")
         .exits(1)
         .says(&format!("the image {tag} is not here"));
+
     finish(project.tool("docker").args(["tag", image(), &tag])).passes();
     project.run("gate").passes();
     project.run("gate").passes().says("nothing has changed");
+
     finish(
         project
             .write("Dockerfile", format!("FROM {}\nENV OTHER={tag}\n", image()))
@@ -240,10 +252,12 @@ fn the_image_is_part_of_the_key_and_a_missing_one_is_named() {
             .args(["build", "--tag", &tag, "."]),
     )
     .passes();
+
     project
         .run("gate -v")
         .passes()
         .says("the container's image changed");
+
     finish(project.tool("docker").args(["image", "rm", &tag])).passes();
 }
 
@@ -254,6 +268,7 @@ fn extract_copies_out_of_an_image_and_leaves_no_container_when_it_fails() {
         "{{ extract = {{ image = '{}', from = ['/only-inside', '/missing'], into = 'out' }} }}",
         image()
     ));
+
     let run = project
         .run("gate --format json")
         .exits(1)
@@ -261,6 +276,7 @@ fn extract_copies_out_of_an_image_and_leaves_no_container_when_it_fails() {
         .fields("run-started", "run")
         .remove(0);
     assert_eq!(project.read("out/only-inside/a.txt"), "inside\n");
+
     finish(project.tool("docker").args(["ps", "--all"]))
         .passes()
         .never_says(&run);
@@ -277,6 +293,7 @@ fn a_missing_engine_is_named_before_any_gate_runs() {
          container = { image = 'any' }",
     )
     .env("PATH", "");
+
     ["gate", "doctor"].into_iter().for_each(|command| {
         drop(
             project
@@ -299,6 +316,7 @@ fn with_mock_engine(config: &str, says: &str) -> Project {
             .args(["../engine.txt", "../docker"]),
     )
     .passes();
+
     let engine = project.outside.join("docker");
     project
         .env("GATES_CONTAINER_ENGINE", engine)
@@ -311,6 +329,7 @@ fn podman_and_rootless_docker_are_told_by_their_answers() {
                   name = 'g'\n\
                   container = { image = 'x', gpus = 'all' }\n\
                   steps = [{ extract = { image = 'x', from = '/a', into = 'b' } }]";
+
     for (says, options, copy) in [
         (
             "podman",
@@ -394,6 +413,7 @@ fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
     )
     .passes()
     .stdout;
+
     system::kill_runner_and_guardian(running);
     system::signal(client.trim().parse().unwrap(), libc::SIGKILL);
 
@@ -401,6 +421,7 @@ fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
     let other = other.env("GATES_GPU_LEASES", project.outside.join("leases"));
     let mut waiting = other.start("gate");
     waiting.wait_for_notice("holds 2");
+
     project.run("cleanup").passes();
     waiting.finish().passes();
 }
@@ -419,12 +440,14 @@ fn a_remembered_pass_ends_when_the_image_changes_or_may_have() {
             "one",
         );
         project.commit();
+
         project.run("gate").passes();
         let said = project
             .env("ENGINE_SAYS", next)
             .run("gate --rev HEAD")
             .passes()
             .stderr;
+
         assert_eq!(
             said.contains("has passed these gates before"),
             is_remembered,
@@ -442,5 +465,6 @@ fn a_snapshots_borrowed_objects_can_be_read_inside_and_not_written() {
          test -d pack; ! touch x' }]",
     );
     project.commit();
+
     project.run("gate --rev HEAD").passes();
 }

@@ -57,6 +57,7 @@ fn with_too_new_gcc(steps: &str) -> Project {
             gcc.display()
         ),
     );
+
     let banner = "[ \"$1\" = --version ] && exec echo 'g++ (Buildroot 2022.08) 24.5'";
     executable(
         &project,
@@ -76,6 +77,7 @@ fn a_host_compiler_is_refused_only_when_nvcc_refuses_the_one_that_would_be_used(
         .exits(3)
         .says("gcc versions later than 13 are not supported!")
         .says("fix: set CUDAHOSTCXX=");
+
     project.run("doctor").exits(3).says("host compiler");
     assert_eq!(project.marks(), [""; 0]);
 

@@ -21,6 +21,7 @@ fn found_by_audit(project: &Project, path: &str) -> BTreeSet<String> {
             targets.insert(format!("{prefix}_{}", name.as_str().unwrap()));
         }
     }
+
     targets
 }
 
@@ -102,6 +103,7 @@ fn the_output_of_both_toolkits_is_read_as_cuobjdump_reads_it() {
             toolkit,
             &format!("-shared k.o -o libk.so{link_flags}"),
         );
+
         finish(project.tool("ar").args(["rc", "libk.a", "k.o"])).passes();
         for file in ["k.o", "libk.a", "libk.so"] {
             let mut listed = listed_by_cuobjdump(&project, file);
@@ -137,6 +139,7 @@ fn nvidias_wheel_is_read_as_cuobjdump_reads_it_and_does_not_vouch_for_the_projec
             .args(["-qj", &wheel, "*/libcurand.so.10", "-d", "stage"]),
     )
     .passes();
+
     let listed = listed_by_cuobjdump(&project, "stage/libcurand.so.10");
     assert!(listed.contains("sm_90"));
     assert_eq!(found_by_audit(&project, &wheel), listed);
@@ -146,6 +149,7 @@ fn nvidias_wheel_is_read_as_cuobjdump_reads_it_and_does_not_vouch_for_the_projec
         "NVCC_12",
         "-arch=sm_80 -shared k.cu -o stage/libk.so",
     );
+
     audit(&project, "from = 'stage', archs = [80, 90]")
         .exits(1)
         .says("it has no machine code for 90");
@@ -162,6 +166,7 @@ fn an_architecture_without_code_fails_and_a_gap_or_debug_code_warns() {
         "-gencode arch=compute_80,code=[sm_80,sm_86] -gencode arch=compute_90,code=compute_90 -c \
          k.cu",
     );
+
     nvcc(
         &project,
         "NVCC_12",
@@ -173,9 +178,11 @@ fn an_architecture_without_code_fails_and_a_gap_or_debug_code_warns() {
         "from = 'libk.so', archs = '80-real;86-real;90-virtual'",
     )
     .passes();
+
     outcome
         .says("some kernels of libk.so have no machine code for 86\n")
         .says("libk.so has debug device code");
+
     for (archs, message) in [
         ("52", "no machine code for 52"),
         ("90", "its PTX would do for 90-virtual"),

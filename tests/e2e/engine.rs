@@ -18,6 +18,7 @@ fn a_template_that_cannot_be_evaluated_mid_run_fails_its_step_and_cleanup_runs()
         let project = Project::new(&format!(
             "[[gate]]\nname = 'g'\nsteps = [{steps}]\ncleanup = ['helper mark cleaned']"
         ));
+
         project.run("gate").exits(1).never_says("panicked");
         assert_eq!(project.marks(), ["cleaned"]);
 
@@ -41,6 +42,7 @@ steps = ['helper mark build {{ matrix.n }}']
 [[gate]]
 name = 'pack'
 steps = ['helper mark pack {{ matrix.n }}']";
+
     let project = Project::new(config);
     let running = project.start("gate --jobs 4");
     let lint = project.held("lint");
@@ -56,6 +58,7 @@ fn doctor_does_not_take_a_live_run_elsewhere_for_a_dead_one() {
     let running = busy.start("gate");
     let step = busy.held("step");
     let other = Project::with_command("true").env("GATES_HOME", &busy.home);
+
     other.run("doctor").passes().never_says("cleanup");
     crate::support::system::kill_runner_and_guardian(running);
     other.run("doctor").passes().says("xtask cleanup --all");
@@ -73,6 +76,7 @@ fn a_plan_of_many_gates_in_many_cells_fits_in_little_memory() {
         "matrix.axes.a = {:?}\n{gates}",
         Vec::from_iter(0..16)
     ));
+
     let limited = "ulimit -d 200000; exec \"$0\" plan";
     let outcome = crate::support::finish(
         project

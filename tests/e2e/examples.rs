@@ -19,6 +19,7 @@ fn container_build() {
         .run("gate")
         .exits(2)
         .says("the param `cuda` is required");
+
     project
         .run("gate -p cuda=12.4 -p 'build_args=--build-arg EXTRA=more' -p 'then=cat /etc/toolkit'")
         .passes()
@@ -46,10 +47,12 @@ fn wheel_matrix() {
         "-p tag=1.0 -p index_repo='{}'",
         project.outside.join("index.git").display()
     );
+
     project
         .run(&format!("gate --cell python=3.12 --cell cuda=12.1 {flags}"))
         .passes();
     (0..2).for_each(|_| drop(project.run(&format!("gate index --only {flags}")).passes()));
+
     let page = project.git("-C ../index.git show main:simple/tiny/index.html");
     assert!(
         page.matches("#sha256=").count() == 2

@@ -73,6 +73,7 @@ fn its_words_its_input_and_its_folder_are_the_users() {
             .current_dir(project.path("sub"))
             .stdin(Stdio::piped()),
     );
+
     running
         .child
         .stdin
@@ -93,6 +94,7 @@ fn it_gets_one_cell_and_that_cells_tools() {
     let project = Project::new(config);
     project.fake_tool("1/maker", "first");
     project.fake_tool("2/maker", "second");
+
     assert_eq!(
         project
             .run("exec maker")
@@ -113,6 +115,7 @@ fn it_holds_no_checkout_keeps_the_last_logs_and_gives_no_pass_to_a_run_inside_it
         .run("exec helper say beside")
         .passes()
         .never_says("waiting");
+
     let mut inner = Running::start(
         project
             .command("exec")
@@ -124,6 +127,7 @@ fn it_holds_no_checkout_keeps_the_last_logs_and_gives_no_pass_to_a_run_inside_it
     outer.finish().passes();
     project.held("gate").release();
     inner.finish().passes();
+
     project.run("logs").says("helper hold gate");
 }
 
@@ -137,10 +141,12 @@ fn compiles_go_through_the_cache_that_the_gate_uses() {
          wrap-compilers = true\n\
          steps = ['gcc -c a.c']",
     );
+
     project
         .write("a.c", "int a;\n")
         .run("exec --gate g -- gcc -c a.c")
         .passes();
+
     project.run("gate").passes().says("1 hits, 0 misses");
 }
 
@@ -157,6 +163,7 @@ fn lint_hands_no_gates_secret_to_the_hooks() {
             format!("repos:\n- repo: local\n  hooks: [{hook}]\n"),
         )
         .commit();
+
     finish(project.command("lint").env("TOKEN", "hunter2hunter2"))
         .passes()
         .says("TOKEN=(unset)");
@@ -173,6 +180,7 @@ fn without_a_command_it_is_a_shell_in_which_ctrl_c_ends_only_what_runs() {
     let inner = project.held("inner");
     terminal.press("\x03");
     inner.assert_ends();
+
     terminal.press("helper mark $OWN; exit 5\n");
     terminal.finish().exits(5).never_says("cancelled");
     assert_eq!(project.marks(), ["build"]);

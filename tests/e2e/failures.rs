@@ -14,6 +14,7 @@ fn long_error() -> Project {
             "building\n".repeat(50)
         ),
     );
+
     project
 }
 
@@ -23,12 +24,14 @@ fn the_first_error_is_shown_once_and_a_cut_is_marked() {
     let excerpt = format!(
         "  | [50 lines left out]\n  | {ERROR}\n  |     3 | out << p;\n  | [297 lines left out]\n"
     );
+
     project
         .run("gate -q")
         .exits(1)
         .says(&excerpt)
         .says("| build stopped")
         .never_says("to repeat");
+
     assert_eq!(
         project.run("gate").exits(1).stdout.matches(ERROR).count(),
         1
@@ -48,6 +51,7 @@ fn the_first_error_is_shown_once_and_a_cut_is_marked() {
     let summary = project.outside.join("summary");
     let project = project.env("CI", "true");
     project.run("gate").says(&excerpt);
+
     let project = project
         .env("GITHUB_ACTIONS", "true")
         .env("GITHUB_STEP_SUMMARY", summary);
@@ -89,6 +93,7 @@ fn the_hooks_that_failed_are_shown_and_not_those_after_them() {
             system_hook("bad", "helper say REAL + exit 1")
         ),
     );
+
     project.commit();
     project
         .run("gate -q")
@@ -106,6 +111,7 @@ fn warnings_and_retries_of_a_pass_are_in_every_summary() {
         "output",
         "a.h:1:1: warning: unused\nk.cu(4): warning #177-D: unused\n",
     );
+
     let retry = "`helper fail-first 1 ../count` passed only on attempt 2";
     assert_eq!(
         project.run("gate -q --junit ../junit.xml").passes().stdout,
@@ -122,6 +128,7 @@ fn warnings_and_retries_of_a_pass_are_in_every_summary() {
         .passes()
         .says("g: 2 warnings")
         .says(retry);
+
     assert!(
         project.read("../summary").contains("2 warnings")
             && project.read("../summary").contains("on attempt 2")
@@ -136,6 +143,7 @@ fn a_failure_in_ci_names_the_command_that_repeats_it() {
         .env("CI", "1")
         .env("CI_PIPELINE_SOURCE", "push")
         .env("GATES_PARAM_TAG", "v 1");
+
     let outcome = in_ci.run("gate").exits(1);
     let command = outcome
         .stdout
@@ -144,6 +152,7 @@ fn a_failure_in_ci_names_the_command_that_repeats_it() {
         .unwrap()
         .strip_prefix("to repeat it on your machine: xtask ")
         .unwrap();
+
     assert_eq!(
         command,
         "gate 'unit tests' --cell 2 -p 'tag=v 1' --event push"
@@ -164,6 +173,7 @@ fn on_a_terminal_the_first_error_stays_in_colour_and_on_the_screen() {
         .exits(1)
         .says("\x1b[31;1merror\x1b[0m: no match")
         .stdout;
+
     assert!(
         screen.lines().count() < 24 && screen.matches("no match").count() == 1,
         "{screen}"
@@ -192,6 +202,7 @@ fn a_secret_that_colours_had_cut_in_two_is_masked_in_the_excerpt() {
     )
     .env("TOKEN", "hunter2hunter2");
     project.write("output", "hunter\x1b[31m2h\x1b[0munter2\n");
+
     project.run("gate -q").exits(1).says("| ***");
     project
         .run("gate --format json")

@@ -229,6 +229,7 @@ mod signals {
             "../xtask",
             "gate",
         ];
+
         crate::support::finish(project.tool("setpriv").args(as_nobody)).passes();
         assert!(!project.held("agent").is_alive());
     }
@@ -242,6 +243,7 @@ mod signals {
         let running = project.start("gate");
         let step = project.held("step");
         signal(running.pid() as i32, SIGINT);
+
         running.finish().exits(130);
         step.assert_ends();
         assert_eq!(project.marks(), ["asked"]);
@@ -269,6 +271,7 @@ mod signals {
         signal(running.pid() as i32, SIGINT);
         running.finish().exits(130).says("the guardian finishes");
         cleanup.assert_ends();
+
         project.held("cleanup").release();
         project.wait_for_guardians();
         assert_eq!(project.marks(), ["once", "last"]);
@@ -287,6 +290,7 @@ mod signals {
         signal(-(running.pid() as i32), SIGINT);
         running.wait_for_notice("cancelled");
         cleanup.release();
+
         running.finish().exits(1);
         assert_eq!(project.marks(), ["done"]);
     }

@@ -71,6 +71,7 @@ fn rm_and_mv_refuse_what_must_not_go() {
              {}",
             gate_of(&format!("'{command}'"))
         ));
+
         let user = project.outside.join("user");
         let project = project.env("HOME", &user).env("USERPROFILE", &user);
         project
@@ -79,6 +80,7 @@ fn rm_and_mv_refuse_what_must_not_go() {
             .run("gate")
             .exits(1)
             .says(message);
+
         assert!(
             project.has("victim/file") && project.read(".git/HEAD") == "head" && user.exists(),
             "{command}"
@@ -106,6 +108,7 @@ fn rm_removes_read_only_files() {
     let mut permissions = file.metadata().unwrap().permissions();
     permissions.set_readonly(true);
     std::fs::set_permissions(file, permissions).unwrap();
+
     project.run("gate").passes();
     assert!(!project.has("objects"));
 }
@@ -117,6 +120,7 @@ fn rm_and_mv_never_follow_a_link() {
         "rm -rf one; rm -rf two/; rm -rf three//; mv four/ moved; rm -r holder",
     );
     project.write("real/file", "").write("holder/keep", "");
+
     for link in ["one", "two", "three", "four", "holder/five"] {
         std::os::unix::fs::symlink(project.path("real"), project.path(link)).unwrap();
     }
@@ -142,6 +146,7 @@ fn copy_takes_paths_globs_and_lists() {
         .write("README", "hello")
         .run("gate")
         .passes();
+
     assert!(
         project.has("stage/all/a.so")
             && !project.has("stage/all/b.a")
@@ -189,6 +194,7 @@ fn copy_keeps_a_link_only_beside_its_target() {
         project.write("lib/libx.so.1", "code").path("lib/libx.so"),
     )
     .unwrap();
+
     project.run("gate").passes();
     assert!(project.path("all/libx.so").is_symlink() && !project.path("one/libx.so").is_symlink());
     assert_eq!(
@@ -210,6 +216,7 @@ fn a_link_never_replaces_its_own_target() {
                 .path("a/f"),
         )
         .unwrap();
+
         project.run("gate").exits(1);
         assert_eq!(project.read("b/f"), "kept");
     }
@@ -226,6 +233,7 @@ fn a_read_only_file_can_be_touched_and_its_copy_is_new() {
         .and_then(|()| file.set_permissions(permissions))
         .unwrap();
     drop(file);
+
     project.run("gate").passes();
     assert!(
         ["a", "copy"]

@@ -43,6 +43,7 @@ impl Host {
             "-c",
             "user.email=test@example.com",
         ]);
+
         finish(command.args(arguments.split(' ')))
     }
 
@@ -59,10 +60,12 @@ impl Host {
                 "int engine(void);\nint main(void) { return engine(); }\n",
             )
             .write("check.py", HOOK);
+
         project.write(
             ".pre-commit-config.yaml",
             local(&[r"language: python, entry: python3 check.py, files: \.c$"]),
         );
+
         project.run("init").passes();
 
         // On Windows, ccache refuses what gcc writes for a path outside ASCII, so the paths are
@@ -72,6 +75,7 @@ impl Host {
             .replace("[params]", "[params]\ncache = { default = 'ccache' }")
             .replace("\"auto\"", "'{{ params.cache }}'\nacross-checkouts = true");
         project.write(".config/gates.toml", config + &minio.table(true));
+
         for command in ["init -b main", "init --bare ../remote.git", "add ."] {
             self.git(command).passes();
         }
@@ -84,6 +88,7 @@ impl Host {
         self.project.write("late.c", "// ✗\n");
         self.git("add late.c").passes();
         self.git("commit -m refused").says("✗ late.c");
+
         self.git("rm -f late.c").passes();
         self.git("commit -m good").says("passed");
         self.story.push(self.git("log --format=%s").passes().stdout);
@@ -102,6 +107,7 @@ impl Host {
                 "{cache}: {} hits, {} misses",
                 counts["hits"], counts["misses"]
             ));
+
             self.story.push(outcome.outcomes().join(", "));
         }
     }
@@ -111,6 +117,7 @@ impl Host {
         let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(
             File::open(dist[0].path()).unwrap(),
         ));
+
         for entry in archive.entries().unwrap() {
             let name = entry.unwrap().path().unwrap().display().to_string();
             self.story
@@ -124,12 +131,14 @@ impl Host {
         self.git("commit -am unchecked").says("passed");
         self.git("push ../remote.git main")
             .says("100% tests passed");
+
         self.project
             .write("engine.c", "int engine(void) { return 1; }\n");
         self.git("commit -am broken").says("passed");
         self.git("push ../remote.git main")
             .says("1 tests failed")
             .says("failed test");
+
         self.story.push(
             self.git("-C ../remote.git log --format=%s main")
                 .passes()
@@ -147,6 +156,7 @@ fn story_on(system: fn(Project) -> Project, git: &'static [&'static str]) -> Vec
         git,
         story: Vec::new(),
     };
+
     host.init(&minio);
     host.commit();
     host.build_twice("ccache");

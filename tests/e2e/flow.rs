@@ -52,6 +52,7 @@ fn a_steps_timeout_covers_one_attempt_and_a_gates_all_of_them() {
          steps = [{ run = 'sleep 1h', retries = 2, allow-failure = true }]\n\
          cleanup = ['sleep 50ms; helper mark {{ status }}']",
     );
+
     project
         .run("gate")
         .exits(1)
@@ -65,6 +66,7 @@ fn an_allowed_failure_is_reported_and_the_gate_goes_on() {
         "{ run = 'helper mark {{ item }} + exit 1', for-each = [1, 2, 3], \
          allow-failure = 'item < 3', when = 'item != 2' }",
     );
+
     project.run("gate").exits(1).says("which is allowed");
     assert_eq!(project.marks(), ["1", "3"]);
 }
@@ -84,6 +86,7 @@ name = 'b'
 cleanup = ['helper mark never-registered']
 [cleanup]
 steps = [{ run = 'helper mark {{ item }} + exit 1', for-each = ['x', 'y'] }, { run = 'helper mark on-failure', when = \"status == 'failed'\" }]";
+
     let project = Project::new(config);
     let outcome = project.run("gate --format json").exits(1);
     assert_eq!(
@@ -108,6 +111,7 @@ fn a_failed_cleanup_fails_a_run_that_passed_and_a_failed_setup_stops_the_gates()
         .run("gate")
         .exits(1)
         .says("the cleanup of g failed");
+
     let project = Project::new(
         "[setup]\nsteps = ['false']\n[[gate]]\nname = 'g'\nneeds = []\n[cleanup]\nsteps = ['true']",
     );
@@ -128,6 +132,7 @@ fn cleanup_of_what_was_never_captured_is_skipped() {
          steps = [{ run = 'false', capture = 'id' }]\n\
          cleanup = ['helper mark {{ captured.id }}', 'helper mark rest']",
     );
+
     project
         .run("gate")
         .exits(1)
@@ -145,6 +150,7 @@ fn cleanup_goes_on_without_a_capture_in_its_env_and_without_its_folder() {
                   dir = 'build'\n\
                   env = { ID = '{{ captured.id }}' }\n\
                   steps = ['helper mark $ID', 'rm ../left']";
+
     let project = Project::new(config);
     assert_eq!(
         project

@@ -37,6 +37,7 @@ fn damaged(dice: &mut Dice, sample: &str) -> Vec<u8> {
 
         bytes.splice(from..to, new);
     }
+
     bytes
 }
 
@@ -49,6 +50,7 @@ fn survived(outcome: Outcome) -> Outcome {
         outcome.code,
         outcome.stderr
     );
+
     outcome.never_says("panicked")
 }
 
@@ -83,6 +85,7 @@ fn damaged_diagnostics_never_break_the_report() {
         "CMake Error at cmake/x.cmake:4 (find_package):\n  No package\n",
         "error[E0308]: mismatched types\n --> src/main.rs:2:18\n",
     ];
+
     let mut dice = Dice(2);
     let text: Vec<u8> = (0..cases())
         .flat_map(|index| damaged(&mut dice, samples[index % samples.len()]))
@@ -142,11 +145,13 @@ fn a_damaged_file_gets_a_verdict_from_each_native_parser() {
              --></a>",
         ),
     ];
+
     let mut dice = Dice(4);
     for _ in 0..batches() {
         let project = with_hooks(&stock(
             "{id: check-json}, {id: check-yaml}, {id: check-toml}, {id: check-xml}",
         ));
+
         for (number, (ending, sample)) in samples.into_iter().cycle().take(1000).enumerate() {
             project.write(&format!("{number}.{ending}"), damaged(&mut dice, sample));
         }
@@ -165,6 +170,7 @@ pub fn audit_survives_damage_to(binary: &[u8], part: std::ops::Range<usize>) {
         let step = "{ audit = { from = '{{ item }}.bin' }, for-each = '{{ range(300) | list }}', \
                     allow-failure = true }";
         let project = Project::with_steps(step);
+
         for number in 0..300 {
             let mut bytes = binary.to_vec();
             for _ in 0..=dice.below(4) {

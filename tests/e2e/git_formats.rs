@@ -15,6 +15,7 @@ fn history(init: &str) -> Project {
         .write("in/changed.txt", "1")
         .write("out/far.txt", "")
         .git(&format!("init {init}; add .; commit -m one; tag base"));
+
     project.write("in/changed.txt", "2").git("commit -am two");
     project
 }
@@ -24,6 +25,7 @@ fn files_seen(project: &Project, folder: &str, flags: &str) -> String {
     project
         .run(&format!("-C {folder} gate --force {flags}"))
         .passes();
+
     project.take_marks().concat()
 }
 
@@ -106,6 +108,7 @@ fn partial_clone() {
         slashed(&project.root)
     ));
     sees_the_right_files(&project, "../partial", ALL);
+
     project.run("-C ../partial gate --rev base").passes();
 }
 
@@ -116,10 +119,12 @@ fn shallow_clone() {
         "clone --depth=1 'file://{}' ../shallow; -C ../shallow fetch --depth=1 origin tag base",
         slashed(&project.root)
     ));
+
     project
         .run("-C ../shallow gate --since base")
         .passes()
         .says("so all files are checked");
+
     project.run("-C ../shallow gate --rev HEAD").passes();
     assert_eq!(project.marks(), [ALL, ALL]);
 }
@@ -139,6 +144,7 @@ fn a_submodule_is_a_directory_and_its_files_are_its_own() {
             "entry: helper mark, types: [directory]",
         ]),
     );
+
     project.run("gate").passes();
     assert_eq!(project.marks(), [ALL, "sub"]);
 }
@@ -155,14 +161,17 @@ fn lfs_files_are_neither_changed_nor_large_and_a_snapshot_has_their_content() {
              name = 'g'\n\
              steps = [{ pre-commit = true }, 'cat model.bin', 'helper mark ran']",
     );
+
     project
         .write("model.bin", "weights\n".repeat(500))
         .git("init; lfs install --local; lfs track *.bin; add .; commit -m one");
     project.git("init --bare ../remote.git; remote add origin ../remote.git");
+
     project
         .run("hook install")
         .passes()
         .says("then your earlier hook");
+
     project.run("gate").passes();
     project
         .try_git("push origin main")
@@ -178,6 +187,7 @@ fn lfs_files_are_neither_changed_nor_large_and_a_snapshot_has_their_content() {
         .run("gate --rev HEAD --force")
         .passes()
         .says("weights\nweights\n");
+
     project
         .config("[checkout]\nlfs = false\n[[gate]]\nname = 'g'\nsteps = ['cat model.bin']")
         .git("commit -am pointers");
@@ -224,6 +234,7 @@ fn a_file_that_git_does_not_ignore_is_always_a_source() {
         let project = project.env("XDG_CONFIG_HOME", settings);
         project.write("src/keep", "").git("init");
         crate::support::finish(project.tool("sh").args(["-ec", arrange])).passes();
+
         project.write(file, "").run("gate").passes();
         project
             .write(file, "broken")

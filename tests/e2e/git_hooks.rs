@@ -14,6 +14,7 @@ pub fn with_remote(project: Project, init: &str) -> Project {
         "init {init}; add .; commit -m first; init --bare {init} ../remote.git; \
          remote add origin ../remote.git"
     ));
+
     project.run("hook install").passes();
     project
 }
@@ -41,6 +42,7 @@ fn a_broken_commit_is_refused_whatever_the_working_tree_holds() {
         .try_git("push origin main")
         .exits(1)
         .says("\"broken\" (refs/heads/main) failed build");
+
     project
         .run(
             refusal
@@ -53,9 +55,11 @@ fn a_broken_commit_is_refused_whatever_the_working_tree_holds() {
                 .unwrap(),
         )
         .exits(1);
+
     project.git("checkout -b other; commit -m fixed");
     project.try_git("push origin main").exits(1);
     project.try_git("push origin other main").exits(1);
+
     project.git("rm --cached state; commit -m untracked");
     project
         .try_git("push origin other")
@@ -77,10 +81,12 @@ fn first_pushes_tags_and_deletions_in_both_object_formats() {
             .passes()
             .says("old adds no commit")
             .says("blob points at no commit");
+
         project.write("state", "tagged").git(
             "checkout -b topic; commit -am tagged; tag -a new -m new; push origin new; \
                  push origin topic",
         );
+
         project
             .try_git("push origin :topic")
             .passes()
@@ -99,10 +105,12 @@ fn hooks_see_the_files_that_the_push_changes() {
     let project = with_hooks(&hooks);
     project.write("root.txt", "");
     let project = with_remote(project, "");
+
     project
         .try_git("push origin main")
         .passes()
         .says("PRE_COMMIT_REMOTE_NAME=origin\nPRE_COMMIT_REMOTE_BRANCH=refs/heads/main");
+
     project
         .write("a.txt", "")
         .git("checkout -b topic; branch -D main; add .; commit -m a");
@@ -125,10 +133,12 @@ fn an_earlier_hook_keeps_its_name_arguments_input_and_verdict_and_comes_back() {
     project.git("init");
     executable(&project, ".git/hooks/pre-push", script);
     let project = with_remote(project, "");
+
     project
         .run("hook install")
         .passes()
         .says("pre-push: runs `xtask gate build` on each pushed commit, then your earlier hook");
+
     project
         .write("veto", "")
         .try_git("push origin main")
@@ -162,6 +172,7 @@ fn a_hook_works_with_a_bare_path_and_never_passes_without_its_binary() {
     push_with_bare_path(&project, "main")
         .passes()
         .says("judged");
+
     std::fs::remove_file(copy).unwrap();
     project.git("commit --allow-empty -m second");
     push_with_bare_path(&project, "main")
@@ -182,6 +193,7 @@ fn a_binary_that_is_built_from_the_checkout_is_rebuilt_when_stale() {
         "../target/xtask.d",
         format!("{outside}/target/xtask: {outside}/main.rs\n"),
     );
+
     project.settle();
     project.use_copy_of_xtask("target/xtask");
     let project = with_remote(project, "");
@@ -194,6 +206,7 @@ fn a_binary_that_is_built_from_the_checkout_is_rebuilt_when_stale() {
             .env("PATH", &bin),
     )
     .passes();
+
     project.git("push origin main");
     assert!(project.marks().is_empty());
 
@@ -215,6 +228,7 @@ fn a_push_from_a_linked_worktree_judges_two_projects_and_shields_the_repository_
              steps = ['helper mark {name} {{{{ event }}}} {{{{ git.branch }}}}', \
              'cd {{{{ tmp }}}}; git init --bare']"
         );
+
         project.write(&format!("{name}/.config/gates.toml"), config);
     }
 
@@ -222,9 +236,11 @@ fn a_push_from_a_linked_worktree_judges_two_projects_and_shields_the_repository_
         "init; add .; commit -m first; init --bare ../remote.git; \
          remote add origin ../remote.git; worktree add ../linked",
     );
+
     ["cpp", "py"]
         .into_iter()
         .for_each(|name| drop(project.run(&format!("-C {name} hook install")).passes()));
+
     project.git("-C ../linked push origin linked");
     assert_eq!(
         project.marks(),
@@ -252,6 +268,7 @@ fn commit_hooks_see_what_is_committed_and_the_message() {
         )
         .write("a.txt", "")
         .write("b.txt", "");
+
     let project = with_remote(project, "");
     assert!(!project.has(".git/hooks/pre-push"));
 
@@ -260,10 +277,12 @@ fn commit_hooks_see_what_is_committed_and_the_message() {
         .try_git("commit -am all")
         .exits(1)
         .says("a.txt:1: bad");
+
     project
         .try_git("commit -m WIP b.txt")
         .exits(1)
         .says("COMMIT_EDITMSG:1: WIP");
+
     project.git("commit -m only-b b.txt");
     assert_eq!(project.read("a.txt"), "bad");
 }
@@ -280,6 +299,7 @@ fn no_detour_lets_a_broken_commit_out() {
     project
         .write("big", "x".repeat(2000))
         .git("checkout -b large; add .; commit -m large");
+
     project.run("gate").passes();
     project
         .try_git("push origin large")
@@ -290,6 +310,7 @@ fn no_detour_lets_a_broken_commit_out() {
     project
         .write("a.json", "{")
         .git("add .; commit -m bad; push --no-verify origin wip; commit --allow-empty -m more");
+
     project
         .try_git("push origin wip:main")
         .exits(1)
@@ -302,6 +323,7 @@ fn a_config_that_asks_for_the_branch_or_the_event_is_judged_for_each_and_can_be_
         "{ run = 'false', when = \"git.branch == 'rel' and event == 'pre-push'\" }",
     ));
     project.git("commit --allow-empty -m next; branch rel");
+
     let refusal = project.try_git("push origin main rel").exits(1);
     project
         .run(
@@ -326,6 +348,7 @@ fn a_snapshot_follows_a_change_of_attributes() {
     project
         .write(".gitattributes", "text eol=crlf\n")
         .git("add .gitattributes; commit -m crlf");
+
     project
         .try_git("push origin main")
         .passes()
@@ -351,6 +374,7 @@ fn a_tracked_hook_is_left_alone() {
     project
         .write(".githooks/pre-push", "mine")
         .git("init; add .; config core.hooksPath .githooks");
+
     project
         .run("hook install")
         .exits(3)
@@ -368,6 +392,7 @@ fn with_submodule(config: &str) -> (Project, Project) {
         "init; config submodule.recurse true; submodule add '{}' sub",
         inner.root.display()
     ));
+
     (project, inner)
 }
 
@@ -380,6 +405,7 @@ fn a_snapshot_has_the_commits_submodules_without_the_network() {
         .git("-C sub commit -am two; commit -am second");
     drop(inner);
     project.write("sub/lib.txt", "edited\n");
+
     for (revision, content) in [("HEAD~1", "one\n"), ("HEAD", "two\n")] {
         assert_eq!(
             project
@@ -422,6 +448,7 @@ fn checkout_keys_fetch_or_leave_out_submodules() {
         .run("-C ../bare-of-submodules gate --rev HEAD~2")
         .exits(1)
         .says("the submodule sub is left empty");
+
     project
         .run("-C ../bare-of-submodules gate --rev HEAD~1")
         .passes()
@@ -461,6 +488,7 @@ fn a_hook_that_is_killed_at_any_moment_leaves_the_users_work_as_it_was() {
         )
         .write("partly.txt", "")
         .git("add .; commit -m first");
+
     project.write("partly.txt", "stashed").git("stash");
     let broken = "line \n".repeat(3000);
     let fixed = "line\n".repeat(3000);
@@ -474,6 +502,7 @@ fn a_hook_that_is_killed_at_any_moment_leaves_the_users_work_as_it_was() {
         .write("sub/lib.txt", "edited");
     let before = all_files(&project.root);
     let started = std::time::Instant::now();
+
     project.run("hook run pre-commit").exits(1);
     let whole_run = started.elapsed();
     let mut dice = Dice(5);
@@ -517,6 +546,7 @@ fn an_earlier_hook_in_another_language_gets_gits_lines_and_can_refuse() {
         "#!/bin/sh -e\nread -r name rest; helper mark $1 $name; exit 1\n",
     );
     project.run("hook install").passes();
+
     project.write("state", "next").git("commit -am next");
     project.try_git("push origin main").exits(1);
     assert_eq!(project.marks(), ["next", "origin refs/heads/main"]);
@@ -538,6 +568,7 @@ fn an_earlier_hook_that_is_a_link_still_finds_its_own_files() {
         "tools/hook",
         "#!/bin/sh\n. \"$(dirname \"$(readlink -f \"$0\")\")/lib.sh\"\n",
     );
+
     std::os::unix::fs::symlink("../../tools/hook", project.path(".git/hooks/pre-push")).unwrap();
     project.run("hook install").passes();
     project.git("tag old; push origin old");
@@ -575,6 +606,7 @@ fn all_that_reaches_the_default_branch_is_checked_however_it_gets_there() {
         .write("a.json", "{")
         .git("add .; commit -m bad; push --no-verify origin wip; checkout main");
     project.git("merge --no-ff --no-edit wip");
+
     project
         .try_git("push origin main")
         .exits(1)
@@ -594,6 +626,7 @@ fn a_snapshot_has_a_filters_key_and_a_submodule_that_is_kept_by_another_name() {
         "init; submodule add --name other '{}' sub",
         inner.root.display()
     ));
+
     executable(
         &project,
         "../crypt",
@@ -604,6 +637,7 @@ fn a_snapshot_has_a_filters_key_and_a_submodule_that_is_kept_by_another_name() {
         .write(".git/crypt/key", "")
         .write(".gitattributes", "secret filter=c\n")
         .write("secret", "plain\n");
+
     project.git(&format!(
         "config filter.c.clean 'helper upper'; config filter.c.smudge {filter}"
     ));
@@ -627,11 +661,13 @@ fn what_another_step_changes_in_a_snapshot_never_reaches_the_user() {
          name = 'g'\n\
          steps = [{ pre-commit = true }]",
     );
+
     project
         .write("VERSION", "1\n")
         .write("both", "mine\n")
         .write("a.txt", "a \n")
         .commit();
+
     project.run("gate --rev HEAD").exits(1);
     assert_eq!(
         ["VERSION", "both", "a.txt"].map(|name| project.read(name)),

@@ -41,6 +41,7 @@ fn facts_and_leases_follow_the_callers_variable() {
         "{}when = 'gpu.found'",
         gate_of(&steps)
     )));
+
     assert_eq!(
         project.output(),
         "2 86 90\nCUDA_VISIBLE_DEVICES=GPU-a,GPU-b\nCUDA_VISIBLE_DEVICES=-1\nGPU-a\n"
@@ -57,6 +58,7 @@ fn facts_and_leases_follow_the_callers_variable() {
         .run("gate")
         .passes()
         .says("skipped  `gpu.found` is false");
+
     let left = gates_host::files::list(&project.outside.join("leases")).unwrap();
     assert_eq!(
         Vec::from_iter(left.iter().map(|entry| entry.file_name())),
@@ -80,10 +82,12 @@ fn a_gates_lease_covers_its_cleanup_and_outranks_env() {
         &gate_of("{ run = 'x', gpus = 1, env.CUDA_VISIBLE_DEVICES = '' }"),
         "`gpus` decides CUDA_VISIBLE_DEVICES",
     );
+
     refused(
         &format!("{}cleanup = [{{ run = 'x', gpus = 1 }}]", gate_of("")),
         "cleanup cannot wait for a GPU",
     );
+
     refused(&format!("{}gpus = 'two'", gate_of("")), "a number of GPUs");
     refused(
         &format!("{}gpus = 1", gate_of("{ run = 'x', gpus = 2 }")),
@@ -101,12 +105,14 @@ fn too_few_gpus_stop_the_run_before_any_step() {
         .exits(3)
         .says("g needs 3 GPUs, and this host has 2")
         .never_says("ran");
+
     project
         .config(&gate_of(
             "{ run = 'false', gpus = 3, when = 'gpu.count >= 3' }",
         ))
         .run("gate")
         .passes();
+
     on_path(Project::new(&holding("'all'")), &[])
         .run("gate")
         .exits(3)
@@ -117,6 +123,7 @@ fn too_few_gpus_stop_the_run_before_any_step() {
         "../broken/nvidia-smi",
         "#!/bin/sh\necho 'version mismatch'; exit 18\n",
     );
+
     if cfg!(unix) {
         let project = on_path(project, &["broken"]);
         project
@@ -133,6 +140,7 @@ fn a_result_does_not_stand_for_another_kind_of_gpu() {
         gate_of("{ run = 'true', gpus = 1 }")
     )));
     project.write("a", "").settle();
+
     let outcomes = [TWO_GPUS, TWO_GPUS, "0, GPU-a, 12.0\n1, GPU-b, 8.6\n"].map(|gpus| {
         project.fake_tool("bin/nvidia-smi", gpus);
         project
@@ -180,11 +188,13 @@ fn a_wait_ends_with_the_gates_timeout_or_a_cancel() {
         "{}cleanup = ['echo cleaned']\ntimeout = ",
         gate_of("{ run = 'true', gpus = 1 }")
     );
+
     beside(&first, &format!("{config}'200ms'"))
         .run("gate")
         .exits(1)
         .says("the gate's timeout")
         .says("cleaned\n");
+
     #[cfg(unix)]
     {
         let second = beside(&first, &format!("{config}'1h'"));
@@ -192,6 +202,7 @@ fn a_wait_ends_with_the_gates_timeout_or_a_cancel() {
         system::signal(cancelled.pid() as i32, libc::SIGINT);
         cancelled.finish().exits(130).says("cleaned\n");
     }
+
     work.release();
     run.finish().passes();
 }
@@ -207,6 +218,7 @@ fn what_a_lease_leaves_running_is_ended_and_an_inner_run_takes_from_it() {
     let run = project.start("gate");
     let between = project.held("between");
     project.held("server").assert_ends();
+
     between.release();
     run.finish().passes().says("CUDA_VISIBLE_DEVICES=GPU-a\n");
 }
@@ -271,6 +283,7 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
     // The build folder may be closed to other users.
     host.use_copy_of_xtask("xtask");
     finish(host.tool("cp").arg(helper()).arg("../worker")).passes();
+
     for number in 0..20 {
         let work = format!("run = '../../worker detach deaf + use-gpus {number} + sleep 150'");
         let gpus = dice.pick(&["1", "1", "2"]);
@@ -291,6 +304,7 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
             .arg(&host.outside),
     )
     .passes();
+
     let mut runs = Vec::from_iter((0..20).map(|number| {
         let mut command = host.tool("sh");
         command
@@ -349,10 +363,12 @@ fn a_run_inside_a_lease_does_not_wait_for_one_that_waits_for_that_lease() {
     let before_inner = outer.held("outer");
     let other_run = waiting(&other, "holds 2");
     before_inner.release();
+
     outer_run
         .finish()
         .exits(1)
         .says("the run that holds this checkout waits for the GPUs");
+
     other.held("work").release();
     other_run.finish().passes();
 }
@@ -369,6 +385,7 @@ fn a_waiter_that_has_been_suspended_for_a_while_is_passed_over() {
     crate::support::wait_until("it has stopped", || {
         system::state(suspended.pid()) == Some('T')
     });
+
     for entry in gates_host::files::list(&first.outside.join("leases")).unwrap() {
         gates_host::files::set_modified(&entry.path(), std::time::UNIX_EPOCH).unwrap();
     }
@@ -377,6 +394,7 @@ fn a_waiter_that_has_been_suspended_for_a_while_is_passed_over() {
         .run("gate")
         .passes()
         .says("=GPU-b");
+
     system::signal(suspended.pid() as i32, libc::SIGCONT);
     work.release();
     first_run.finish().passes();

@@ -54,6 +54,7 @@ fn an_edit_during_a_build_is_built_next_time() {
         .write("a.c", "other ")
         .write("go.local", "")
         .settle();
+
     step.release();
     running.finish().passes();
     project.run("gate").passes();
@@ -66,6 +67,7 @@ fn a_header_or_a_value_that_the_build_does_not_follow_is_built() {
         "params.flags.default = ''\nenv.FLAGS = '{{{{ params.flags }}}}'\n{}",
         gate_of(REMAKE)
     ));
+
     project.run("gate").passes();
     project.write("a.h", "new").run("gate").passes();
     assert_eq!(project.read("out/app"), "good new");
@@ -82,6 +84,7 @@ fn what_a_killed_run_left_is_made_again() {
     let mut running = project.start("gate");
     let _step = project.held("step");
     running.child.kill().unwrap();
+
     project.write("go.local", "").run("gate").passes();
     assert_eq!(project.read("out/a.o"), "good ");
 }
@@ -91,12 +94,14 @@ fn a_pass_on_an_output_that_was_edited_by_hand_is_not_shared() {
     let project = stored_build(&format!("steps = [{REMAKE}]"));
     let commit = project.commit();
     project.run("gate --only build").passes();
+
     gates_host::files::remove(&project.home.join("results")).unwrap();
     let outcome = project
         .settle()
         .write("out/app", "mine")
         .run("gate")
         .passes();
+
     outcome
         .says("stays in this checkout, since out/app was not made by a gate")
         .says("is not remembered for a push");
@@ -115,6 +120,7 @@ fn a_pass_on_a_file_that_is_no_longer_generated_does_not_stand_for_a_push() {
         "[hooks]\n{}",
         gate_of("'helper remake out/gen.h a.c', 'helper require good out/gen.h'")
     ));
+
     project.run("gate").passes();
     let commit = project
         .config(&format!(
@@ -126,6 +132,7 @@ fn a_pass_on_a_file_that_is_no_longer_generated_does_not_stand_for_a_push() {
         .run("gate")
         .passes()
         .says("out/gen.h is left from a run with other steps");
+
     push_new(&project, &commit).exits(1);
 }
 
@@ -136,24 +143,28 @@ fn a_file_read_beside_the_sources_joins_the_key_and_is_named_once() {
                 sources = ['a.c', '!*.md']\n\
                 steps = ['helper build {{ tmp }}/x data notes.md']";
     let project = project_of(gate);
+
     project
         .write("data", "1")
         .write("notes.md", "")
         .run("gate")
         .passes()
         .says("g also reads data,");
+
     project
         .write("notes.md", "new")
         .write("a.h", "new")
         .run("gate")
         .passes()
         .says("nothing has changed");
+
     project
         .write("data", "2")
         .run("gate -v")
         .passes()
         .says("(data changed")
         .never_says("also reads");
+
     project
         .write("data", "1")
         .run("gate")
@@ -168,10 +179,12 @@ fn a_pass_that_read_an_ignored_file_does_not_stand_for_a_push() {
         gate_of("'helper require good my.local'")
     ));
     let commit = project.write("my.local", "good").commit();
+
     project
         .run("gate")
         .passes()
         .says("g read my.local, which the commit lacks");
+
     push_new(&project, &commit).exits(1);
 }
 
@@ -185,11 +198,13 @@ fn the_program_that_a_step_really_runs_is_in_the_key_and_in_a_pass() {
          path = '{{ env.KIT }}'\n\
          steps = ['maker']",
     );
+
     let maker = project.fake_tool("kit/maker", "");
     let project = project.env("KIT", maker.with_file_name(""));
     let commit = project.commit();
     project.run("gate").passes();
     push_new(&project, &commit).passes().says(REMEMBERED);
+
     finish(
         project
             .tool("helper")
@@ -197,10 +212,12 @@ fn the_program_that_a_step_really_runs_is_in_the_key_and_in_a_pass() {
             .arg(&maker),
     )
     .passes();
+
     project
         .run("plan")
         .passes()
         .says("the program maker changed");
+
     push_new(&project, &commit)
         .passes()
         .never_says(REMEMBERED)
@@ -217,12 +234,14 @@ fn a_file_that_setup_reads_counts_for_the_gates() {
          sources = ['a.c']\n\
          steps = ['true']",
     );
+
     project.run("gate").passes();
     project
         .write("other", "")
         .run("gate")
         .passes()
         .says("nothing has changed");
+
     project
         .write("a.h", "new")
         .run("gate -v")
@@ -242,11 +261,13 @@ fn a_tracked_file_among_some_gates_outputs_is_part_of_the_whole_tree() {
          name = 'g'\n\
          sources = ['a.c']"
     ));
+
     project
         .write("gen/kept.h", "1")
         .stage()
         .run("gate")
         .passes();
+
     project
         .write("gen/kept.h", "2")
         .run("gate")
@@ -262,6 +283,7 @@ fn hooks_that_checked_less_do_not_stand_for_a_full_run() {
         .write("a.json", "{broken")
         .commit();
     finish(project.command("gate").env("SKIP", "check-json")).passes();
+
     project.run("gate").exits(1);
     project.run("gate --since HEAD").passes();
     project.run("gate").exits(1);
@@ -275,6 +297,7 @@ fn a_link_that_a_commit_has_destroyed_is_still_checked_by_the_push() {
         .write("real", "")
         .write("was-a-link", "real")
         .commit();
+
     project.run("gate").passes();
     push_new(&project, &commit).passes().never_says(REMEMBERED);
 }
@@ -300,6 +323,7 @@ fn a_failure_takes_the_pass_from_every_checkout_the_store_and_a_push() {
         .env("SERVER", &server)
         .env("GATES_HOME", home);
     let commit = first.commit();
+
     first.run("gate").passes();
     second.run("gate").passes().says(RESTORED);
     push_new(&first, &commit).passes().says(REMEMBERED);
@@ -309,6 +333,7 @@ fn a_failure_takes_the_pass_from_every_checkout_the_store_and_a_push() {
         .write("untracked", "")
         .run("gate --force")
         .exits(1);
+
     second.run("gate").exits(1);
     push_new(&first, &commit).exits(1);
 }
@@ -326,6 +351,7 @@ fn a_change_that_was_undone_during_the_run_leaves_no_pass() {
         .settle()
         .write("a.h", "other")
         .write("a.h", "header");
+
     step.release();
     running.finish().passes();
     push_new(&project, &commit).passes().never_says(REMEMBERED);
@@ -348,11 +374,13 @@ fn a_later_gate_gets_what_a_run_leaves_outside_the_outputs() {
         .run("gate -v")
         .passes()
         .says("test may need what a run leaves outside its `outputs`");
+
     project
         .remove("out")
         .run("gate build")
         .passes()
         .says(RESTORED);
+
     project
         .run("gate -v")
         .passes()
@@ -369,6 +397,7 @@ fn a_gate_without_outputs_runs_again_when_what_it_left_is_gone() {
         "[[gate]]\nname = 'build'\nsources = ['a.*']\nsteps = [{REMAKE}]\n{}",
         gate_of("'cat out/app'")
     ));
+
     project.run("gate").passes();
     project.run("gate").passes().says("nothing has changed");
     project.remove("out").run("gate").passes();
@@ -385,6 +414,7 @@ fn empty_outputs_say_that_a_gate_leaves_nothing_for_later_ones() {
          name = 'g'\n\
          sources = ['a.c']",
     );
+
     project.run("gate").passes();
     project
         .write("a.h", "new")
@@ -402,12 +432,14 @@ fn a_restore_leaves_a_file_that_the_user_put_among_the_outputs() {
          outputs = ['out']\n\
          steps = ['mkdir -p out; cp a.c out/a']",
     );
+
     project.run("gate").passes();
     project
         .write("out/notes", "mine")
         .write("a.c", "two")
         .run("gate")
         .passes();
+
     project.write("a.c", "good ").run("gate").passes();
     assert_eq!(
         [project.read("out/a"), project.read("out/notes")],
@@ -428,6 +460,7 @@ fn a_file_that_was_saved_among_the_outputs_during_a_run_is_not_lost() {
     project.write("out/notes.txt", "mine");
     step.release();
     running.finish().passes();
+
     project.write("data", "still good").run("gate").passes();
     let checkout = gates_host::store::key_of(&project.root);
     assert_eq!(
@@ -446,6 +479,7 @@ fn the_index_is_checked_when_the_working_tree_changes_under_a_staged_run() {
     let step = project.held("step");
     project.settle().write("a.c", "good");
     step.release();
+
     running
         .finish()
         .exits(1)
@@ -458,6 +492,7 @@ fn a_secret_in_a_files_name_is_stored_nowhere() {
         "secrets = ['TOKEN']\nsteps = ['mkdir -p out/app; touch out/app/$TOKEN.txt out/$TOKEN']",
     );
     let project = project.env("TOKEN", "s3cr3t");
+
     for _ in 0..2 {
         project.run("gate").passes();
         project.settle();
@@ -489,6 +524,7 @@ mod on_linux {
             .run("gate")
             .passes()
             .says("nothing has changed");
+
         project.write("data/one", "bad").run("gate").exits(1);
         project.write("data/one", "good").run("gate").passes();
         project.write("data/two", "bad").run("gate").exits(1);
@@ -503,6 +539,7 @@ mod on_linux {
         )
         .unwrap();
         let commit = project.commit();
+
         project.run("gate").passes();
         push_new(&project, &commit).passes().says(REMEMBERED);
         push_new(project.write("../shared", "bad"), &commit).exits(1);
@@ -514,6 +551,7 @@ mod on_linux {
         project.write("src/main.c", "").write("shared/util.c", "");
         symlink("../shared", project.path("src/common")).unwrap();
         symlink("../src", project.path("shared/back")).unwrap();
+
         project.run("gate").passes();
         project
             .write("shared/util.c", "new")
@@ -539,6 +577,7 @@ mod on_linux {
         );
         std::fs::create_dir(project.outside.join("fast")).unwrap();
         symlink(project.outside.join("fast"), project.path("out")).unwrap();
+
         project.run("gate").passes();
         project.write("a.c", "two").run("gate").passes();
         project
@@ -560,6 +599,7 @@ mod on_linux {
             project.write(file, format!("version = 1\n{}", gate_of("'false'")));
             gates_host::files::create_parent(&project.path(link)).unwrap();
             symlink(target, project.path(link)).unwrap();
+
             push_new(&project, &project.commit()).exits(1);
             project.write("untracked", "").run("gate --staged").exits(1);
         }
@@ -573,6 +613,7 @@ mod on_linux {
             "1".repeat(40)
         ));
         std::fs::create_dir(project.path("sub")).unwrap();
+
         for command in ["gate", "gate --rev HEAD", "gate --rev HEAD"] {
             project.run(command).passes().never_says(REMEMBERED);
         }
@@ -631,6 +672,7 @@ fn a_pass_on_a_file_that_an_earlier_gate_no_longer_makes_does_not_stand_for_a_pu
         .run("gate")
         .passes()
         .says("out is left from a run with other steps");
+
     push_new(&project, &commit).exits(1);
 }
 
@@ -653,6 +695,7 @@ fn a_users_file_that_a_gate_appends_to_is_kept_and_not_shared() {
         .run("gate")
         .passes()
         .says("stays in this checkout");
+
     project
         .config(&appending_gate("two"))
         .run("gate")
@@ -701,6 +744,7 @@ fn what_a_later_gate_adds_to_a_folder_of_outputs_costs_no_run() {
         "[hooks]\npre-push = ['test']\n[[gate]]\nname = 'build'\nsources = ['a.*']\noutputs = ['out']\nsteps = [{REMAKE}]\n\
          [[gate]]\nname = 'test'\nsources = ['a.c']\nsteps = ['helper remake out/logs/test.log out/app']"
     ));
+
     for source in ["good 1", "good 2"] {
         let commit = project.write("a.c", source).commit();
         project
@@ -708,6 +752,7 @@ fn what_a_later_gate_adds_to_a_folder_of_outputs_costs_no_run() {
             .passes()
             .never_says("not remembered")
             .never_says("not kept");
+
         project.run("gate").passes().never_says("$ ");
         push_new(&project, &commit).passes().says(REMEMBERED);
     }
@@ -719,6 +764,7 @@ fn cells_and_values_with_folders_of_their_own_do_not_rebuild_each_other() {
         "params.p.default = 'x'\nmatrix.axes = { kind = ['dbg', 'rel'], std = ['11'] }\n\
          [[gate]]\nname = 'g'\nsteps = ['helper remake out/{{ params.p }}/{{ matrix.kind }}/a.o a.c']",
     );
+
     project.run("gate").passes();
     project.run("gate -p p=y").passes();
     project.take_marks();
@@ -738,6 +784,7 @@ fn a_file_read_above_the_root_joins_the_key() {
          sources = ['b.c']\n\
          steps = ['helper require good ../a.c']",
     );
+
     project.write("sub/b.c", "").commit();
 
     run_in_sub(&project).passes().says("g also reads ../a.c");

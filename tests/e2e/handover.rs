@@ -25,6 +25,7 @@ fn receiver(sender: &Project, config: &str) -> Project {
             std::fs::read(file.path()).unwrap(),
         );
     }
+
     receiver
 }
 
@@ -37,6 +38,7 @@ fn artifacts_and_captures_cross_and_outputs_when_asked() {
                 "gate --skip publish --send ../sent/0.tar.zst {flag}"
             ))
             .passes();
+
         let receiver = receiver(&sender, CONFIG);
         let outcome = receiver
             .run("gate --only publish --receive ../got --format json")
@@ -54,16 +56,19 @@ fn nothing_runs_on_a_part_of_what_was_sent() {
     sender
         .run("gate --skip publish --send ../sent/0.tar.zst")
         .passes();
+
     let receiver = receiver(&sender, CONFIG);
     receiver
         .run("gate --only publish --receive ../got --expect 2")
         .exits(3)
         .says("1 of the 2 files")
         .never_says("$ echo");
+
     receiver
         .run("gate --only publish --receive ../nowhere")
         .exits(3)
         .never_says("$ echo");
+
     let whole = std::fs::read(receiver.path("../got/0.tar.zst")).unwrap();
     receiver.write("../got/0.tar.zst", &whole[..whole.len() / 2]);
     receiver
@@ -82,6 +87,7 @@ fn a_failed_run_sends_nothing_and_no_secret_is_sent() {
             .replace(step, leak)
             .replace("outputs", "secrets = ['TOKEN']\noutputs");
         let project = Project::new(&config).env("TOKEN", "s3cr3t-value");
+
         project
             .run("gate --skip publish --send ../sent/0 --send-outputs")
             .exits(1)
@@ -100,6 +106,7 @@ fn every_job_can_be_given_the_same_date() {
             .output(),
         "2001-02-03\n"
     );
+
     Project::with_command("true")
         .env("GATES_DATE", "today")
         .run("gate")
@@ -115,6 +122,7 @@ fn an_offer_counts_only_with_a_value_and_an_offered_secret_is_masked() {
     let project = project
         .env("GATES_VAR_PLAIN", "plain")
         .env("GATES_VAR_HIDDEN", "x");
+
     assert_eq!(
         project.env("GATES_SECRET_HIDDEN", "s3cr3t-value").output(),
         "runners plain ***\n"
@@ -127,6 +135,7 @@ fn files_arrive_after_setup_and_cleanup_gets_its_captures() {
         "[setup]\nsteps = ['rm -rf dist']\n[cleanup]\nsteps = ['echo last {{ captured.v }}']";
     let config = CONFIG.replace("'echo {{ captured.v }}', ", "") + rest;
     let sender = Project::new(&config);
+
     sender
         .run("gate --skip publish --send ../sent/0.tar.zst")
         .passes();
@@ -143,6 +152,7 @@ fn what_was_built_from_another_commit_is_refused() {
     sender
         .run("gate --skip publish --send ../sent/0.tar.zst")
         .passes();
+
     let receiver = receiver(&sender, CONFIG);
     receiver.write("newer", "").commit();
     receiver
@@ -159,9 +169,11 @@ fn a_file_that_a_job_in_between_has_removed_stays_away() {
     first
         .run("gate build --send ../sent/0.tar.zst --send-outputs")
         .passes();
+
     first
         .run("gate --only strip --receive ../sent --send ../sent/1.tar.zst")
         .passes();
+
     let last = receiver(&first, &config);
     last.run("gate --only publish --receive ../got --expect 2")
         .passes();

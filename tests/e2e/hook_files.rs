@@ -19,21 +19,25 @@ fn a_commit_is_checked_where_the_yaml_asks_for_it_or_is_the_only_config() {
         .run("hook install")
         .passes()
         .says("pre-commit: none; to check commits");
+
     let yaml = project.read(".pre-commit-config.yaml");
     project.write(
         ".pre-commit-config.yaml",
         format!("default_install_hook_types: [pre-commit]\n{yaml}"),
     );
+
     project
         .run("hook install")
         .passes()
         .says("pre-commit: runs the hooks of .pre-commit-config.yaml");
+
     project.git("commit -am two; rm -r .config");
     project
         .write(".pre-commit-config.yaml", yaml)
         .run("hook install")
         .passes()
         .says("pre-push: removed");
+
     project.git("commit -am three");
     assert_eq!(project.marks(), ["hook", "hook"]);
 }
@@ -56,6 +60,7 @@ fn lines_that_the_user_has_added_outlast_every_install_and_uninstall() {
         .run("hook uninstall")
         .passes()
         .says("the file stays");
+
     project.git("init --bare ../remote; push ../remote main");
     project.run("hook install").passes();
     project.git("commit --allow-empty -m two; push ../remote main");
@@ -76,6 +81,7 @@ fn pre_commits_own_hook_is_replaced_and_comes_back() {
             ".git/hooks/pre-commit",
             "#!/bin/sh\nhelper mark earlier\n",
         );
+
         finish(project.tool(peer).arg("install")).passes();
         let theirs = project.read(".git/hooks/pre-commit");
 
@@ -85,6 +91,7 @@ fn pre_commits_own_hook_is_replaced_and_comes_back() {
                 .run("hook install")
                 .passes()
                 .says("in place of pre-commit's own hook");
+
             project.git("commit --allow-empty -m next");
             assert_eq!(project.take_marks(), ["earlier", "hook"], "{peer}");
             finish(project.tool(peer).arg("install")).passes();
@@ -107,6 +114,7 @@ fn pre_commits_own_hook_is_replaced_and_comes_back() {
             ".git/hooks/pre-commit",
             theirs.replacen('\n', "\nhelper mark mine\n", 1),
         );
+
         project
             .run("hook install")
             .passes()
@@ -119,6 +127,7 @@ fn the_staged_yaml_decides_and_a_hook_with_nothing_to_do_says_so() {
     let project = with_a_hook();
     project.git("rm -r .config; commit -m bare");
     project.run("hook install").passes();
+
     project
         .remove(".pre-commit-config.yaml")
         .git("commit --allow-empty -m unstaged; checkout .");

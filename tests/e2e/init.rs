@@ -12,6 +12,7 @@ fn project(files: &[(&str, &str)]) -> Project {
     for (name, content) in files {
         project.write(name, content);
     }
+
     project
 }
 
@@ -21,6 +22,7 @@ fn config_for(files: &[(&str, &str)]) -> String {
     project.run("init").passes();
     project.run("list").passes();
     project.run("ci github").passes().says("pull_request");
+
     project.read(CONFIG)
 }
 
@@ -31,12 +33,14 @@ fn nothing_is_overwritten() {
         &crate::pre_commit::stock("{id: check-toml}"),
     )]);
     project.write(".cargo/config.toml", "# mine");
+
     project
         .run("init")
         .passes()
         .says("wrote .config/gates.toml")
         .says("warning: nothing is built")
         .says("cargo-xtask");
+
     assert_eq!(
         project
             .run("gate --format json")
@@ -50,6 +54,7 @@ fn nothing_is_overwritten() {
         .config("# mine")
         .run("init --pin https://example.com/xtask")
         .passes();
+
     again
         .says("kept .config/gates.toml")
         .says("add under [alias]");
@@ -97,6 +102,7 @@ fn a_project_of_no_known_kind_does_not_pass() {
         .run("init -q")
         .passes()
         .says("warning: the gate `build` fails until");
+
     project.run("gate").exits(1).says("has no steps yet");
 }
 
@@ -108,6 +114,7 @@ fn gitignore_gains_only_what_it_lacks_and_hides_no_tracked_folder() {
         (".gitignore", "*.o\r\ndi*"),
     ]);
     project.commit();
+
     project.run("init").passes();
     assert_eq!(
         project.read(".gitignore"),
@@ -124,6 +131,7 @@ fn a_hook_whose_gates_have_no_steps_is_warned_of() {
         .run("hook install")
         .passes()
         .says("warning: the pre-push hook checks nothing");
+
     project
         .config(&format!("hooks.pre-push = ['build']\n{gates}"))
         .run("hook install")
@@ -160,6 +168,7 @@ fn build_files_are_read_as_people_save_them() {
         ("CMakePresets.json", presets),
         ("cmake/more.json", more),
     ]);
+
     for part in [
         ">=3.27",
         "\ncppcheck = ",
@@ -189,6 +198,7 @@ fn a_preset_for_mingw_or_clang_asks_for_no_msvc() {
             ("CMakeLists.txt", "project(a CXX)"),
             ("CMakePresets.json", &presets),
         ]);
+
         assert!(
             config.contains(&format!("\n{tool} = ")) && !config.contains("msvc"),
             "{config}"
@@ -241,6 +251,7 @@ fn a_project_without_install_rules_ships_its_programs_and_libraries_and_guards_i
         ("app.cpp", "void greet();\nint main() { greet(); }\n"),
         ("unit.cpp", MAIN),
     ]);
+
     project.commit();
     ship(&project);
     assert_eq!(run_shipped(&project, "bin/app"), "hello");
@@ -272,12 +283,14 @@ fn an_install_that_installs_nothing_fails_and_one_of_headers_passes() {
     run_with_rule("if(NEVER)\ninstall(DIRECTORY include DESTINATION .)\nendif()")
         .exits(1)
         .says("nothing was installed");
+
     run_with_rule("install(DIRECTORY include DESTINATION .)").passes();
     let both =
         "install(FILES include/a.h DESTINATION .)\ninstall(FILES include/a.h DESTINATION /etc/a)";
     run_with_rule(both)
         .exits(1)
         .says("etc is installed outside the prefix");
+
     run_with_rule("").passes().says("include/a.h");
 }
 
@@ -290,6 +303,7 @@ fn a_test_that_is_an_assert_can_fail() {
     let source =
         "#include <assert.h>\nint main(void) { int code = 0; assert(code = 1); return code; }\n";
     let project = project(&[("CMakeLists.txt", &lists), ("a.c", source)]);
+
     project.run("init").passes().says("NDEBUG");
     project.run("gate").exits(1).says("test failed");
 }
@@ -319,6 +333,7 @@ mod with_linuxs_tools {
              "cacheVariables": {"FROM_PRESET": true, "CMAKE_CUDA_ARCHITECTURES": "86"}},
             {"name": "debug", "cacheVariables": {"CMAKE_BUILD_TYPE": "Debug"}},
             {"name": "release", "inherits": "base"}]}"#;
+
         let project = cuda_project(&[
             ("CMakeLists.txt", &lists),
             ("CMakePresets.json", presets),
@@ -346,6 +361,7 @@ mod with_linuxs_tools {
             ("config.mk", "NAME = app\n# Mine\n"),
             ("k.cu", KERNEL),
         ]);
+
         ship(&project);
         assert_eq!(run_shipped(&project, "app"), "ran\n");
         assert!(project.read("config.mk").contains("Mine"));
@@ -368,6 +384,7 @@ mod with_linuxs_tools {
             ("a.c", MAIN),
             ("pyproject.toml", "[tool.ruff]"),
         ]);
+
         ship(&installs);
         run_shipped(&installs, "bin/app");
         assert!(installs.has("checked"));
@@ -377,11 +394,13 @@ mod with_linuxs_tools {
                         package:\n\
                         \tcat build.done build-deps.done >made\n";
         let drives = project(&[("Makefile", makefile), ("CMakeLists.txt", "")]);
+
         drives
             .run("init")
             .passes()
             .says("warning: no test is run")
             .says("not seen to compile");
+
         drives.run("gate").passes();
         assert!(drives.has("made"));
 
@@ -407,6 +426,7 @@ mod with_linuxs_tools {
             ("a.c", main),
             ("k.c", "int k(void) { return 0; }\n"),
         ]);
+
         ship(&project);
         run_shipped(&project, "app");
     }
@@ -435,6 +455,7 @@ mod with_linuxs_tools {
                 ("a.c", MAIN),
                 ("test/t.c", failing),
             ]);
+
             project.run("init").passes();
             project.run("gate").exits(1).says("test failed");
         }
@@ -451,6 +472,7 @@ mod with_linuxs_tools {
             ("notes", ""),
             ("dist/stage/my-prøject/mine", ""),
         ]);
+
         project
             .run("init")
             .passes()
@@ -471,6 +493,7 @@ mod with_linuxs_tools {
              add_library(k MODULE k.cu)\n\
              install(TARGETS k DESTINATION demo)\n"
         );
+
         let project = cuda_project(&[
             ("pyproject.toml", pyproject),
             ("CMakeLists.txt", &lists),
@@ -487,6 +510,7 @@ mod with_linuxs_tools {
                 "import demo\ndef test_answer():\n    assert demo.k.answer() == 42\n",
             ),
         ]);
+
         project
             .run("init")
             .passes()
@@ -499,6 +523,7 @@ mod with_linuxs_tools {
                 .read(CONFIG)
                 .replace(" and gpu.found\"\ngpus = 1", "\""),
         );
+
         let outcome = project.run("gate --format json").passes();
         assert_eq!(outcome.events("tests")[0]["passed"], 1);
         assert_eq!(
@@ -514,6 +539,7 @@ mod with_linuxs_tools {
                 "install(TARGETS k DESTINATION elsewhere) #",
             ),
         );
+
         project
             .run("gate -p test=false")
             .exits(1)
@@ -531,6 +557,7 @@ mod with_linuxs_tools {
             ("pyproject.toml", "[project]\nname = 'a'\nversion = '1'\n"),
             ("a.py", ""),
         ];
+
         for (files, made) in [
             (cargo, "target/release"),
             (python, "dist/a-1-py3-none-any.whl"),

@@ -42,6 +42,7 @@ fn its_gate_runs_alone() {
         ]
         .concat(),
     );
+
     project.run("gate").passes();
     assert_eq!(project.marks(), ["in", "out"].repeat(3));
 }
@@ -53,14 +54,17 @@ fn it_is_refused_where_it_could_not_work() {
         &format!("{}secrets = ['TOKEN']", gate_of(step)),
         "nothing could mask",
     );
+
     refused(
         &format!("{}sources = 'a'", gate_of(step)),
         "cannot be reused",
     );
+
     refused(
         &format!("{}cleanup = [{step}]", gate_of("")),
         "with nobody there",
     );
+
     refused(
         &gate_of("{ pre-commit = true, interactive = true }"),
         "only `run` and `script`",
@@ -112,6 +116,7 @@ mod on_a_terminal {
             .press("\x03")
             .wait_for("second? ")
             .press("yes\n");
+
         project.held("step").release();
         project.held("cleanup").release();
         terminal.finish().passes().says("second? yes");
@@ -148,6 +153,7 @@ mod on_a_terminal {
             .wait_for("name? ")
             .press("you\n")
             .wait_for("hello you");
+
         terminal.finish().passes();
         let mut terminal = project.on_terminal("exec --gate g");
         terminal.press("test -e /.dockerenv && exit 9\n");

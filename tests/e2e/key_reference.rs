@@ -80,6 +80,7 @@ fn page(schema: &Value) -> String {
             );
         }
     }
+
     page
 }
 

@@ -10,6 +10,7 @@ fn flags_in_an_unquoted_variable_get_one_warning() {
         .env("CFLAGS", "-Ia -DB")
         .env("QUOTED", "-a -b")
         .env("FOLDER", "a b");
+
     let outcome = project
         .run("gate")
         .passes()
@@ -190,6 +191,7 @@ mod beside_bash {
         let mut config = String::new();
         let mut expected = Vec::new();
         let project = Project::empty();
+
         for seed in 0..scripts {
             let mut generator = Generator(Dice(seed));
             let script = format!(
@@ -205,6 +207,7 @@ mod beside_bash {
                 bash.args(["-e", "-o", "pipefail", "-c", &script])
                     .current_dir(project.path(&seed.to_string())),
             );
+
             config +=
                 &format!("{{ dir = '{seed}', allow-failure = true, run = '''\n{script}\n''' }},\n");
             expected.push((script, bash.stdout, bash.code.unwrap()));
@@ -216,6 +219,7 @@ mod beside_bash {
         let outcome = project.run("gate --format json").passes();
         let output = outcome.events("output");
         let finished = outcome.events("step-finished");
+
         for (index, (script, stdout, code)) in expected.iter().enumerate() {
             let own: String = output
                 .iter()

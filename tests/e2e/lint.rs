@@ -11,6 +11,7 @@ fn without_gates() -> Project {
          alias: slow",
         "entry: helper append Signed, stages: [commit-msg]",
     ]);
+
     project
         .write(".pre-commit-config.yaml", hooks)
         .write("a.txt", "")
@@ -26,6 +27,7 @@ fn flags_choose_the_hooks_and_the_files_without_a_config() {
         .write("sub/staged.txt", "")
         .stage()
         .write("sub/new.txt", "");
+
     for (arguments, mark) in [
         ("-C sub lint", "usual a.txt sub/b.txt sub/staged.txt"),
         ("lint slow --files a.txt", "manual a.txt"),
@@ -59,23 +61,28 @@ fn mistakes_are_named() {
         .run("lint --stage psuh")
         .exits(2)
         .says("unknown stage");
+
     project
         .run("lint --files nothing.txt")
         .exits(2)
         .says("nothing.txt");
+
     project
         .write("../outside.txt", "")
         .run("lint --files ../outside.txt")
         .exits(2)
         .says("is not in");
+
     project
         .run("lint --stage commit-msg")
         .exits(2)
         .says("--files");
+
     project
         .run("lint slow --stage pre-push")
         .exits(1)
         .says("does not run in the stage pre-push");
+
     Project::empty()
         .run("lint")
         .exits(2)
@@ -92,6 +99,7 @@ fn hooks_have_their_gates_variables_and_nothing_else_runs() {
          [[gate]]\nname = 'first'\nsteps = ['echo {{ params.tag }}', 'false']\n\
          [[gate]]\nname = 'g'\nenv.B = '{{ matrix.n }}'\nsteps = ['false', { pre-commit = { skip = 'h0' } }]",
     );
+
     project
         .stage()
         .run("lint")
@@ -106,18 +114,22 @@ fn a_config_in_a_subfolder_is_warned_of_until_it_is_run_or_excluded() {
     project
         .write("py/.pre-commit-config.yaml", stock(""))
         .stage();
+
     project
         .run("lint")
         .passes()
         .says("the hooks of py/.pre-commit-config.yaml do not run");
+
     project
         .run("lint --files .config")
         .passes()
         .never_says("do not run");
+
     project.config(&crate::support::gate_of(
         "{ pre-commit = true }, { pre-commit = true, dir = 'py' }",
     ));
     project.run("gate").passes().never_says("do not run");
+
     project
         .write(".pre-commit-config.yaml", "exclude: ^py/\nrepos: []")
         .run("lint")
@@ -148,6 +160,7 @@ fn prek_is_installed_for_another_language_and_for_an_update() {
             .env("GIT_COMMITTER_DATE", "2020-01-01T00:00:00"),
     )
     .passes();
+
     source.git("tag v1; commit --allow-empty -m two; tag v2");
     let path = std::env::var_os("PATH").unwrap();
 
@@ -161,17 +174,20 @@ fn prek_is_installed_for_another_language_and_for_an_update() {
         std::env::join_paths(std::env::split_paths(&path).filter(|folder| has_no_peer(folder)))
             .unwrap(),
     );
+
     project
         .write("a.txt", "")
         .stage()
         .run("lint")
         .passes()
         .says("prek==");
+
     project
         .write("a.txt", "x")
         .run("lint")
         .exits(1)
         .never_says("prek==");
+
     project.run("lint --update").passes().says("`v1` -> `v2`");
     assert!(
         project
@@ -188,6 +204,7 @@ fn lint_says_that_it_leaves_out_a_second_pre_commit_step() {
         .write(".pre-commit-config.yaml", &hooks)
         .write("sub/.pre-commit-config.yaml", &hooks)
         .commit();
+
     project
         .run("lint")
         .passes()

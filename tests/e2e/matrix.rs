@@ -16,6 +16,7 @@ fn cells(matrix: &str) -> Value {
         .unwrap()
         .iter_mut()
         .for_each(|cell| drop(cell.as_object_mut().unwrap().remove("cell").unwrap()));
+
     cells
 }
 
@@ -163,6 +164,7 @@ fn cells_run_in_turn_and_once_gates_around_them() {
         .run("gate --cell n=9")
         .exits(2)
         .says("no cell matches");
+
     project
         .run("gate --cell n=3")
         .exits(3)
@@ -195,6 +197,7 @@ fn a_cell_never_builds_on_what_another_left() {
                   [[gate]]\n\
                   name = 'use'\n\
                   steps = ['cat built']";
+
     let project = Project::new(config);
     assert_eq!(
         [project.write("src", "").output(), project.output()],
@@ -211,6 +214,7 @@ fn a_recovery_knows_its_cell() {
                   steps = [{ run = 'echo x', capture = 'id' }, 'helper hold step']\n\
                   cleanup = ['helper mark {{ matrix.n }} {{ captured.id }}']";
     let project = crate::recovery::abandoned(Project::new(config));
+
     project.run("cleanup").passes();
     assert_eq!(project.marks(), ["7 x"]);
 }

@@ -250,6 +250,7 @@ impl Model {
         for name in INPUTS {
             inputs += &format!("{:?}", std::fs::read_to_string(folder.join(name)).ok());
         }
+
         inputs
     }
 
@@ -258,6 +259,7 @@ impl Model {
         let mut command = self.xtask("-C ../fresh gate -p cache=none");
         let outcome = finish(command.env("GATES_HOME", home));
         assert!(matches!(outcome.code, Some(0 | 1)), "{}", outcome.all());
+
         if outcome.code != Some(0) {
             return None;
         }

@@ -31,6 +31,7 @@ build failed TIME
 package not run build failed
 failed in TIME `xtask logs` has the full output
 ";
+
     let steps = "\
 ==> lint
 $ echo -n fine # style
@@ -42,6 +43,7 @@ two
 failed: exit code 3
 $ true # cleanup
 ";
+
     assert_eq!(
         project.run("gate").exits(1).timeless(),
         format!("{steps}{}", summary.replace("| one\n| two\n", ""))
@@ -57,6 +59,7 @@ fn logs_hold_the_last_run() {
     let project = Project::new(FAILING);
     project.run("logs").exits(2).says("no run");
     project.run("gate -q").exits(1);
+
     let build = "$ helper say one + warn two + exit 3\none\ntwo\nfailed: exit code 3\n$ true\n";
     assert_eq!(project.run("logs build").passes().stdout, build);
     assert_eq!(
@@ -103,6 +106,7 @@ fn the_json_events_of_a_small_run() {
         json!({ "event": "gate-finished", "gate": "g", "outcome": "passed" }),
         json!({ "event": "run-finished", "outcome": "passed", "exit-code": 0 }),
     ];
+
     assert_eq!(
         outcome.stdout.lines().map(stable_event).collect::<Vec<_>>(),
         expected
@@ -163,6 +167,7 @@ fn much_output_takes_little_memory() {
     let status = std::fs::read_to_string(format!("/proc/{}/status", running.pid())).unwrap();
     held.release();
     running.finish().passes();
+
     let peak: usize = status
         .lines()
         .find_map(|line| line.strip_prefix("VmHWM:"))
@@ -185,6 +190,7 @@ fn a_closed_stdout_stops_neither_the_run_nor_its_cleanup() {
     let mut running = project.start("gate");
     drop(running.child.stdout.take());
     project.held("step").release();
+
     running.finish().passes().says("standard output is closed");
     assert_eq!(project.marks(), ["cleaned"]);
 }
@@ -199,6 +205,7 @@ fn a_stalled_stdout_stops_neither_the_run_nor_its_cleanup() {
     );
     let running = project.start("gate");
     project.held("cleanup").release();
+
     running
         .finish()
         .passes()
@@ -227,6 +234,7 @@ fn a_command_whose_output_is_its_result_fails_on_a_full_disk() {
         "--version",
         "gate --format json",
     ];
+
     for command in commands {
         let full = std::fs::File::options()
             .write(true)

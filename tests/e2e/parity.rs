@@ -239,6 +239,7 @@ fn native_hooks_give_the_originals_verdicts_and_bytes() {
         let files: Vec<(String, String)> = (0..400)
             .map(|n| (format!("f{n}.{kind}"), generate(kind, &mut dice)))
             .collect();
+
         for (name, content) in &files {
             ours.write(name, content);
             theirs.write(name, content);
@@ -274,6 +275,7 @@ fn checks_of_modes_links_and_sizes_fail_where_the_originals_do() {
         "check-shebang-scripts-are-executable",
         "no-commit-to-branch",
     ];
+
     let moves = [
         "head -c 600000 /dev/zero >big",
         "touch Readme",
@@ -283,6 +285,7 @@ fn checks_of_modes_links_and_sizes_fail_where_the_originals_do() {
         "echo '#!/bin/sh' >s.sh",
         "git checkout -qb work",
     ];
+
     let types = [
         "file",
         "file",
@@ -311,6 +314,7 @@ fn checks_of_modes_links_and_sizes_fail_where_the_originals_do() {
             )
             .write("README", "")
             .git("init");
+
         let script = format!(
             "ln -s README link; git add .; git commit -qm one; {}; {}; git add .",
             moves[index],
@@ -323,6 +327,7 @@ fn checks_of_modes_links_and_sizes_fail_where_the_originals_do() {
             .args(["run", "-a", "-c", "originals.yaml"])
             .env("PRE_COMMIT_HOME", project.outside.join("peer"));
         let theirs = finish(&mut pre_commit).stdout;
+
         let ours = project.run("gate").stdout;
 
         for (number, id) in ids.iter().enumerate() {
@@ -357,6 +362,7 @@ fn another_language_is_handed_to_a_peer() {
             project.outside.display(),
             crate::support::helper().parent().unwrap().display()
         );
+
         let state = project.outside.join("peer");
         let project = project
             .env("PATH", path)
@@ -369,6 +375,7 @@ fn another_language_is_handed_to_a_peer() {
             .write("a.txt", "unstaged")
             .run("gate")
             .exits(1);
+
         assert!(
             project.marks().concat().ends_with("img:1 lint a.txt"),
             "{peer}: {:?}",

@@ -27,6 +27,7 @@ pub fn local(hooks: &[&str]) -> String {
         };
         config += &format!("  - {{id: h{index}, name: h{index}, {language}{keys}}}\n");
     }
+
     config
 }
 
@@ -42,6 +43,7 @@ fn keys_select_each_hooks_files() {
         "entry: helper mark manual, stages: [manual]",
         "entry: helper mark push, stages: [push]",
     ]);
+
     let project =
         with_hooks(&format!("exclude: ^vendor/\n{hooks}")).env("PRE_COMMIT_NO_CONCURRENCY", "1");
     for name in [
@@ -62,6 +64,7 @@ fn keys_select_each_hooks_files() {
         .run("gate")
         .passes()
         .says("no files");
+
     let expected = [
         "text src/a b.cpp src/k.cu src/s.py src/ü.h t.py",
         "either -x 1 src/a b.cpp src/k.cu",
@@ -82,6 +85,7 @@ fn anchors_merge_keys_skip_only_and_defaults() {
                 pass_filenames: no}\r\n  - <<: *base\r\n    id: b\r\n    alias: bee\r\n    args: \
                 [b]\r\n  - {<<: *base, id: c, args: [c], stages: [manual]}\r\n  - {<<: *base, \
                 id: d, entry: helper env PRE_COMMIT, args: [], verbose: true}\r\n";
+
     let project = with_hooks(yaml).env("SKIP", "x, bee");
     project
         .stage()
@@ -89,6 +93,7 @@ fn anchors_merge_keys_skip_only_and_defaults() {
         .passes()
         .says("skipped")
         .says("PRE_COMMIT=1");
+
     project
         .config(&crate::support::gate_of(
             "{ pre-commit = { only = ['c'] } }, { pre-commit = { skip = 'a' } }",
@@ -128,6 +133,7 @@ fn mistakes_in_the_config_name_their_place() {
         .run("gate")
         .exits(1)
         .says("needs an `entry`");
+
     Project::with_steps("{ pre-commit = true }")
         .run("gate")
         .exits(1)
@@ -155,6 +161,7 @@ fn a_hook_that_changes_a_file_fails_even_with_exit_0_and_only_its_change_is_show
         .write("clean.txt", "one\n")
         .write("edited.txt", "old\n")
         .commit();
+
     let outcome = project
         .write("edited.txt", "mine\n")
         .run("gate --format json")
@@ -185,12 +192,14 @@ fn fixers_act_in_order_on_one_read() {
         .write("b.md", "hard   \nbreak")
         .write("c.json", "{\n\"k\": 1,\n\"k\": 2}\n")
         .write("d.proto", "\0binary \n\n");
+
     let outcome = project
         .stage()
         .run("gate")
         .exits(1)
         .says("a.txt:2: trailing whitespace")
         .says("c.json:3: not valid JSON: the key `k` is there twice");
+
     outcome.says("-break\n\\ No newline at end of file\n+break\n");
     assert_eq!(
         [
@@ -210,6 +219,7 @@ fn fail_fast_keeps_later_fixers_from_writing() {
         "fail_fast: true\n{}",
         stock("{id: trailing-whitespace}, {id: end-of-file-fixer}")
     ));
+
     project
         .write("a.txt", "a \n")
         .write("b.txt", "b")
@@ -233,6 +243,7 @@ fn a_fix_keeps_the_mode_and_modes_and_links_are_checked() {
         std::fs::Permissions::from_mode(0o750),
     )
     .unwrap();
+
     symlink("nowhere", project.path("broken")).unwrap();
     symlink("tool", project.path("was-link")).unwrap();
     project
@@ -240,12 +251,14 @@ fn a_fix_keeps_the_mode_and_modes_and_links_are_checked() {
         .write("Dir/a", "")
         .write("dir/b", "")
         .commit();
+
     std::fs::remove_file(project.path("was-link")).unwrap();
     let outcome = project
         .write("was-link", "tool\n")
         .stage()
         .run("gate --format json")
         .exits(1);
+
     assert_eq!(
         outcome.fields("finding", "file"),
         [
@@ -281,11 +294,13 @@ fn checks_that_ask_git() {
         .write("old.dat", "o".repeat(2000))
         .write("m.txt", "a\n=======\n")
         .commit();
+
     project
         .write("new.dat", "n".repeat(2000))
         .write("model.bin", "m".repeat(2000))
         .write("key", concat!("\n-----BEGIN RSA ", "PRIVATE KEY-----\n"))
         .stage();
+
     let outcome = project
         .run("gate --format json")
         .exits(1)
@@ -308,6 +323,7 @@ fn line_endings_are_judged_as_git_would_store_them() {
         .write(".gitattributes", "*.txt text eol=crlf\n*.raw -text\n")
         .write("a.txt", "a\r\nb")
         .write("b.raw", "a\r\n");
+
     assert_eq!(
         project
             .stage()
@@ -331,22 +347,26 @@ fn pygrep_fail_and_meta() {
         "language: fail, entry: no patches please, files: rej$",
         "entry: helper, files: nothing, exclude: neither",
     ]);
+
     let project = with_hooks(&format!(
         "{hooks}- repo: meta\n  hooks: [{{id: check-hooks-apply}}, \
          {{id: check-useless-excludes}}]\n\
          - repo: builtin\n  hooks: [{{id: check-toml}}]\n"
     ));
+
     let outcome = project
         .write("a.txt", "a\nb\nc TODO\n")
         .write("x.rej", "")
         .stage()
         .run("gate")
         .exits(1);
+
     let outcome = outcome
         .says("a.txt:3: c TODO")
         .says("a.txt: the required pattern is missing")
         .says("a.txt:2: b\n")
         .says("no patches please\n\nx.rej");
+
     outcome
         .says("h4 applies to no file")
         .says("the `exclude` of h4 matches no file")
@@ -362,6 +382,7 @@ fn a_remembered_verdict_ends_with_any_change() {
         .settle()
         .run("gate")
         .passes();
+
     let before = project.path("a.md").metadata().unwrap().modified().unwrap();
     std::fs::File::options()
         .write(true)
@@ -369,6 +390,7 @@ fn a_remembered_verdict_ends_with_any_change() {
         .unwrap()
         .set_modified(before)
         .unwrap();
+
     project.settle().run("gate").exits(1);
     project.settle().run("gate").passes();
     project
@@ -395,6 +417,7 @@ fn a_file_larger_than_memory_allows_is_checked_and_fixed_in_pieces() {
             format!("{lines}bad \r\n{long}\nBEGIN {} KEY\n\n", "PRIVATE"),
         )
         .stage();
+
     project
         .run("gate")
         .exits(1)
@@ -413,6 +436,7 @@ fn long_file_lists_are_split_and_a_serial_hook_gets_a_short_one_whole() {
         "entry: helper mark serial, files: '^many/1.-', require_serial: true",
     ]));
     (0..700).for_each(|n| _ = project.write(&format!("many/{n}-{}", "x".repeat(190)), ""));
+
     project.stage().run("gate").passes();
     let (serial, batches): (Vec<String>, Vec<String>) = project
         .marks()
@@ -438,12 +462,14 @@ fn since_narrows_the_files_and_an_unknown_base_means_all() {
         .write("edited.txt", "")
         .write("gone.txt", "")
         .commit();
+
     std::fs::remove_file(project.path("gone.txt")).unwrap();
     project.write("committed.txt", "").commit();
     project
         .write("staged.txt", "")
         .stage()
         .write("edited.txt", "now");
+
     project.run(&format!("gate --since {base}")).passes();
     project
         .run("gate --since origin/nowhere")
@@ -469,11 +495,13 @@ fn a_project_in_a_subfolder_uses_its_own_config_or_the_top_one() {
         )
         .write("top.txt", "")
         .write("cpp/in.txt", "");
+
     project
         .write(".pre-commit-config.yaml", &hooks)
         .stage()
         .run("-C cpp gate")
         .passes();
+
     project
         .write("cpp/.pre-commit-config.yaml", &hooks)
         .run("-C cpp gate")
@@ -511,6 +539,7 @@ fn a_script_hook_comes_from_its_repository_at_its_revision() {
         .run("gate")
         .passes()
         .says("fetching");
+
     project.run("gate").passes().never_says("fetching");
     assert_eq!(project.marks(), ["first second a.txt"; 2]);
 
@@ -528,10 +557,12 @@ fn doctor_and_setup_name_hooks_that_could_not_run() {
         .run("doctor")
         .passes()
         .says("no gate runs its hooks");
+
     with_hooks("repos: [")
         .run("doctor")
         .exits(3)
         .says(".pre-commit-config.yaml: ");
+
     with_hooks(&local(&["entry: x, language: node"]))
         .env("PATH", "")
         .run("setup")
@@ -550,11 +581,13 @@ fn an_argument_that_the_native_hook_does_not_know_runs_the_original() {
         "-C ../original init; -C ../original add .; -C ../original commit -m x; \
          -C ../original tag v6.0.0",
     );
+
     let original = project.outside.join("original");
     project.git(&format!(
         "config --global url.{}.insteadOf https://github.com/pre-commit/pre-commit-hooks",
         gates_host::files::slashed(&original)
     ));
+
     project.run("gate").passes();
     assert_eq!(
         project.marks(),
@@ -592,6 +625,7 @@ fn a_fix_reaches_every_name_of_a_file() {
         project.path("../twin"),
     )
     .unwrap();
+
     project.stage().run("gate").exits(1);
     assert_eq!(project.read("../twin"), "a\n");
 }
@@ -603,6 +637,7 @@ fn a_link_that_is_checked_out_as_a_file_is_not_fixed() {
     std::os::unix::fs::symlink("target", project.path("link")).unwrap();
     project.git("init; add .; config core.symlinks false");
     project.remove("link").git("checkout link");
+
     project.run("gate").passes();
     assert_eq!(project.read("link"), "target");
 }

@@ -16,6 +16,7 @@ fn an_index_is_merged_and_a_rebuilt_wheel_gets_its_new_hash() {
     project
         .write("site/my-lib/index.html", foreign)
         .write("site/index.html", "<a href=\"other/\">other</a>");
+
     for content in ["first", "rebuilt"] {
         project
             .write("dist/My_Lib-1.0+cu121-py3-none-any.whl", content)
@@ -72,6 +73,7 @@ fn pip_installs_from_the_index_and_checks_the_hash() {
             "Metadata-Version: 2.1\nName: tiny\nVersion: 1+cu1\n",
         )
         .write("tiny-1+cu1.dist-info/RECORD", "");
+
     project
         .write(
             "tiny-1+cu1.dist-info/WHEEL",
@@ -87,6 +89,7 @@ fn pip_installs_from_the_index_and_checks_the_hash() {
         "tiny-1+cu1.dist-info",
     ]))
     .passes();
+
     project.run("gate").passes();
     let site = project.path("site");
     let url = server::http(move |head| {
@@ -131,10 +134,12 @@ fn an_upload_states_its_content_type_and_its_failure_fails_the_step() {
         .run("gate")
         .exits(1)
         .says("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY are not set");
+
     let project = project
         .env("AWS_ACCESS_KEY_ID", server::KEY_ID)
         .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY);
     project.run("gate").passes();
+
     project
         .config(&upload_gate(&endpoint, "s3://b/other"))
         .run("gate")
@@ -150,11 +155,13 @@ fn folders_and_large_files_are_uploaded() {
         "{{ upload = {{ from = ['site', '*.whl'], to = 's3://cache/v 1', endpoint = '{}' }} }}",
         minio.endpoint
     )));
+
     project
         .write("site/a/index.html", "")
         .write("big+cu1.whl", vec![7; 33 << 20])
         .run("gate")
         .passes();
+
     let listed: Vec<(String, u64)> = minio
         .bucket()
         .list("", &Default::default())
@@ -162,6 +169,7 @@ fn folders_and_large_files_are_uploaded() {
         .into_iter()
         .map(|object| (object.key, object.size))
         .collect();
+
     assert_eq!(
         listed,
         [
@@ -181,6 +189,7 @@ fn a_request_that_timed_out_is_repeated_and_an_empty_object_is_read() {
                 _ => (416, b"<Error><Code>InvalidRange</Code></Error>".to_vec()),
             },
         );
+
     assert_eq!(
         server::download(&server::bucket(&endpoint, None), "a"),
         Some(Vec::new())

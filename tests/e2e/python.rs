@@ -19,6 +19,7 @@ fn run_script_and_hooks_find_it_by_any_of_its_names() {
         .stdout
         .trim()
         .to_owned();
+
     let project = Project::with_steps(&format!(
         "'python x.py', 'python3 x.py', '{exact} x.py', './x.py', \
          {{ shell = 'python3', script = 'import x' }}, {{ pre-commit = true }}"
@@ -29,6 +30,7 @@ fn run_script_and_hooks_find_it_by_any_of_its_names() {
         "x.py",
         "#!/usr/bin/env python3\nimport os\nopen(os.environ['TEST_MARKS'], 'a').write('ran\\n')\n",
     );
+
     let in_own_environment =
         format!("language: python, language_version: {exact}, entry: python3 x.py, files: py$");
     let hooks = local(&[
@@ -36,6 +38,7 @@ fn run_script_and_hooks_find_it_by_any_of_its_names() {
         "entry: python3 x.py, files: py$",
         &in_own_environment,
     ]);
+
     project
         .write(".pre-commit-config.yaml", hooks)
         .write(".gitignore", "__pycache__")
@@ -72,6 +75,7 @@ fn clang_format_project() -> (Project, Project) {
          [tool.setuptools]\n\
          py-modules = []\n",
     );
+
     source.git("init; add .; commit -m one; tag v18.1.8");
     let project = with_hooks(&format!(
         "repos:\n- repo: '{}'\n  rev: v18.1.8\n  hooks: [{{id: clang-format}}]\n",
@@ -127,6 +131,7 @@ fn an_interrupted_install_with_pip_is_done_again() {
         )
         .unwrap(),
     );
+
     let mut running = project.start("gate");
 
     crate::support::wait_until("the environment is begun", || {
@@ -136,6 +141,7 @@ fn an_interrupted_install_with_pip_is_done_again() {
             .any(is_begun)
     });
     running.child.kill().unwrap();
+
     project
         .run("gate")
         .exits(1)
@@ -157,6 +163,7 @@ fn a_python_environment_has_pip_follows_its_settings_and_is_rebuilt_when_broken(
         z.writestr('house-1.dist-info/RECORD', '')\n \
         z.writestr('house-1.dist-info/METADATA', 'Metadata-Version: 2.1\\nName: house\\nVersion: 1\\n')\n \
         z.writestr('house-1.dist-info/WHEEL', 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n')";
+
     finish(project.tool(PYTHON).args(["-c", wheel])).passes();
     project.write(
         "../pip.conf",
@@ -165,6 +172,7 @@ fn a_python_environment_has_pip_follows_its_settings_and_is_rebuilt_when_broken(
             project.outside.display()
         ),
     );
+
     let settings = project.outside.join("pip.conf");
     let elsewhere = project.outside.join("elsewhere");
     let project = project
@@ -172,11 +180,13 @@ fn a_python_environment_has_pip_follows_its_settings_and_is_rebuilt_when_broken(
         .env("PIP_TARGET", elsewhere)
         .env("PIP_USER", "1");
     let project = project.env("PIP_FIND_LINKS", "");
+
     project
         .stage()
         .run("gate")
         .passes()
         .says("installing a Python environment");
+
     project.run("gate").passes().never_says("installing");
 
     // As after an upgrade, when Python or the packages lie in the folder of another version.
@@ -186,6 +196,7 @@ fn a_python_environment_has_pip_follows_its_settings_and_is_rebuilt_when_broken(
         .map(|entry| entry.path())
         .find(|path| path.is_dir())
         .unwrap();
+
     let settings = std::fs::read_to_string(environment.join("pyvenv.cfg")).unwrap();
     if cfg!(windows) {
         std::fs::write(

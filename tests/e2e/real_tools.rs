@@ -12,6 +12,7 @@ fn outcomes(cells: usize, states: [&str; 5]) -> Vec<String> {
         "pre-package",
         "package",
     ];
+
     let mut in_cell = Vec::from_iter(
         gates
             .iter()
@@ -37,6 +38,7 @@ fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvc
     let project = project
         .env("CUDACXX", provided("NVCC_13"))
         .env("CUDA_VISIBLE_DEVICES", "-1");
+
     let outcome = project
         .run("gate --format json -p tag=1.0 -p archs=86-real")
         .passes();
@@ -74,6 +76,7 @@ fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvc
             .arg(project.path("dist").join(package)),
     )
     .passes();
+
     let again = project
         .run("gate --format json -p tag=1.0 -p archs=86-real")
         .passes()
@@ -122,6 +125,7 @@ fn a_second_checkout_restores_the_dependencies_from_s3_and_builds_on_them() {
         .run("gate build-deps --cell 12.4")
         .passes()
         .never_says("installing");
+
     let outcome = ci_checkout(&minio)
         .run("gate --format json --cell 12.4")
         .passes()

@@ -35,10 +35,12 @@ fn a_second_run_says_that_it_waits() {
     let step = project.held("step");
     let mut second = project.start("gate");
     second.wait_for_notice("waiting for another run");
+
     project
         .run("cleanup")
         .passes()
         .says("no cleanup is pending");
+
     step.release();
     first.finish().passes();
     project.held("step").release();
@@ -57,6 +59,7 @@ fn the_guardian_holds_the_checkout_until_it_is_done() {
          name = 'next'\n\
          steps = ['helper mark next']",
     );
+
     let mut first = project.start("gate");
     let _step = project.held("step");
     first.child.kill().unwrap();
@@ -81,10 +84,12 @@ cleanup = ['$TEST_XTASK gate inner --only']
 [[gate]]
 name = 'inner'
 steps = ['helper mark inner']";
+
     let project = Project::new(config);
     let running = project.start("gate outer");
     let _step = project.held("step");
     system::kill_runner_and_guardian(running);
+
     project
         .run("gate inner --only")
         .passes()
@@ -101,12 +106,14 @@ fn a_nested_runs_cleanup_survives_the_death_of_the_outer_runner() {
                   name = 'inner'\n\
                   steps = ['helper hold step']\n\
                   cleanup = ['helper mark inner']";
+
     let project = Project::new(config);
     let mut running = project.start("gate outer");
     let step = project.held("step");
     running.child.kill().unwrap();
     step.assert_ends();
     project.run("cleanup").passes();
+
     project.wait_for_guardians();
     assert!(project.marks().contains(&"inner".to_owned()));
 }
@@ -124,10 +131,12 @@ fn a_recovery_uses_the_dead_runs_values() {
             .env("GATES_PARAM_P", "then")
             .env("OUT", "old"),
     );
+
     let project = project
         .env("GATES_PARAM_P", "now")
         .env("OUT", "new")
         .env("LATER", "set");
+
     project
         .write(".config/gates.toml", "broken")
         .run("cleanup")
@@ -142,10 +151,12 @@ fn a_failing_entry_does_not_block_later_runs() {
                   steps = ['helper hold step']\n\
                   cleanup = ['false', 'helper mark rest']";
     let project = abandoned(Project::new(config));
+
     project
         .run("gate")
         .passes()
         .says("the cleanup of g failed at `false`");
+
     project.run("gate").passes().never_says("cleanup");
     assert_eq!(project.marks(), ["rest", "next", "next"]);
 
@@ -158,10 +169,12 @@ fn another_hosts_cleanup_runs_only_when_asked() {
     edit_journal(&project, |text| {
         text.replacen("\"host\":\"", "\"host\":\"other-", 1)
     });
+
     project
         .run("gate")
         .passes()
         .says("`xtask cleanup` runs it on this host");
+
     project.run("cleanup").passes();
     assert_eq!(project.marks(), ["next", "one", "two"]);
 }
@@ -172,6 +185,7 @@ fn a_torn_journal_is_run_as_far_as_it_goes() {
     edit_journal(&project, |text| {
         text + "{\"done\":{\"debt\":1,\"step\":0,\"item\":0}}\n{\"done\":{\"de\0\0"
     });
+
     project.run("gate").passes().says("is torn at line 5");
     assert_eq!(project.marks(), ["two", "next"]);
 
@@ -187,6 +201,7 @@ fn a_newer_journal_is_left_alone() {
     edit_journal(&project, |text| {
         text.replacen("\"journal\":1", "\"journal\":2", 1)
     });
+
     project.run("cleanup").exits(1).says("a newer xtask");
     assert_eq!((project.journals().len(), project.marks().len()), (1, 0));
 }
@@ -199,10 +214,12 @@ fn cleanup_runs_after_the_checkout_is_deleted() {
     crate::support::wait_until("the checkout is deleted", || {
         fs::remove_dir_all(&project.root).is_ok()
     });
+
     project
         .run("cleanup")
         .passes()
         .says("no cleanup is pending");
+
     project
         .run("cleanup --all")
         .passes()
@@ -238,16 +255,19 @@ steps = ['helper mark never']
 cleanup = ['helper mark never']
 [cleanup]
 steps = ['helper mark run']";
+
     let mut project = Project::new(config);
     project.program.splice(
         0..0,
         ["sh", "-c", "ulimit -f 16; exec \"$@\"", "sh"].map(Into::into),
     );
+
     let outcome = project
         .run("gate")
         .exits(1)
         .says("the run goes on without this log")
         .says("cleanup still runs");
+
     outcome.says("the cleanup of b cannot be journalled");
     assert_eq!(project.marks(), ["a", "run"]);
 
@@ -266,6 +286,7 @@ fn a_recovery_that_is_killed_has_a_guardian_too() {
     let first_try = project.held("cleanup");
     recovery.child.kill().unwrap();
     first_try.assert_ends();
+
     project.held("cleanup").release();
     project.wait_for_guardians();
 }

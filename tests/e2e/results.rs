@@ -74,6 +74,7 @@ fn a_change_to_a_source_is_named_and_other_files_do_not_count() {
         .run("plan")
         .passes()
         .says("build: skipped (nothing has changed)");
+
     project.settle().run("gate").passes();
 
     // The edit keeps the file's size and time.
@@ -215,9 +216,11 @@ fn ignored_files_count_when_tracked_or_named_and_so_do_outside_files_and_nested_
         "../sdk/b.h",
         "src/sub/inner.h",
     ];
+
     for file in files {
         project.write(file, "");
     }
+
     git2::Repository::init(project.path("src/sub")).unwrap();
     fate(&project, "");
 
@@ -308,6 +311,7 @@ fn a_gate_without_outputs_that_others_build_on_never_comes_from_a_store() {
          name = 'use'\n\
          steps = ['cat out/0.o']",
     );
+
     assert_eq!(
         ["1", "2", "1"].map(|content| project.write("src/a.c", content).output()),
         ["1", "2", "1"]
@@ -323,12 +327,14 @@ fn a_restore_brings_captures_and_fresh_times_and_removes_what_is_stale() {
             "src/*.c', { run = 'cat src/a.c', capture = 'id' }"
         )
     ));
+
     project.run("gate").passes();
     project
         .write("src/a.c", "2")
         .write("src/b.c", "")
         .run("gate")
         .passes();
+
     let before = modified(&project, "out/0.o");
 
     project.write("src/a.c", "1");
@@ -369,6 +375,7 @@ fn a_restore_never_replaces_the_users_work() {
         let fate = fate(project.write("src/a.c", "1"), "");
         assert!(fate.starts_with("ran") && fate.contains(reason), "{fate}");
     }
+
     built(&BUILD.replace("['out']", "['../out']"))
         .run("gate")
         .exits(1)
@@ -388,6 +395,7 @@ fn outputs_that_embed_the_root_or_a_secret_stay_where_they_are() {
         );
         let first = built(&gate).env("TOKEN", "s3cr3t");
         fate(&first, "");
+
         assert_eq!(
             fate(
                 &built(&gate)
@@ -419,6 +427,7 @@ fn a_damaged_entry_is_a_miss_with_a_warning() {
     let whole = fs::read(&entries(&project)[0]).unwrap();
     let mut flipped = whole.clone();
     flipped[whole.len() / 2] ^= 1;
+
     for damaged in [&whole[..whole.len() - 1], &flipped, b""] {
         fs::write(&entries(&project)[0], damaged).unwrap();
         fs::remove_dir_all(project.path("out")).unwrap();
@@ -456,9 +465,11 @@ fn prune_keeps_what_a_live_run_or_a_pending_cleanup_needs() {
          [cache]\n\
          dirs = {{ KEPT = 'kept' }}"
     );
+
     let project = built(&config);
     project.commit();
     project.run("gate build --rev HEAD").passes();
+
     let running = project.start("gate");
     let _step = project.held("step");
     project
@@ -467,12 +478,14 @@ fn prune_keeps_what_a_live_run_or_a_pending_cleanup_needs() {
         .says("gate results (1)")
         .says("snapshots (1)")
         .says("logs");
+
     project.run("cache prune").passes().says("0 B  removed");
     project
         .run("cache prune --all")
         .passes()
         .says("gate results (1)")
         .says("lasting folders (0; 1 in use");
+
     crate::support::system::kill_runner_and_guardian(running);
     project.run("cache prune --all").passes();
     project.run("cleanup").passes();
@@ -515,6 +528,7 @@ fn outputs(project: &Project) -> Vec<(PathBuf, Vec<u8>)> {
             outputs.push((entry.path(), fs::read(entry.path()).unwrap()));
         }
     }
+
     outputs
 }
 
@@ -548,6 +562,7 @@ name = 'build'
 sources = ['src/**']
 outputs = ['out/main']
 steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e out/stop || helper hold step', 'echo whole > out/main/done']";
+
     let project = Project::new(config);
     project
         .write(".gitignore", "out/\n")
@@ -561,6 +576,7 @@ steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e 
     let mut commits = Vec::new();
     let mut reused = 0;
     let rounds = if cfg!(windows) { 20 } else { 120 };
+
     for round in 0..rounds {
         let one = random_source(&mut dice);
         let other = random_source(&mut dice);
@@ -609,6 +625,7 @@ fn a_pass_on_what_a_left_out_gate_left_behind_is_not_kept() {
              sources = '.config'\n\
              steps = [{ run = 'cat a.log', capture = 'n' }, 'test {{ captured.n }} = 1']",
         );
+
         project.run("gate").passes();
         assert_eq!(fate(&project, flags), UNCHANGED);
 
@@ -632,6 +649,7 @@ fn dir_moves_neither_sources_nor_outputs_and_a_param_of_setup_counts() {
          [setup]\n\
          steps = ['echo {{ params.n }}']",
     );
+
     project.run("gate").passes();
     fs::remove_file(project.path("src/a.log")).unwrap();
     assert_eq!(fate(&project, ""), RESTORED);

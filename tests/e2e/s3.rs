@@ -43,11 +43,13 @@ fn the_endpoint_and_the_region_come_from_variables_or_the_profile() {
         .env("AWS_ENDPOINT_URL", &endpoint)
         .run("gate")
         .passes();
+
     fenced(uploading(""))
         .env("AWS_ENDPOINT_URL", &refusing)
         .env("AWS_ENDPOINT_URL_S3", &endpoint)
         .run("gate")
         .passes();
+
     let project = fenced(uploading("")).env("AWS_PROFILE", "team");
     let config = format!(
         "[profile team]\n\
@@ -56,10 +58,12 @@ fn the_endpoint_and_the_region_come_from_variables_or_the_profile() {
          [services s]\n\
          s3 =\n  endpoint_url = {endpoint}"
     );
+
     project
         .write("../user/aws-config", config)
         .run("gate")
         .passes();
+
     let heads = heads.lock().unwrap();
     assert!(
         heads.len() == 3 && heads[0].contains("/us-east-1/") && heads[2].contains("/eu-west-1/"),
@@ -87,6 +91,7 @@ fn the_region_that_a_refusal_names_is_followed_once() {
     ))
     .run("gate")
     .passes();
+
     uploading(&format!(", endpoint = '{}'", server_accepting("/none/")))
         .run("gate")
         .exits(1)
@@ -106,6 +111,7 @@ fn an_upload_outlasts_a_busy_server() {
             Vec::new(),
         )
     });
+
     uploading(&format!(", endpoint = '{endpoint}'"))
         .run("gate")
         .passes();
@@ -121,12 +127,14 @@ fn a_proxy_is_used_for_its_own_scheme_and_for_each_redirect() {
             Vec::new(),
         )
     });
+
     let tool = format!(
         "tools.far = {{ url = '{moved}/x', sha256 = '{}' }}\n",
         "0".repeat(64)
     );
     let project =
         Project::new(&(tool + &gate_of("'far'"))).env("no_proxy", "near.invalid, 10.0.0.0/8");
+
     project
         .env("https_proxy", "http://127.0.0.1:1")
         .env("http_proxy", proxy)
@@ -147,6 +155,7 @@ fn a_bucket_and_an_endpoint_may_be_secrets() {
         "{remote}\n{}sources = ['f']",
         gate_of("'echo \"[${BUCKET:-unset}]\"'")
     ));
+
     project
         .run("gate")
         .passes()
@@ -154,6 +163,7 @@ fn a_bucket_and_an_endpoint_may_be_secrets() {
         .says("[unset]")
         .never_says("hidden-bucket")
         .never_says(&endpoint);
+
     project
         .env("BUCKET", "")
         .run("gate --force")
@@ -173,12 +183,14 @@ fn each_cell_keeps_its_results_and_objects_under_its_own_prefix() {
          [[gate]]\nname = 'last'\nonce = true\nsteps = ['true']",
         minio.endpoint
     )));
+
     project
         .write("a.c", "int a = N;")
         .run("gate")
         .passes()
         .says("0 hits, 2 misses")
         .never_says("warning");
+
     for kind in ["p1/results/", "p2/results/", "p1/ccache/", "p2/ccache/"] {
         assert_eq!(minio.objects(kind).len(), 1, "{kind}");
     }

@@ -14,11 +14,13 @@ fn run_script_and_hooks_find_the_same_shell_and_read_the_first_line() {
         "x.sh",
         "#!/usr/bin/env bash\nhelper mark \"$1\"\n",
     );
+
     executable(&project, "bin/tool", "#!/bin/sh -e\nhelper mark \"$1\"\n");
     let hooks = local(&[
         "entry: bash x.sh hook, files: x.sh",
         "entry: x.sh own, language: script, files: x.sh",
     ]);
+
     project
         .write(".pre-commit-config.yaml", hooks)
         .stage()
@@ -61,6 +63,7 @@ fn a_shell_gets_its_arguments_as_they_are() {
         r"a b\",
         "ü",
     ];
+
     let list = serde_json::to_string(&[&["bash", "x.sh"][..], &words].concat()).unwrap();
     let project = Project::with_steps(&format!("{{ run = {list} }}"));
     project
@@ -106,6 +109,7 @@ fn files_are_changed_once_a_scanner_has_let_go_of_them() {
                  'echo new > b', 'helper grip p.zip', { archive = { from = '.config', to = 'p.zip' } }, \
                  'helper grip c', { pre-commit = true }";
     let project = Project::with_steps(steps);
+
     for name in ["a", "b", "c", "d/e", "p.zip"] {
         project.write(name, "old \n");
     }
@@ -114,6 +118,7 @@ fn files_are_changed_once_a_scanner_has_let_go_of_them() {
         ".pre-commit-config.yaml",
         crate::pre_commit::stock("{id: trailing-whitespace, files: ^c$}"),
     );
+
     project
         .stage()
         .run("gate")
@@ -163,6 +168,7 @@ fn a_pattern_sees_the_line_ends_that_git_stores() {
         project
             .write("a.c", "// TODO\r\nint a;\r\n")
             .git("init; config core.autocrlf true; add .");
+
         project.run("gate").exits(1).says("a.c:1: // TODO");
         project.git("config core.autocrlf false; add --renormalize .");
         project.run("gate").passes();
@@ -178,6 +184,7 @@ fn with_files(project: Project) -> Project {
             local(&["entry: src/X.sh, language: script"]),
         )
         .stage();
+
     project
 }
 

@@ -18,6 +18,7 @@ pub fn assert_absent(folder: &Path, text: &str) {
         );
         Ok(())
     };
+
     gates_host::files::walk(folder, &mut check).unwrap();
 }
 
@@ -39,6 +40,7 @@ steps = [
   'cat {{ captured.kept }}/missing',
 ]
 cleanup = ['echo {{ captured.kept }}']";
+
     let project = Project::new(config)
         .env("TOKEN", VALUE)
         .env("GATES_PARAM_COPY", VALUE);
@@ -46,6 +48,7 @@ cleanup = ['echo {{ captured.kept }}']";
         .run("gate --format json")
         .exits(1)
         .never_says(TELLTALE);
+
     assert!(
         outcome
             .step_output()
@@ -81,6 +84,7 @@ fn the_journal_holds_a_secret_by_name_and_a_recovery_needs_it_again() {
         .run("gate")
         .passes()
         .says("secrets that are not set here (TOKEN)");
+
     let project = project.env("TOKEN", VALUE);
     project.run("gate").passes().never_says(TELLTALE);
     assert_eq!(project.marks(), [format!("id-{VALUE} {VALUE}")]);
@@ -97,15 +101,18 @@ steps = ['helper mark lint', { run = 'helper mark {{ secrets.HOOK }}', when = 's
 [[gate]]
 name = 'push'
 secrets = ['TOKEN']";
+
     let project = Project::new(config).env("TOKEN", "");
     project
         .run("gate")
         .exits(3)
         .says("push needs the secret TOKEN");
+
     project
         .run("plan")
         .passes()
         .says("the secret TOKEN is not set");
+
     project.run("gate lint").passes();
     let project = project.env("HOOK", "url");
     project.run("gate --skip push").passes();
@@ -119,10 +126,12 @@ fn a_gate_cannot_reach_anothers_secret() {
         &format!("{owner}{}", gate_of("'echo {{ secrets.TOKEN }}'")),
         "only a gate that lists it",
     );
+
     refused(
         &format!("{owner}{}", gate_of("'echo {{ env.TOKEN }}'")),
         "`TOKEN` is a secret",
     );
+
     Project::new(&format!("{owner}{}", gate_of("'echo $TOKEN'")))
         .env("TOKEN", VALUE)
         .run("gate")
@@ -150,6 +159,7 @@ fn a_snapshot_keeps_no_login_of_the_repository_and_still_fetches_with_it() {
             Err(_) => (404, Vec::new()),
         }
     });
+
     let project = Project::new(&format!(
         "checkout.submodules = true\n{}",
         gate_of("'cat lib/lib.h'")
@@ -160,6 +170,7 @@ fn a_snapshot_keeps_no_login_of_the_repository_and_still_fetches_with_it() {
             "[submodule \"lib\"]\npath = lib\nurl = ../lib.git\n",
         )
         .stage();
+
     project.git(&format!(
         "update-index --add --cacheinfo 160000,{commit},lib; commit -m one"
     ));
@@ -174,6 +185,7 @@ fn a_snapshot_keeps_no_login_of_the_repository_and_still_fetches_with_it() {
         "config credential.helper '!echo password={TELLTALE}'"
     ));
     let project = project.env("no_proxy", "127.0.0.1");
+
     project
         .run("gate --rev HEAD")
         .passes()
@@ -190,6 +202,7 @@ secrets = ['TOKEN']
 env = { AUTH = 'deploy:{{ secrets.TOKEN }}' }
 steps = [{ run = 'echo {{ env.AUTH }}', capture = 'kept' }, 'helper args {{ captured.kept }}', 'cat {{ env.AUTH }}']";
     let project = Project::new(config).env("TOKEN", format!("it's \"a\\b\" {TELLTALE}"));
+
     for command in ["gate", "gate --format json", "gate --format github", "logs"] {
         project.run(command).says("deploy:***").never_says(TELLTALE);
     }
@@ -209,15 +222,18 @@ cleanup = ['helper env AWS_SECRET_ACCESS_KEY']
 [[gate]]
 name = 'other'
 tools = ['absent']";
+
     let project = Project::new(config)
         .env("AWS_ACCESS_KEY_ID", "made-up")
         .env("AWS_SECRET_ACCESS_KEY", TELLTALE);
     project.run("setup").says("KEY=***");
+
     let mut running = project.start("gate g");
     let _step = project.held("step");
     running.child.kill().unwrap();
     running.finish();
     project.wait_for_guardians();
+
     project.run("logs").says("KEY=***");
     assert_absent(&project.home, TELLTALE);
 }
@@ -236,6 +252,7 @@ fn a_cleanup_whose_variable_held_a_lost_secret_still_runs_its_other_steps() {
     let _step = project.held("step");
     system::kill_runner_and_guardian(running);
     let project = project.env("TOKEN", "").env("URL", "");
+
     project.run("cleanup").exits(1).says("$URL is not set");
     assert_eq!(project.marks(), ["second"]);
 }

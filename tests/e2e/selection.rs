@@ -25,6 +25,7 @@ fn names_and_flags_select_gates() {
         ("c", ""),
         ("docs", "default = false\nneeds = ['extra']"),
     ]);
+
     for (arguments, expected) in [
         ("", "a b c"),
         ("b", "a b"),
@@ -41,6 +42,7 @@ fn names_and_flags_select_gates() {
         .run("gate doc")
         .exits(2)
         .says("unknown gate `doc`; did you mean `docs`?");
+
     project.run("gate --skip z").exits(2);
     project.run("gate --only").exits(2);
 }
@@ -105,6 +107,7 @@ name = "package"
 [[gate]]
 name = "docs"
 "#;
+
     let project = Project::new(config);
     let expected = "\
 lint: skipped (`ci` is false)

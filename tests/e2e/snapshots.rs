@@ -30,6 +30,7 @@ pub fn pre_push(project: &Project, url: &str, lines: &str) -> Running {
         .unwrap()
         .write_all(lines.as_bytes())
         .unwrap();
+
     running
 }
 
@@ -48,6 +49,7 @@ fn a_commit_is_judged_by_its_own_files_and_its_own_config() {
     let bad = project.write("state", "bad").commit();
     project.write("state", "good").commit();
     project.config("broken").write("state", "uncommitted");
+
     project.run(&format!("gate --rev {bad}")).exits(1);
     project.run("gate --rev HEAD").passes();
     project.run("plan --rev HEAD").passes().says("build: runs");
@@ -55,6 +57,7 @@ fn a_commit_is_judged_by_its_own_files_and_its_own_config() {
         .run("gate --rev nowhere")
         .exits(2)
         .says("names no commit");
+
     assert_eq!(
         (project.marks().join(" "), project.read("state")),
         ("bad good".to_owned(), "uncommitted".to_owned())
@@ -126,6 +129,7 @@ fn staged_content_is_judged_and_a_clean_tree_needs_no_snapshot() {
         .run("gate --staged")
         .passes()
         .never_says("snapshot");
+
     project.commit();
     project
         .write("state", "bad")
@@ -146,12 +150,14 @@ fn a_fix_is_written_back_only_to_a_file_that_equals_what_was_checked() {
         .stage()
         .write("partly.txt", "b \nmine \n");
     let index = std::fs::read(project.path(".git/index")).unwrap();
+
     project
         .run("gate --staged")
         .exits(1)
         .says("review and `git add`: whole.txt")
         .says("were not written")
         .says("-b \n  +b\n");
+
     assert_eq!(
         [project.read("whole.txt"), project.read("partly.txt")],
         ["a\n", "b \nmine \n"]
@@ -168,6 +174,7 @@ fn a_fix_is_written_back_on_a_host_without_the_git_program() {
         .stage()
         .write("partly.txt", "b\nmine\n");
     let project = project.env("PATH", "");
+
     project
         .run("gate --staged")
         .exits(1)
@@ -193,10 +200,12 @@ fn every_line_is_read_and_each_tree_is_judged_once() {
             "1".repeat(40)
         )
     });
+
     let outcome = pre_push(&project, "../remote", &lines.concat())
         .finish()
         .exits(1)
         .says("refs/heads/gone is being deleted");
+
     outcome.says(&format!(
         "push refused: {0} \"a change\" (refs/heads/b) failed build\n  to reproduce: xtask gate \
          build --rev {0}\n",
@@ -217,9 +226,11 @@ fn a_pass_is_remembered_for_its_tree_params_and_variables() {
         "[params]\np = {{ default = 'a' }}\n[env]\nP = '{{{{ params.p }}}}'\n{CONFIG}"
     ));
     let commit = project.write("state", "good").commit();
+
     project.run("gate -p p=other").passes();
     project.run("gate build --only").passes();
     project.write("untracked", "").run("gate").passes();
+
     std::fs::remove_file(project.path("untracked")).unwrap();
     project.take_marks();
     push_new(&project, &commit).passes();
@@ -240,6 +251,7 @@ fn a_pass_is_remembered_for_its_tree_params_and_variables() {
     push_new(&project, &commit)
         .passes()
         .says("passed these gates before");
+
     push_new(&project.env("CXXFLAGS", "-O0"), &commit)
         .passes()
         .never_says("before");
@@ -265,6 +277,7 @@ fn a_run_that_changed_the_tree_or_left_hooks_out_is_not_remembered() {
             ))
             .write("state", "")
             .commit();
+
         crate::support::finish(project.command("gate").env("SKIP", skip)).passes();
         project.take_marks();
         push_new(&project, &commit).passes();
@@ -279,6 +292,7 @@ fn a_commit_without_a_config_passes_with_a_notice() {
     push_new(&project, &commit)
         .passes()
         .says("has no .config/gates.toml, so there is nothing to check");
+
     project.run("gate --rev HEAD").exits(2);
 }
 
@@ -292,6 +306,7 @@ fn a_long_hook_on_an_ssh_remote_says_why_the_connection_may_drop() {
     );
     running.wait_for_notice("the server may drop it");
     project.held("step").release();
+
     running
         .finish()
         .passes()
@@ -321,10 +336,12 @@ fn a_remembered_pass_ends_when_a_tool_changes() {
     let commit = project.write("state", "good").commit();
     let maker = project.fake_tool("maker", "maker 1.0");
     let project = project.env("MAKER", maker);
+
     project.run("gate").passes();
     push_new(&project, &commit)
         .passes()
         .says("has passed these gates before");
+
     project.fake_tool("maker", "maker 1.1");
     push_new(&project, &commit)
         .passes()

@@ -31,6 +31,7 @@ fn with_foreign_files(config: &str) -> Project {
     for name in FOREIGN {
         project.write(&format!("../state/{name}"), "x".repeat(4000));
     }
+
     project
 }
 
@@ -72,6 +73,7 @@ fn a_home_that_no_shell_has_expanded_makes_no_folder_in_the_checkout() {
         .env("HOME", &user)
         .env("USERPROFILE", &user)
         .env("GATES_HOME", "~/gates");
+
     project.run("gate").passes();
     assert!(user.join("gates/logs").is_dir());
 

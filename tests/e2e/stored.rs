@@ -27,6 +27,7 @@ pub fn plant_journal(project: &Project, number: usize, text: &str) {
     let text = places.iter().fold(text.to_owned(), |text, (name, path)| {
         text.replace(name, &files::slashed(path))
     });
+
     plant(
         project,
         &format!(
@@ -45,6 +46,7 @@ fn a_journal_is_finished() {
         1,
         &String::from_utf8(sample("journal.jsonl")).unwrap(),
     );
+
     project.run("cleanup").passes().never_says("warning");
     assert_eq!(project.marks(), ["recorded", "42 failed v1", "closing"]);
 
@@ -90,6 +92,7 @@ fn a_bundled_copy_is_known() {
     let record = String::from_utf8(sample("2/bundled.json"))
         .unwrap()
         .replace("@DIGEST@", &hash::hex(hash::digest(&old)));
+
     let [checkout, copy] = [
         project.root.clone(),
         project.root.join("stage").join("plugin"),
@@ -100,6 +103,7 @@ fn a_bundled_copy_is_known() {
         &format!("checkouts/{checkout}/bundled/{copy}"),
         record.as_bytes(),
     );
+
     project.run("gate").passes().says("plugin <- new/plugin");
 }
 
@@ -111,6 +115,7 @@ fn a_log_is_shown() {
         &format!("logs/{}/run-1/000000.log", store::key_of(&project.root)),
         &sample("gate.log"),
     );
+
     assert_eq!(
         project.run("logs build").passes().stdout,
         "$ cat src/a.c\n$ mkdir -p out; echo dev one > out/a.o\n"
@@ -125,6 +130,7 @@ fn timings_are_shown() {
         &format!("logs/{}/run-1/timings.json", store::key_of(&project.root)),
         &sample("2/timings.json"),
     );
+
     project
         .run("timings")
         .passes()
@@ -142,6 +148,7 @@ fn file_hashes_are_known() {
         ctime: time,
         inode: 10_277_748,
     };
+
     let cache = StatCache::open(&repository().join("tests/stored/checkout/hashes"));
     assert_eq!(cache.get(b"src/a.c", &stamp), Some(hash::digest(b"one")));
 }
@@ -157,6 +164,7 @@ fn a_hook_runs_and_can_be_removed() {
         ".git/hooks/pre-push",
         &script.replace("@XTASK@", &binary),
     );
+
     project.git("init --bare ../remote; push ../remote main");
     assert_eq!(project.marks(), ["judged"]);
 
@@ -182,6 +190,7 @@ fn a_ccache_pack_is_restored() {
             },
         )
     });
+
     let cache = format!(
         "cache = {{ compiler = 'ccache', remote = {{ bucket = 'cache', endpoint = '{endpoint}' }} }}"
     );
@@ -189,6 +198,7 @@ fn a_ccache_pack_is_restored() {
         "{cache}\n{}",
         gate_of("'cat $CCACHE_DIR/a/b/0123456789abcdefghijR'")
     ));
+
     let folder = project.fake_tool("bin/ccache", "").with_file_name("");
     let project = project
         .env("PATH", folder)
@@ -240,26 +250,31 @@ mod by_key {
             "checkout",
             &format!("checkouts/{}", store::key_of(&project.root)),
         );
+
         project
             .run("cache stats")
             .passes()
             .says("gate results (1)")
             .says("remembered passes (1)");
+
         project.write("out/a.o", "dev one\n").commit();
         project
             .run("gate --rev HEAD")
             .passes()
             .says("$ cat")
             .never_says("warning");
+
         project
             .run("gate --force")
             .passes()
             .says("$ cat")
             .never_says("warning");
+
         project
             .run("cache prune --all")
             .passes()
             .never_says("warning");
+
         project.run("cache stats").passes().says("0 B  in");
     }
 
@@ -273,6 +288,7 @@ mod by_key {
             std::time::UNIX_EPOCH,
         )
         .unwrap();
+
         project
             .write("out/a.o", "dev one\n")
             .run("gate -v")
@@ -301,6 +317,7 @@ mod by_key {
             .run("plan")
             .passes()
             .says("nothing has changed");
+
         project
             .write("src/a.c", "two")
             .run("plan")

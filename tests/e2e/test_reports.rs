@@ -22,29 +22,35 @@ fn a_step_passes_only_if_it_wrote_a_report_in_which_a_test_ran_and_none_failed()
     run_reporting(&project, report(PASSES))
         .passes()
         .says("g: 2 tests passed");
+
     run_reporting(&project, report(""))
         .exits(1)
         .says("no test ran");
     run_reporting(&project, report("<testcase name='a'><skipped/></testcase>"))
         .exits(1)
         .says("no test ran");
+
     run_reporting(&project, report(B_FAILS))
         .exits(1)
         .says("name tests that failed")
         .says("g: 1 test passed, 1 failed\n  g: failed: b");
+
     run_reporting(&project, "<testsuite><testcase".to_owned())
         .exits(1)
         .says("out/r.xml is no JUnit file");
     run_reporting(&project, "<html/>".to_owned())
         .exits(1)
         .says("starts with <html>");
+
     run_reporting(&project, report(&"<a>".repeat(1_000_000)))
         .exits(1)
         .says("no JUnit file");
+
     run_reporting(&project, report(PASSES)).passes();
     project.config(&crate::support::gate_of(
         "{ run = 'true', tests = 'out/*.xml' }",
     ));
+
     project
         .run("gate")
         .exits(1)
@@ -63,11 +69,13 @@ fn a_failed_test_leads_the_report_and_is_named_in_ci_with_secrets_masked() {
         .write("b.cpp", "")
         .outside
         .join("summary");
+
     let project = project.env("GITHUB_STEP_SUMMARY", summary);
     let outcome = project
         .run("gate -q --format github --junit ../junit.xml")
         .exits(1)
         .says("exit code 8");
+
     outcome
         .says("| b failed\n  | 1 ***")
         .says("::error file=b.cpp,line=3::b failed%0A1 ***")
@@ -107,6 +115,7 @@ fn a_test_that_passes_on_a_retry_is_flaky_and_one_that_the_retry_leaves_out_has_
     run_with_retry(&project, "<testcase name='a'/>")
         .exits(1)
         .says("g: failed: b");
+
     let twice = "<testcase name='a'><failure/></testcase><testcase name='a'/>";
     project
         .write("given", report(twice))
@@ -126,6 +135,7 @@ fn every_attempt_must_run_a_test_and_every_glob_must_match() {
         .run("gate")
         .exits(1)
         .says("no test ran");
+
     project.config(&crate::support::gate_of(
         "{ run = 'cp given r.xml', tests = ['r.xml', 'other.xml'] }",
     ));
@@ -145,6 +155,7 @@ fn a_failure_beside_a_damaged_report_is_not_forgotten_by_a_retry() {
         .write("given/a", report(B_FAILS))
         .write("given/b", "<testsu")
         .write("good", report("<testcase name='c'/>"));
+
     project.run("gate").exits(1).says("failed: b");
 }
 
@@ -161,6 +172,7 @@ mod real_runners {
             .exits(1)
             .says(&format!("| {bad} failed"))
             .says(message);
+
         outcome
             .says("1 test passed, 1 failed")
             .says(&format!("g: failed: {bad}"));
@@ -197,6 +209,7 @@ mod real_runners {
             "-lgtest_main",
         ]))
         .passes();
+
         let step = "{ run = './a.out --gtest_output=xml:r.xml {{ args }}', tests = 'r.xml' }";
         check(&project, step, "--gtest_filter=none", "S.bad", "| t.cpp:3");
 
@@ -207,6 +220,7 @@ mod real_runners {
              def test_bad(): assert 1 == 2\n\
              def test_off(): pytest.skip()\n",
         );
+
         let step = "{ run = 'pytest --junitxml r.xml {{ args }}', tests = 'r.xml' }";
         check(&project, step, "-k off", "test_a.test_bad", "assert 1 == 2");
     }
@@ -223,6 +237,7 @@ mod real_runners {
             ".config/nextest.toml",
             "[profile.default]\nretries = 1\nfail-fast = false\njunit.path = 'r.xml'",
         );
+
         let flaky = "#[test] fn unsure() { assert!(std::fs::create_dir(\"tried\").is_err()) }";
         project.write(
             "src/lib.rs",
@@ -230,6 +245,7 @@ mod real_runners {
                 "#[test] fn good() {{}}\n#[test] fn bad() {{ panic!(\"wrong sum\") }}\n{flaky}"
             ),
         );
+
         let step = "{ run = 'cargo nextest run {{ args }}', tests = 'target/nextest/*/r.xml', \
                     env.RUST_BACKTRACE = '0' }";
         check(&project, step, "--no-tests=pass none", "a.bad", "wrong sum");

@@ -27,6 +27,7 @@ fn slices_of_trace(project: &Project) -> Vec<Value> {
                 .iter()
                 .any(|name| name["name"] == "thread_name" && name["tid"] == earlier["tid"])
         );
+
         for later in slices[index + 1..]
             .iter()
             .filter(|later| later["tid"] == earlier["tid"])
@@ -39,6 +40,7 @@ fn slices_of_trace(project: &Project) -> Vec<Value> {
             );
         }
     }
+
     slices
 }
 
@@ -72,11 +74,13 @@ fn steps_are_listed_beside_earlier_runs_each_with_its_own_peak_memory() {
     project.run("timings").exits(2).says("no run");
     project.run("gate").passes();
     project.run("gate --trace ../trace.json").passes();
+
     project
         .run("timings")
         .passes()
         .says("last   run 2\n")
         .says("g: helper occupy 200");
+
     let runs = project.run("timings --format json").json()["runs"].clone();
     assert_eq!(
         (runs.as_array().unwrap().len(), &runs[1]["run"]),
@@ -123,6 +127,7 @@ fn each_compile_of_this_run_comes_from_ninjas_log() {
         .write("build/build.ninja", format!("{rule}{builds}"))
         .write("slow.cu", "")
         .write("quick.c", "");
+
     let summary = project.outside.join("summary");
     let project = project.env("GITHUB_STEP_SUMMARY", summary);
     project

@@ -14,6 +14,7 @@ pub fn on_path(project: Project, folders: &[&str]) -> Project {
             .chain([helper().parent().unwrap().to_owned()]),
     )
     .unwrap();
+
     project.env("PATH", path)
 }
 
@@ -38,12 +39,14 @@ fn a_tool_is_demanded_only_by_its_gates_and_its_version_is_asked_once() {
                   [[gate]]\n\
                   name = 'build'\n\
                   tools = ['maker']";
+
     let project = on_path(Project::new(config), &["bin"]);
     project
         .run("gate")
         .exits(3)
         .says("maker >=3.24 is not there")
         .says("fix: install it");
+
     project.run("gate lint").passes();
     assert_eq!(project.take_marks(), ["lint"]);
 
@@ -67,6 +70,7 @@ fn a_tool_without_a_range_is_started_only_where_its_version_is_used() {
         &["shims"],
     );
     project.fake_tool("shims/maker", "maker 1.0");
+
     project.run("plan").passes();
     project.run("gate").passes();
     assert_eq!(project.marks(), [""; 0]);
@@ -78,6 +82,7 @@ fn a_tool_without_a_range_is_started_only_where_its_version_is_used() {
         ))
         .write("a", "")
         .settle();
+
     project.run("gate").passes();
     assert_eq!(project.take_marks(), ["asked"]);
 
@@ -95,6 +100,7 @@ fn a_prune_beside_a_run_cannot_remove_the_tool_that_it_has_just_installed() {
          first = {{ url = '{url}', sha256 = '{sha256}' }}\n\
          second = {{ bin = 'made', install = 'helper hold install' }}"
     );
+
     let project = on_path(Project::new(&format!("{tools}\n{}", gate_of(""))), &["bin"]);
     let setup = project.start("setup");
     let installing_the_second = project.held("install");
@@ -102,6 +108,7 @@ fn a_prune_beside_a_run_cannot_remove_the_tool_that_it_has_just_installed() {
         .run("cache prune --all")
         .passes()
         .says("tools (0; 1 in use");
+
     project.fake_tool("bin/made", "");
     installing_the_second.release();
     setup.finish().passes();
@@ -112,6 +119,7 @@ fn tar_gz(entries: &[(&str, &[u8], Option<&str>)]) -> Vec<u8> {
         Vec::new(),
         flate2::Compression::none(),
     ));
+
     for (name, content, link) in entries {
         let mut header = tar::Header::new_gnu();
 
@@ -143,6 +151,7 @@ fn downloading(bytes: Vec<u8>, sha256: Option<&str>) -> Project {
             (404, Vec::new())
         }
     });
+
     Project::new(&format!(
         "[params]\n\
          name = {{ default = 'tool' }}\n\
@@ -169,11 +178,13 @@ fn a_download_is_installed_on_first_use() {
             .run("plan")
             .passes()
             .says("the tool fetched is not there yet");
+
         project
             .run("gate")
             .passes()
             .says("downloading")
             .says("hello\n");
+
         project.run("gate").passes().never_says("downloading");
         project.run("gate -p name=missing").exits(3).says("404");
     }
@@ -190,6 +201,7 @@ fn an_archive_without_modes_or_with_a_long_window_is_installed() {
         from_windows.compression_method(zip::CompressionMethod::Stored),
     )
     .unwrap();
+
     std::io::Write::write_all(&mut zip, &program).unwrap();
 
     let mut zstd = zstd::Encoder::new(Vec::new(), 1).unwrap();
@@ -199,6 +211,7 @@ fn an_archive_without_modes_or_with_a_long_window_is_installed() {
         &mut zstd,
     )
     .unwrap();
+
     for bytes in [zip.finish().unwrap().into_inner(), zstd.finish().unwrap()] {
         downloading(bytes, None)
             .run("gate")
@@ -238,6 +251,7 @@ fn a_wrong_hash_or_an_entry_that_points_outside_is_refused() {
             .map(|entry| entry.unwrap().path())
             .filter(|path| path.extension().is_none_or(|ending| ending != "lock"))
             .collect();
+
         assert!(
             left.is_empty() && !project.home.join("escaped").exists(),
             "{left:?}"
@@ -252,15 +266,18 @@ fn an_install_command_runs_only_under_setup() {
         gate_of("'maker say made'")
     );
     let project = on_path(Project::new(&config), &["bin"]);
+
     project
         .write("../bin/keep", "")
         .run("gate")
         .exits(3)
         .says("fix: run `xtask setup`");
+
     project
         .run("doctor")
         .exits(3)
         .says("fix: run `xtask setup`");
+
     project.run("setup").passes();
     assert_eq!(project.output(), "made\n");
 }
@@ -323,6 +340,7 @@ fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
             },
             "12.2",
         );
+
         let other = toolkit(&project, "other", "13.0");
         let value = project.outside.join(value);
         let project = on_path(
@@ -334,6 +352,7 @@ fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
             },
         )
         .env("CUDA_PATH", other);
+
         let project = if variable.is_empty() {
             project
         } else {
@@ -378,6 +397,7 @@ fn each_cell_gets_its_own_toolkit_and_one_without_a_library_is_passed_over() {
         .exits(3)
         .says("cuda ~13.0 with cuBLAS is needed")
         .says("13.0.91 without cuBLAS at");
+
     project.run("gate --cell 12.4").passes();
     project.run("setup --cell 12.4").passes();
     project.write("../13.0/lib/x64/cublas.lib", "");
@@ -400,6 +420,7 @@ fn each_cell_gets_its_own_toolkit_and_one_without_a_library_is_passed_over() {
         &format!("{config}\nwhen = 'cuda.found'"),
         "exists only in a gate that runs for each cell",
     );
+
     crate::config::refused(
         &format!("tools.cmake.libraries = 'a'\n{}", gate_of("")),
         "only `cuda` takes `libraries`",
@@ -430,12 +451,14 @@ fn the_toolkit_that_is_checked_is_the_one_that_steps_get_whatever_env_says() {
              env.{env}\n\
              {steps}"
         );
+
         let project = on_path(Project::new(&config), &["bin"]);
         project.fake_tool("bin/maker", "2.0");
         project.fake_tool("13.0/bin/maker", "1.0");
         let old = toolkit(&project, "12.4", "12.4");
         let new = toolkit(&project, "13.0", "13.0");
         let project = project.env("CUDA_PATH", old).env("CUDA_ROOT", new);
+
         let output = project
             .run("gate --cell 13.0 --format json")
             .passes()
@@ -458,6 +481,7 @@ fn a_version_is_read_behind_a_packagers_banner() {
     );
     project.fake_tool("bin/gcc", "gcc (crosstool-NG 1.26.0) 13.2.0");
     project.fake_tool("bin/nvidia-smi", "NVIDIA H100 PCIe, 81559 MiB, 550.54.15\n");
+
     project
         .run("doctor")
         .passes()
@@ -479,10 +503,12 @@ fn a_host_without_cuda_skips_what_asks_for_it() {
         ),
         &[],
     );
+
     assert_eq!(
         project.run("gate --format json").passes().outcomes(),
         ["gpu skipped"]
     );
+
     project
         .config(&format!(
             "[tools]\ncuda = '>=99'\n{}",
@@ -595,6 +621,7 @@ fn the_dlls_of_nvidias_wheels_are_on_the_path() {
     ));
     let kit = toolkit(&project, "nvidia/cu13", "13.0");
     project.fake_tool("nvidia/cu13/bin/x86_64/beside-the-dlls", "found");
+
     assert_eq!(
         project
             .env("CUDA_PATH", kit)
@@ -624,6 +651,7 @@ fn conda_is_found_where_its_variable_points_and_its_tools_in_every_folder() {
              echo '{{\"name\": \"made\", \"files\": [\"{place}/made\"]}}' > \"$prefix/conda-meta/made.json\"\n",
             std::env::consts::EXE_SUFFIX
         );
+
         crate::git_hooks::executable(&project, "../miniconda/condabin/conda", &conda);
         let top = project.outside.join("miniconda");
         let git = which::which("git").unwrap();
@@ -639,6 +667,7 @@ fn conda_is_found_where_its_variable_points_and_its_tools_in_every_folder() {
             .env("CONDA", top)
             .env("MAMBA_EXE", "")
             .env("CONDA_EXE", "");
+
         project.run("gate").passes().says("ran\n");
     }
 }
@@ -650,6 +679,7 @@ fn a_failed_install_from_conda_says_why() {
         "tools.zstd = {{ version = '>=99', conda = 'zstd>=99' }}\n{}",
         gate_of("")
     ));
+
     project.run("gate").exits(3).says("does not exist");
 }
 
@@ -662,6 +692,7 @@ fn doctor_names_missing_submodules_pointers_and_hooks() {
             "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n",
         )
         .commit();
+
     let mut index = git2::Repository::open(&project.root)
         .unwrap()
         .index()
@@ -670,11 +701,13 @@ fn doctor_names_missing_submodules_pointers_and_hooks() {
     (entry.path, entry.mode) = (b"vendor/lib".to_vec(), 0o160000);
     index.add(&entry).unwrap();
     index.write().unwrap();
+
     let outcome = project
         .run("doctor")
         .exits(3)
         .says("vendor/lib is not checked out")
         .says("fix: run `git submodule update");
+
     outcome
         .says("model.bin is only a pointer")
         .says("pre-push is not installed");

@@ -60,6 +60,7 @@ fn the_tutorials_commands_print_what_it_shows() {
         "[user]\nname = Test\nemail = test@example.com\n",
     );
     std::os::unix::fs::symlink(xtask(), project.outside.join("user/xtask")).unwrap();
+
     let path = format!(
         "{}:{}",
         project.outside.join("user").display(),

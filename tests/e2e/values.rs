@@ -19,6 +19,7 @@ fn params_come_from_flags_then_variables_then_defaults() {
              {{ params.archs }}'"
         )
     );
+
     assert_eq!(
         Project::new(&config).output().trim(),
         r#"["dev", "false", "3", "80", "86"]"#
@@ -28,6 +29,7 @@ fn params_come_from_flags_then_variables_then_defaults() {
         .env("GATES_PARAM_E2E", "true")
         .env("GATES_PARAM_COUNT", "9")
         .env("GATES_PARAM_TAG", "");
+
     let outcome = project
         .run("gate --format json -p count=4 -p archs='90, 100'")
         .passes();
@@ -40,10 +42,12 @@ fn params_come_from_flags_then_variables_then_defaults() {
         .run("gate -p tag=beta")
         .exits(2)
         .says("not one of the choices: dev, rel");
+
     project
         .run("gate -p count=many")
         .exits(2)
         .says("-p count: expected a whole number");
+
     project
         .run("gate -p tga=dev")
         .exits(2)
@@ -62,6 +66,7 @@ fn a_required_param_is_demanded_only_by_selected_gates() {
          name = 'pack'\n\
          steps = ['echo {{ params.tag }}']",
     );
+
     project
         .run("gate")
         .exits(2)
@@ -88,6 +93,7 @@ steps = [
   { run = "helper args {{ vars.flags }} {{ vars.out }}", for-each = ["x", 1], when = "vars.big" },
   "helper args {{ vars.sdk.name }} {{ dll('e') }} a{{ exe }} {{ vars.unused if jobs == 0 else 'lazy' }}",
 ]"#;
+
     let system = if cfg!(windows) {
         r#"["dll", "e.dll", "a.exe", "lazy"]"#
     } else {
@@ -119,6 +125,7 @@ env = { B = "{{ env.B }}+gate" }
 dir = "a"
 path = ["bin"]
 steps = [{ run = "own-tool env A B + folder + say {{ jobs }}", env = { B = "{{ env.B }}+step" }, dir = "b" }]"#;
+
     let project = Project::new(config);
     project.write("a/b/keep", "").write("bin/keep", "");
     crate::support::finish(project.tool(crate::support::helper()).args([
@@ -136,6 +143,7 @@ fn an_empty_variable_counts_as_unset() {
         Project::with_steps(steps).env("EMPTY", "").output(),
         "d o\n"
     );
+
     Project::with_command("echo {{ env.EMPTY }}")
         .env("EMPTY", "")
         .run("gate")
@@ -155,10 +163,12 @@ env = { ID = "{{ captured.id }}" }
 steps = ["helper args {{ captured.id }} $ID"]
 [cleanup]
 steps = ["helper args {{ captured.id }} {{ status }}"]"#;
+
     assert_eq!(
         Project::new(config).output(),
         "noise\n[\"two words\", \"two words\"]\n[\"two words\", \"passed\"]\n"
     );
+
     Project::with_steps("{ run = 'helper flood 2', capture = 'x' }")
         .run("gate")
         .exits(1)
@@ -189,6 +199,7 @@ fn steps_get_neither_cargos_nor_gits_own_variables() {
         .env("GIT_DIR", "x")
         .env("GIT_INDEX_FILE", "x")
         .env("GIT_AUTHOR_NAME", "kept");
+
     assert_eq!(
         project.output(),
         "CARGO_PKG_NAME=(unset)\n\
@@ -205,6 +216,7 @@ fn facts_about_git_and_ci() {
         "helper args {{ git.sha }} {{ git.branch }} {{ git.tag }} {{ ci }} {{ event }}",
     );
     project.run("gate").exits(2).says("`git.sha` is not set");
+
     let repo = git2::Repository::init_opts(
         &project.root,
         git2::RepositoryInitOptions::new().initial_head("work"),
@@ -217,6 +229,7 @@ fn facts_about_git_and_ci() {
     let sha = repo
         .commit(Some("HEAD"), &who, &who, "first", &tree, &[])
         .unwrap();
+
     repo.tag(
         "v1",
         &repo.find_object(sha, None).unwrap(),
@@ -225,6 +238,7 @@ fn facts_about_git_and_ci() {
         false,
     )
     .unwrap();
+
     assert_eq!(
         project.output().trim(),
         format!(r#"["{sha}", "work", "v1", "false", "local"]"#)
@@ -236,6 +250,7 @@ fn facts_about_git_and_ci() {
         .env("GITHUB_EVENT_NAME", "pull_request")
         .env("GITHUB_REF", "refs/pull/1/merge")
         .env("GITHUB_HEAD_REF", "main");
+
     assert_eq!(
         project.output().trim(),
         format!(r#"["{sha}", "", "v1", "true", "pull_request"]"#)

@@ -47,6 +47,7 @@ fn a_save_gives_one_run_and_outputs_ignored_files_and_editors_files_give_none() 
         .write("src/a.c", "1")
         .write("generated.h", "")
         .commit();
+
     project.run("gate").passes();
     let mut watching = Watching::start(&project);
     watching.is_idle();
@@ -56,9 +57,11 @@ fn a_save_gives_one_run_and_outputs_ignored_files_and_editors_files_give_none() 
         .write("src/a.c~", "")
         .write("src/a.c", "1")
         .write("src/a.c", "2");
+
     watching.says("src/a.c changed, so").is_idle();
     project.write("new/deep/b.c", "");
     watching.says("new/deep/b.c changed, so").is_idle();
+
     project.write("new/deep/b.c", "more");
     watching.says("new/deep/b.c changed, so").is_idle();
     std::fs::rename(project.path("new"), project.outside.join("moved")).unwrap();
@@ -79,6 +82,7 @@ fn a_burst_of_saves_in_mid_run_cancels_cleans_up_and_gives_one_more_run() {
     let first = project.held("step");
     project.write("a.c", "2");
     first.assert_ends();
+
     let cleanup = project.held("cleanup");
     for number in 0..50 {
         project
@@ -103,11 +107,13 @@ fn a_file_that_appears_in_mid_run_gives_a_run_if_it_is_tracked_or_a_source_and_e
     let step = project.held("step");
     project.write("src/new.c", "");
     step.release();
+
     watching.says("src/new.c changed, so");
     let step = project.held("step");
     project.write("tracked.c", "").git("add tracked.c");
     step.release();
     watching.says("tracked.c changed, so");
+
     let step = project.held("step");
     project.write("other.c", "");
     step.release();
@@ -120,6 +126,7 @@ fn the_config_is_read_again_and_a_mistake_in_it_is_waited_out() {
     let mut watching = Watching::start(&project);
     watching.is_idle();
     project.config("[[gate]]\nnome = 'g'");
+
     watching.says("nome").is_idle();
     project.config(&crate::support::gate_of("'helper mark second'"));
     watching.is_idle();

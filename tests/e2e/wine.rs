@@ -25,6 +25,7 @@ pub fn under_wine(mut project: Project) -> Project {
         errors.into(),
         program.into(),
     ];
+
     let home = on_z(&project.home);
     let marks = on_z(&project.outside.join("marks"));
     project
@@ -79,6 +80,7 @@ fn ctrl_c_cleans_up_and_exits_130() {
     let mut left = faults::strays(&project);
     left.push(project.held("step"));
     system::signal(running.pid() as i32, libc::SIGINT);
+
     running.finish().exits(130);
     faults::assert_cleaned(&project, left, "cancelled");
 }
@@ -93,12 +95,14 @@ fn a_windows_program_with_two_dlls_runs_once_it_is_bundled() {
     let script = "$0 -shared inner.c -o lib/Inner.dll; \
                   $0 -shared outer.c lib/Inner.dll -o lib/outer.dll; \
                   $0 main.c lib/outer.dll -o stage/main.exe; mv lib/Inner.dll lib/INNER.DLL";
+
     crate::support::finish(
         project
             .tool("sh")
             .args(["-ec", script, "x86_64-w64-mingw32-gcc"]),
     )
     .passes();
+
     project.run("gate").passes();
     std::fs::remove_dir_all(project.path("lib")).unwrap();
     crate::support::finish(project.tool("wine").arg("stage/main.exe")).exits(42);

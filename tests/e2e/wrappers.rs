@@ -28,6 +28,7 @@ fn each_compile_goes_through_the_cache_once_whoever_starts_it() {
     let steps = "'rm -rf build', 'gcc -c a.c', 'gcc a.o -o a', 'g++ -c b.cpp', '! gcc -fsyntax-only none.c',
         'cmake -S . -B build -G Ninja -DCMAKE_C_COMPILER_WORKS=1 -DCMAKE_C_ABI_COMPILED=1', 'ninja -C build',
         '$CMAKE_C_COMPILER_LAUNCHER gcc -O2 -c a.c -o own.o'";
+
     for cache in ["ccache", "sccache"] {
         // With relative paths, since ccache refuses what MinGW's gcc prints for this folder's name.
         let project = wrapping(
@@ -39,10 +40,12 @@ fn each_compile_goes_through_the_cache_once_whoever_starts_it() {
             "CMakeLists.txt",
             "cmake_minimum_required(VERSION 3.24)\nproject(a C)\nadd_library(a a.c)\n",
         );
+
         project.write(
             "a.c",
             "int main(void) { return\n#ifdef __OPTIMIZE__\n1 -\n#endif\n0; }\n",
         );
+
         let (hits, misses) = counts(project.run("gate --format json"));
         assert_eq!(hits + misses, 4, "{cache}");
         assert_eq!(counts(project.run("gate --format json")), (4, 0), "{cache}");
@@ -103,6 +106,7 @@ fn flags_in_nvccs_own_variables_are_never_answered_with_another_object() {
     );
     let project = wrapping("ccache", "tools.cuda = '*'", &steps)
         .env("CUDACXX", crate::support::provided("NVCC_12"));
+
     assert_eq!(
         counts(
             project
