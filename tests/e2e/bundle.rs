@@ -219,11 +219,10 @@ app stage/app own/libouter.so -Wl,-rpath,'$ORIGIN:'"$PWD/own""#;
         let mut command = project.command("gate");
         let outcome = finish(command.env(variable, folder)).passes();
 
-        drop(if let Some(warning) = warning {
-            outcome.says(warning)
-        } else {
-            outcome.never_says("warning")
-        });
+        match warning {
+            Some(warning) => outcome.says(warning),
+            None => outcome.never_says("warning"),
+        };
         assert_eq!(
             exit_code_elsewhere(&project, "app"),
             Some(code),

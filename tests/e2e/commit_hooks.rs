@@ -350,7 +350,9 @@ fn a_hook_can_back_up_move_and_overwrite_untracked_files_without_losing_any() {
                   mv large large.old; echo new > large; cat .venv/lib/0; echo 1 > .venv/stamp";
     let project = about_to_commit(LINT, script);
     let large = "x".repeat(9 << 20);
-    (0..300).for_each(|n| _ = project.write(&format!(".venv/lib/{n}"), ""));
+    for n in 0..300 {
+        project.write(&format!(".venv/lib/{n}"), "");
+    }
     project
         .write("b", "unstaged")
         .write("small", "old\n")

@@ -294,14 +294,14 @@ fn a_missing_engine_is_named_before_any_gate_runs() {
     )
     .env("PATH", "");
 
-    ["gate", "doctor"].into_iter().for_each(|command| {
+    for command in ["gate", "doctor"] {
         drop(
             project
                 .run(command)
                 .exits(3)
                 .says("docker or podman is not on PATH"),
-        )
-    });
+        );
+    }
     assert!(!project.has("ran"));
 }
 

@@ -51,7 +51,9 @@ fn wheel_matrix() {
     project
         .run(&format!("gate --cell python=3.12 --cell cuda=12.1 {flags}"))
         .passes();
-    (0..2).for_each(|_| drop(project.run(&format!("gate index --only {flags}")).passes()));
+    for _ in 0..2 {
+        project.run(&format!("gate index --only {flags}")).passes();
+    }
 
     let page = project.git("-C ../index.git show main:simple/tiny/index.html");
     assert!(

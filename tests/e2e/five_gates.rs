@@ -26,11 +26,12 @@ print("✗" if marked else "✓", *marked)
 sys.exit(bool(marked))
 "#;
 
+/// The project on one of the two systems.
 struct Host {
     project: Project,
-    /// The program, and any words before its arguments.
+    /// The git program, and any words before its arguments.
     git: &'static [&'static str],
-    /// All that must be the same on both systems.
+    /// What was observed, which must be the same on both systems.
     story: Vec<String>,
 }
 
@@ -47,8 +48,8 @@ impl Host {
         finish(command.args(arguments.split(' ')))
     }
 
-    /// The config that `init` writes, with a commit hook and a remote cache. Under Wine it finds
-    /// MinGW and no MSVC.
+    /// Runs `init`, and adds a commit hook and a remote cache to its config. Under Wine, `init`
+    /// finds MinGW and no MSVC.
     fn init(&self, minio: &Minio) {
         let project = &self.project;
         project
@@ -83,7 +84,7 @@ impl Host {
         project.run("hook install").passes();
     }
 
-    /// What a hook prints is the evidence that it ran, since under Wine an exit code is none.
+    /// Checks by its output that the hook ran, since Wine does not pass on a hook's exit code.
     fn commit(&mut self) {
         self.project.write("late.c", "// ✗\n");
         self.git("add late.c").passes();
@@ -94,7 +95,7 @@ impl Host {
         self.story.push(self.git("log --format=%s").passes().stdout);
     }
 
-    /// The second round is that of a fresh machine.
+    /// The second build has no local cache, as on a fresh machine.
     fn build_twice(&mut self, cache: &str) {
         for _ in 0..2 {
             self.project.remove("build").remove("../state/compiler");

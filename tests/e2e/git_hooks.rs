@@ -237,9 +237,9 @@ fn a_push_from_a_linked_worktree_judges_two_projects_and_shields_the_repository_
          remote add origin ../remote.git; worktree add ../linked",
     );
 
-    ["cpp", "py"]
-        .into_iter()
-        .for_each(|name| drop(project.run(&format!("-C {name} hook install")).passes()));
+    for name in ["cpp", "py"] {
+        project.run(&format!("-C {name} hook install")).passes();
+    }
 
     project.git("-C ../linked push origin linked");
     assert_eq!(

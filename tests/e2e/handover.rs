@@ -16,16 +16,11 @@ steps = ['echo {{ captured.v }}', 'cat dist/app.tgz']
 /// Another machine, with the files that `sender` has put into ../sent.
 fn receiver(sender: &Project, config: &str) -> Project {
     let receiver = Project::new(config);
-    for file in std::fs::read_dir(sender.path("../sent"))
-        .unwrap()
-        .map(Result::unwrap)
-    {
-        receiver.write(
-            &format!("../got/{}", file.file_name().display()),
-            std::fs::read(file.path()).unwrap(),
-        );
+    for entry in std::fs::read_dir(sender.path("../sent")).unwrap() {
+        let file = entry.unwrap();
+        let name = format!("../got/{}", file.file_name().display());
+        receiver.write(&name, std::fs::read(file.path()).unwrap());
     }
-
     receiver
 }
 

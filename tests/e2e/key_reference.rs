@@ -56,6 +56,18 @@ const TABLES: [(&str, &str, &str); 22] = [
     ("Workflow", "`[ci.workflow.NAME]`", "ci.md#keys"),
 ];
 
+fn row(table: &Value, key: &str, about: &Value) -> String {
+    let Some(help) = about["description"].as_str() else {
+        panic!("`{key}` has no comment");
+    };
+
+    let is_required = table["required"]
+        .as_array()
+        .is_some_and(|keys| keys.contains(&key.into()));
+    let prefix = if is_required { "Required. " } else { "" };
+    format!("| `{key}` | {prefix}{} |\n", help.replace('\n', " "))
+}
+
 fn page(schema: &Value) -> String {
     let mut page = START.to_owned();
     for (name, heading, explained_in) in TABLES {
@@ -67,17 +79,7 @@ fn page(schema: &Value) -> String {
 
         page += &format!("\n## {heading}\n\n| Key | Means ([more]({explained_in})) |\n|---|---|\n");
         for (key, about) in table["properties"].as_object().unwrap() {
-            let is_required = table["required"]
-                .as_array()
-                .is_some_and(|keys| keys.contains(&key.as_str().into()));
-            let help = about["description"]
-                .as_str()
-                .unwrap_or_else(|| panic!("`{key}` has no comment"));
-            page += &format!(
-                "| `{key}` | {}{} |\n",
-                if is_required { "Required. " } else { "" },
-                help.replace('\n', " ")
-            );
+            page += &row(table, key, about);
         }
     }
 

@@ -96,58 +96,61 @@ fn a_command_that_breaks_down_is_no_answer_to_a_condition() {
 mod beside_bash {
     use crate::support::{Dice, Project, finish};
 
-    /// Makes scripts without the intended differences: a command can fail only where bash's `-e`
-    /// would see it or where it is the last of its block, and every value is quoted.
+    /// Makes random scripts that must behave as they do in bash. So they avoid the intended
+    /// differences: every value is quoted, and a command can fail only where bash's `-e` would see
+    /// it, or as the last of its block.
     struct Generator(Dice);
 
+    const PATTERNS: [&str; 5] = ["*.txt", "sub/*", "none*", "'a  b'", "\\*"];
+    const PLAIN_WORDS: [&str; 5] = ["a", "fi", "done", "x=1", "}"];
+    const MAY_FAIL: [&str; 5] = [
+        "false",
+        "test \"$x\" = a",
+        "[ -d sub ]",
+        "(exit 3)",
+        "cat none 2>/dev/null",
+    ];
+    const NEVER_FAIL: [&str; 4] = [
+        "set -eu",
+        "(cd sub && echo *)",
+        "cat a.txt",
+        "set -o pipefail",
+    ];
+
     impl Generator {
+        fn one_of(&mut self, choices: &[&str]) -> String {
+            self.0.pick(choices).to_owned()
+        }
+
         fn word(&mut self, depth: usize) -> String {
             match self.0.below(if depth == 0 { 5 } else { 7 }) {
                 0 => "\"$x\"".to_owned(),
                 1 => "\"${unset:-d $y}\"".to_owned(),
-                2 => self
-                    .0
-                    .pick(&["*.txt", "sub/*", "none*", "'a  b'", "\\*"])
-                    .to_owned(),
-                3 | 4 => self.0.pick(&["a", "fi", "done", "x=1", "}"]).to_owned(),
+                2 => self.one_of(&PATTERNS),
+                3 | 4 => self.one_of(&PLAIN_WORDS),
                 _ => format!("\"p$( {})\"", self.block(depth - 1, false)),
             }
         }
 
+        /// One to three lines, of which only the last may fail.
         fn block(&mut self, depth: usize, may_fail: bool) -> String {
             let mut lines = Vec::from_iter((0..self.0.below(3)).map(|_| self.line(depth, false)));
             lines.push(self.line(depth, may_fail));
             lines.join(self.0.pick(&["; ", "\n"]))
         }
 
+        /// A command with up to `depth` levels of others nested in it.
         fn line(&mut self, depth: usize, may_fail: bool) -> String {
             let inner = depth.saturating_sub(1);
             match self.0.below(if depth == 0 { 4 } else { 13 }) {
-                0 if may_fail => self
-                    .0
-                    .pick(&[
-                        "false",
-                        "test \"$x\" = a",
-                        "[ -d sub ]",
-                        "(exit 3)",
-                        "cat none 2>/dev/null",
-                    ])
-                    .to_owned(),
+                0 if may_fail => self.one_of(&MAY_FAIL),
                 0 | 1 => format!("echo {} {}", self.word(depth), self.word(depth)),
                 2 => format!(
                     "{}={}",
                     self.0.pick(&["x", "y"]),
                     self.0.pick(&["a", "'b c'", "\"$y.\""])
                 ),
-                3 => self
-                    .0
-                    .pick(&[
-                        "set -eu",
-                        "(cd sub && echo *)",
-                        "cat a.txt",
-                        "set -o pipefail",
-                    ])
-                    .to_owned(),
+                3 => self.one_of(&NEVER_FAIL),
                 4 => format!(
                     "if {}; then {}; fi",
                     self.block(inner, true),
@@ -186,7 +189,7 @@ mod beside_bash {
         }
     }
 
-    /// `gate_keys` may name a container.
+    /// Runs this many scripts in bash and in xtask. `gate_keys` may name a container.
     fn compare(scripts: u64, gate_keys: &str) {
         let mut config = String::new();
         let mut expected = Vec::new();

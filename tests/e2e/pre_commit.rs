@@ -435,7 +435,9 @@ fn long_file_lists_are_split_and_a_serial_hook_gets_a_short_one_whole() {
         "entry: helper mark, files: ^many/",
         "entry: helper mark serial, files: '^many/1.-', require_serial: true",
     ]));
-    (0..700).for_each(|n| _ = project.write(&format!("many/{n}-{}", "x".repeat(190)), ""));
+    for n in 0..700 {
+        project.write(&format!("many/{n}-{}", "x".repeat(190)), "");
+    }
 
     project.stage().run("gate").passes();
     let (serial, batches): (Vec<String>, Vec<String>) = project

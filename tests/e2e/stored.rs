@@ -13,6 +13,7 @@ pub fn sample(name: &str) -> Vec<u8> {
     std::fs::read(repository().join("tests/stored").join(name)).unwrap()
 }
 
+/// Writes a file into the project's state folder.
 fn plant(project: &Project, name: &str, content: &[u8]) {
     files::write_atomic(&project.home.join(name), content).unwrap();
 }
@@ -24,18 +25,15 @@ pub fn plant_journal(project: &Project, number: usize, text: &str) {
         ("@TMP@", project.home.join("tmp/old")),
         ("@PATH@", helper().with_file_name("")),
     ];
-    let text = places.iter().fold(text.to_owned(), |text, (name, path)| {
-        text.replace(name, &files::slashed(path))
-    });
 
-    plant(
-        project,
-        &format!(
-            "journal/{0}-{0}-{number:010x}.jsonl",
-            store::key_of(&project.root)
-        ),
-        text.as_bytes(),
-    );
+    let mut text = text.to_owned();
+    for (placeholder, path) in places {
+        text = text.replace(placeholder, &files::slashed(&path));
+    }
+
+    let checkout = store::key_of(&project.root);
+    let name = format!("journal/{checkout}-{checkout}-{number:010x}.jsonl");
+    plant(project, &name, text.as_bytes());
 }
 
 #[test]
@@ -93,11 +91,8 @@ fn a_bundled_copy_is_known() {
         .unwrap()
         .replace("@DIGEST@", &hash::hex(hash::digest(&old)));
 
-    let [checkout, copy] = [
-        project.root.clone(),
-        project.root.join("stage").join("plugin"),
-    ]
-    .map(|path| store::key_of(&path));
+    let checkout = store::key_of(&project.root);
+    let copy = store::key_of(&project.root.join("stage").join("plugin"));
     plant(
         &project,
         &format!("checkouts/{checkout}/bundled/{copy}"),
@@ -211,8 +206,8 @@ fn a_ccache_pack_is_restored() {
     );
 }
 
-/// Stored results and passes are found by keys, which name the system. So the samples also fix how
-/// keys are made.
+/// Stored results and passes are found by keys, which name the system. So these tests also fail if
+/// the way in which keys are made changes.
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod by_key {
     use super::*;

@@ -54,7 +54,9 @@ fn a_tool_is_demanded_only_by_its_gates_and_its_version_is_asked_once() {
     project.run("gate").exits(3).says("there is only 3.9.1 at");
     project.fake_tool("bin/maker", "maker version 3.31.6");
     project.settle().take_marks();
-    (0..2).for_each(|_| drop(project.run("gate build --only").passes()));
+    for _ in 0..2 {
+        project.run("gate build --only").passes();
+    }
     assert_eq!(project.marks(), ["asked"]);
 
     crate::config::refused(

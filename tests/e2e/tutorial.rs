@@ -9,14 +9,13 @@ fn varies(word: &str) -> bool {
     is_measure || (word.len() == 12 && word.chars().all(|c| c.is_ascii_hexdigit()))
 }
 
-/// Times, sizes, hashes and glibc's version differ from run to run, and so does the padding around
-/// them.
+/// The line without what differs from run to run: its numbers, and the padding around them.
 fn without_numbers(line: &str) -> String {
-    Vec::from_iter(
-        line.split_whitespace()
-            .map(|word| if varies(word) { "N" } else { word }),
-    )
-    .join(" ")
+    let words: Vec<&str> = line
+        .split_whitespace()
+        .map(|word| if varies(word) { "N" } else { word })
+        .collect();
+    words.join(" ")
 }
 
 /// Runs one `$ command`, and looks for the lines after it in its output, in order. `...` stands for
