@@ -527,8 +527,7 @@ fn with_visual_studios(tools: &str, steps: &str) -> Project {
     let project = Project::new(&format!("[tools]\n{tools}\n{}", gate_of(steps)));
     let mut found = String::new();
 
-    // The stand-in for vswhere gives one answer to every question. A caller that asks for the
-    // latest version reads the end of it.
+    // The stand-in for vswhere gives one answer to every question, and who asks for the latest reads its end.
     for (major, toolsets) in [
         (17, &["14.38.33130", "14.39.33519", "14.41.34120"][..]),
         (18, &["14.50.35717"]),
@@ -549,11 +548,7 @@ fn with_visual_studios(tools: &str, steps: &str) -> Project {
             );
         }
         found += &format!(
-            "instanceId: {major}\r\n\
-             installationName: VisualStudio/{major}.0\r\n\
-             installationVersion: {major}.0.1\r\n\
-             installationPath: {}\r\n\
-             \r\n",
+            "instanceId: {major}\r\ninstallationName: VisualStudio/{major}.0\r\ninstallationVersion: {major}.0.1\r\ninstallationPath: {}\r\n\r\n",
             project.outside.join(format!("vs{major}")).display()
         );
     }
@@ -567,8 +562,7 @@ fn with_visual_studios(tools: &str, steps: &str) -> Project {
 #[test]
 #[ignore = "for Wine as .ci/windows sets it up: a real Visual Studio would be found too"]
 fn visual_studio_of_any_age_gives_a_toolset_in_range_with_all_its_variables() {
-    let names = "INCLUDE LIB LIBPATH VCToolsInstallDir VCToolsVersion VCINSTALLDIR \
-                 VisualStudioVersion WindowsSDKVersion";
+    let names = "INCLUDE LIB LIBPATH VCToolsInstallDir VCToolsVersion VCINSTALLDIR VisualStudioVersion WindowsSDKVersion";
     let project = with_visual_studios("msvc = '<14.40'", &format!("'cl', 'helper env {names}'"));
 
     // As in a developer prompt of the other one.
