@@ -126,7 +126,7 @@ impl Work {
             // The sides take turns to go first.
             let own;
             let peer_seconds;
-            if rounds.len() % 2 == 0 {
+            if rounds.len().is_multiple_of(2) {
                 own = time(&mut ours());
                 peer_seconds = self.time_peer(&mut peer);
             } else {

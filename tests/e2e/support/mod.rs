@@ -18,6 +18,6 @@ pub mod terminal;
 pub use self::dice::Dice;
 pub use self::held::Held;
 pub use self::outcome::{Outcome, Running, finish, number_from_env, wait_until};
-pub use self::paths::{canonical, helper, provided, repository, xtask};
+pub use self::paths::{helper, provided, repository, xtask};
 pub use self::project::{Project, gate_of};
 pub use self::sources::{product_crates, product_sources};
