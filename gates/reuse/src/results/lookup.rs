@@ -91,6 +91,17 @@ impl GateResult<'_> {
 
     /// For a gate with `sources`. The error is a mistake in the config.
     pub fn look_up(&self, force: bool) -> Result<Lookup, KeyError> {
+        let lookup = self.compare_with_last_pass(force)?;
+
+        let label = &self.results.plan.jobs[self.index].label;
+        match &lookup {
+            Lookup::Hit(_) => tracing::debug!("{label} is up to date"),
+            Lookup::Miss(miss) => tracing::debug!("{label} is out of date: {miss}"),
+        }
+        Ok(lookup)
+    }
+
+    fn compare_with_last_pass(&self, force: bool) -> Result<Lookup, KeyError> {
         let miss = |reason, key| {
             Ok(Lookup::Miss(Box::new(Miss {
                 reason,

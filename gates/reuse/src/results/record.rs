@@ -149,6 +149,9 @@ impl<'a> GateResult<'a> {
                 .insert(GateHistory::open(context, self.owner)?);
             let prepared = history.prepare(cancel);
             started.verbose_notes = std::mem::take(&mut history.verbose_notes);
+            for note in &started.verbose_notes {
+                tracing::debug!("{}: {note}", self.results.plan.jobs[self.index].label);
+            }
             started.touched = std::mem::take(&mut history.touched);
             prepared.inspect_err(|_| started.history = None)?;
         }
