@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use gates_host::files;
 
-use crate::support::repository;
+use crate::support::{product_sources, repository};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let paths = files::list(&repository().join("docs"))
@@ -12,7 +12,7 @@ fn pages() -> Vec<(PathBuf, String)> {
         .into_iter()
         .map(|entry| entry.path())
         .filter(|path| path.extension().is_some_and(|ending| ending == "md"))
-        .chain([repository().join("README.md")]);
+        .chain(["README.md", "CHANGELOG.md"].map(|name| repository().join(name)));
     paths
         .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
         .collect()
@@ -77,13 +77,13 @@ fn the_variables_of_the_key_are_listed() {
 #[test]
 fn every_message_that_is_explained_is_one_of_xtasks() {
     let mut source = String::new();
-    for folder in ["gates", "hooks/src", "xtask/src"] {
-        let mut append = |path: &std::path::Path, _: &std::fs::Metadata| {
-            source += &std::fs::read_to_string(path).unwrap_or_default();
-            Ok(())
-        };
-        files::walk(&repository().join(folder), &mut append).unwrap();
+    for path in product_sources() {
+        source += &std::fs::read_to_string(path).unwrap();
     }
+    source += include_str!("../../xtask/src/commands/init/cmake/install.cmake");
+
+    // A long message goes on in the next line, after a backslash.
+    let source: String = source.split("\\\n").map(str::trim_start).collect();
 
     let page = std::fs::read_to_string(repository().join("docs/troubleshooting.md")).unwrap();
     let messages = Vec::from_iter(page.lines().filter_map(|line| line.strip_prefix("### ")));
