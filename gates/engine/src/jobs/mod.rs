@@ -272,14 +272,14 @@ impl<'a> JobLoop<'a> {
 
         match finished.unchanged {
             Some(contribution) if ended.changes_at_start == self.changes => {
-                upstream.shares.insert(index, contribution);
+                upstream.key_parts.insert(index, contribution);
             }
             // Another job may have changed files while this one looked at them.
             Some(_) => {}
             // This job may have changed the files behind any contribution.
             None => {
                 self.changes += 1;
-                upstream.shares.clear();
+                upstream.key_parts.clear();
             }
         }
     }

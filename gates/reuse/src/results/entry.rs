@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::error::BadEntry;
 use crate::listing::{Listing, file_digest};
 use gates_config::eval::Captures;
 use gates_host::file_set::FileSet;
@@ -48,10 +49,6 @@ pub fn write(
     Ok(found)
 }
 
-fn not_an_output(name: &str) -> io::Error {
-    io::Error::other(format!("`{name}` is not among the gate's outputs"))
-}
-
 /// Unpacks an entry into `staging`, and checks every byte of it against its manifest.
 pub fn stage(
     file: &File,
@@ -62,18 +59,14 @@ pub fn stage(
 ) -> io::Result<Manifest> {
     let mut archive = tar::Archive::new(BufReader::new(zstd::Decoder::new(meter.reader(file))?));
     let mut entries = archive.entries()?;
-    let mut first = entries
-        .next()
-        .ok_or_else(|| io::Error::other("it is empty"))??;
+    let mut first = entries.next().ok_or(BadEntry::Empty)??;
     let mut bytes = Vec::new();
     first.read_to_end(&mut bytes)?;
 
     let manifest = match FORMAT.decode::<Manifest>(&bytes) {
         Ok(manifest) if manifest.key == key => manifest,
         Ok(_) | Err(FormatError::OtherVersion { .. }) => {
-            return Err(io::Error::other(
-                "it is of another format, or for another key",
-            ));
+            return Err(BadEntry::OtherFormatOrKey.into());
         }
         Err(error) => return Err(error.into()),
     };
@@ -90,7 +83,7 @@ pub fn stage(
         });
         let name = name
             .filter(|name| !name.starts_with(".git/"))
-            .ok_or_else(|| not_an_output(&full))?;
+            .ok_or_else(|| BadEntry::NotAnOutput(full.to_owned()))?;
         let path: PathBuf = unpack::place(staging, name)?;
         let found = match (entry.header().entry_type(), entry.link_name()?) {
             (tar::EntryType::Directory, _) => files::create_dir_all(&path)
@@ -135,7 +128,7 @@ pub fn stage(
     }
 
     if let Some(name) = others.first() {
-        return Err(not_an_output(name));
+        return Err(BadEntry::NotAnOutput(name.to_string()).into());
     }
 
     // The checksum comes last, and covers the manifest too.
@@ -143,8 +136,6 @@ pub fn stage(
     if staged == manifest.outputs {
         Ok(manifest)
     } else {
-        Err(io::Error::other(
-            "its content is not what its manifest says",
-        ))
+        Err(BadEntry::WrongContent.into())
     }
 }

@@ -1,10 +1,11 @@
 //! Making a gate's key.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
-use std::{fmt, io};
 
 use super::Results;
+use super::error::NotStored;
 use super::observed::Observed;
 use super::state::{Key, State};
 use crate::listing::{FileDigests, Listing};
@@ -66,22 +67,17 @@ pub struct Upstream {
     /// The ids of their containers' images.
     pub images: BTreeMap<usize, String>,
     /// Known only while no gate has touched a file since. The others are found out afresh.
-    pub shares: BTreeMap<usize, KeyContribution>,
+    pub key_parts: BTreeMap<usize, KeyContribution>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum KeyError {
     /// The config asks for something that is not there, so the gate fails.
+    #[error("{0}")]
     Mistake(String),
     /// Some input cannot be read or vouched for, so the gate runs.
+    #[error("{0}")]
     Uncertain(String),
-}
-
-impl fmt::Display for KeyError {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (KeyError::Mistake(message) | KeyError::Uncertain(message)) = self;
-        f.write_str(message)
-    }
 }
 
 impl From<io::Error> for KeyError {
@@ -155,17 +151,17 @@ fn all_below(folder: &Path) -> Pattern {
 }
 
 /// Makes one key. It reads what each needed gate adds at most once.
-pub(super) struct KeyMaker<'a> {
+pub(super) struct KeyBuilder<'a> {
     pub results: &'a Results<'a>,
     /// The run's, with the captures so far.
     pub scope: &'a Scope,
     pub owner: &'a Owner,
     pub images: &'a BTreeMap<usize, String>,
     pub known_shares: &'a BTreeMap<usize, KeyContribution>,
-    pub found_shares: BTreeMap<usize, KeyContribution>,
+    pub found_key_parts: BTreeMap<usize, KeyContribution>,
 }
 
-impl<'a> KeyMaker<'a> {
+impl<'a> KeyBuilder<'a> {
     fn job(&self, index: usize) -> (&'a Job, &'a Gate, Scope) {
         let job = &self.results.plan.jobs[index];
         (
@@ -225,7 +221,7 @@ impl<'a> KeyMaker<'a> {
         for need in self.needs_in_key(job) {
             let needed = &self.results.plan.jobs[need];
             let name = needed.label.to_string();
-            match self.share(need)? {
+            match self.key_part(need)? {
                 KeyContribution::Nothing => {}
                 KeyContribution::Outputs(digest) => {
                     inputs.0.insert(Input::OutputsOf(name), digest);
@@ -301,7 +297,7 @@ impl<'a> KeyMaker<'a> {
                 .drop_later_additions(gate.name(), &mut matches.files);
             let mut names = matches.files.iter().map(|file| file.path.to_string_lossy());
             if !secrets.is_empty() && names.any(|name| secrets.mask_text(&name) != name) {
-                return Err(io::Error::other("the name of an output holds a secret"));
+                return Err(io::Error::other(NotStored::SecretInName));
             }
             Ok(matches)
         })?;
@@ -323,17 +319,17 @@ impl<'a> KeyMaker<'a> {
         needs
     }
 
-    fn share(&mut self, index: usize) -> Result<KeyContribution, KeyError> {
-        if let Some(share) = self
+    fn key_part(&mut self, index: usize) -> Result<KeyContribution, KeyError> {
+        if let Some(part) = self
             .known_shares
             .get(&index)
-            .or(self.found_shares.get(&index))
+            .or(self.found_key_parts.get(&index))
         {
-            return Ok(share.clone());
+            return Ok(part.clone());
         }
 
         let (job, gate, _) = self.job(index);
-        let share = if gate.only_checks() {
+        let part = if gate.only_checks() {
             KeyContribution::Nothing
         } else if gate.outputs.is_some() {
             KeyContribution::Outputs(self.outputs(index)?.1.digest())
@@ -364,8 +360,8 @@ impl<'a> KeyMaker<'a> {
             KeyContribution::of_key(&key, &state)
         };
 
-        self.found_shares.insert(index, share.clone());
-        Ok(share)
+        self.found_key_parts.insert(index, part.clone());
+        Ok(part)
     }
 
     /// Less the outputs of `producers`, and the state folder.

@@ -77,9 +77,9 @@ impl Found {
 impl GateResult<'_> {
     fn find(&self) -> Result<Found, KeyError> {
         let state = self.results.states.read(self.index);
-        let mut recipe = self.key_recipe(Needs::AsFound);
-        let mut key = recipe.declared_key(self.index, self.image)?;
-        recipe.set_reads(&mut key, self.index, &state.observed)?;
+        let mut builder = self.key_builder(Needs::AsFound);
+        let mut key = builder.declared_key(self.index, self.image)?;
+        builder.set_reads(&mut key, self.index, &state.observed)?;
         let (set, outputs) = self.outputs()?;
         Ok(Found {
             state,

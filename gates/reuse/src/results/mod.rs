@@ -1,6 +1,7 @@
 //! Skipping a gate whose result still holds, and restoring its outputs. When in doubt, the gate runs.
 
 mod entry;
+mod error;
 mod failures;
 mod key;
 mod later;
@@ -19,7 +20,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub(crate) use self::failures::{forget_failure, has_failed, record_failure};
-use self::key::KeyMaker;
+use self::key::KeyBuilder;
 pub use self::key::output_set;
 pub use self::key::{KeyContribution, KeyError, Upstream};
 pub use self::lookup::{Hit, Lookup, Miss};
@@ -121,7 +122,7 @@ impl<'a> Results<'a> {
 
 impl From<KeyError> for Failure {
     fn from(error: KeyError) -> Failure {
-        Failure::Error(error.to_string())
+        Failure::error(error)
     }
 }
 
@@ -155,15 +156,15 @@ impl<'a> GateResult<'a> {
         self.results.plan.gate(self.job())
     }
 
-    fn key_recipe(&self, needs: Needs) -> KeyMaker<'a> {
+    fn key_builder(&self, needs: Needs) -> KeyBuilder<'a> {
         static NONE: BTreeMap<usize, KeyContribution> = BTreeMap::new();
-        KeyMaker {
+        KeyBuilder {
             results: self.results,
             scope: self.scope,
             owner: self.owner,
             images: &self.upstream.images,
             known_shares: if needs == Needs::AsFound {
-                &self.upstream.shares
+                &self.upstream.key_parts
             } else {
                 &NONE
             },
@@ -172,6 +173,6 @@ impl<'a> GateResult<'a> {
     }
 
     fn outputs(&self) -> Result<(FileSet, Listing), KeyError> {
-        self.key_recipe(Needs::Afresh).outputs(self.index)
+        self.key_builder(Needs::Afresh).outputs(self.index)
     }
 }

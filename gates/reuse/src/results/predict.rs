@@ -71,8 +71,8 @@ pub fn predict_cache_hits(
         let prediction = match result.look_up(force) {
             Ok(Lookup::Hit(hit)) => {
                 upstream
-                    .shares
-                    .extend(hit.unchanged.map(|share| (index, share)));
+                    .key_parts
+                    .extend(hit.unchanged.map(|part| (index, part)));
                 match first_to_write_outputs(plan, index, &predictions) {
                     Some(need) => Prediction::DependsOn(need),
                     None => {

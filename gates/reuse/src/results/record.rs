@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
+use super::error::NotStored;
 use super::key::{self, KeyError};
 use super::lookup::Miss;
 use super::observed::{ANY, Observed};
@@ -160,7 +161,7 @@ impl<'a> GateResult<'a> {
             // Again, since files may have been touched or saved meanwhile. It comes before the watch, which
             // would take its reads for the gate's.
             started.key = self
-                .key_recipe(Needs::AsFound)
+                .key_builder(Needs::AsFound)
                 .declared_key(self.index, self.image)
                 .ok();
         }
@@ -265,21 +266,17 @@ impl<'a> GateResult<'a> {
             return Ok(provenance);
         };
 
-        let mut key_recipe = self.key_recipe(Needs::Afresh);
-        let mut key = key_recipe.declared_key(self.index, self.image)?;
+        let mut key_builder = self.key_builder(Needs::Afresh);
+        let mut key = key_builder.declared_key(self.index, self.image)?;
         if key.declared != before.declared || key.stamps != before.stamps {
-            return Err(Failure::Error(format!(
-                "{} while it ran",
-                first_change(&before, &key)
-            )));
+            let change = first_change(&before, &key).to_string();
+            return Err(NotStored::InputChanged { change }.into());
         }
 
-        key_recipe.set_reads(&mut key, self.index, &state.observed)?;
+        key_builder.set_reads(&mut key, self.index, &state.observed)?;
         let (_, outputs) = self.outputs()?;
         if let Some(glob) = outputs.unmatched.first() {
-            return Err(Failure::Error(format!(
-                "nothing matches its output `{glob}`"
-            )));
+            return Err(NotStored::MissingOutput(glob.clone()).into());
         }
 
         check_captures(context, &captures, &self.results.secrets)?;
@@ -353,9 +350,9 @@ impl<'a> GateResult<'a> {
                 .flatten()
                 .flatten()
                 .any(|outputs: &FileSet| outputs.has(read.name.as_bytes()));
-            let has_no_outputs = |recipe: &String| {
+            let has_no_outputs = |gate: &String| {
                 needs
-                    .get(recipe.as_str())
+                    .get(gate.as_str())
                     .is_some_and(|cells| cells.iter().any(Option::is_none))
             };
 
@@ -401,7 +398,7 @@ impl<'a> GateResult<'a> {
             let is_made_by_a_need = read
                 .makers
                 .iter()
-                .any(|recipe| needs.contains_key(recipe.as_str()));
+                .any(|gate| needs.contains_key(gate.as_str()));
             if is_made_by_a_need {
                 &mut observed.made
             } else {
@@ -454,9 +451,7 @@ fn check_captures(
     for (name, capture) in captures {
         context.check_may_outlive_run(name, &capture.text, secrets)?;
         if let Some(value) = &capture.empty_value {
-            return Err(Failure::Error(format!(
-                "{value} came out empty inside one of its captures"
-            )));
+            return Err(NotStored::EmptyValueInCapture(value.to_string()).into());
         }
     }
     Ok(())

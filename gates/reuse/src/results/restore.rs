@@ -32,7 +32,7 @@ impl GateResult<'_> {
     /// For `xtask plan`.
     pub(super) fn is_in_local_store(&self, key: &mut Key) -> bool {
         self.reads_index(self.index).local().iter().any(|observed| {
-            self.key_recipe(Needs::AsFound)
+            self.key_builder(Needs::AsFound)
                 .set_reads(key, self.index, observed)
                 .is_ok()
                 && store::is_local(self.results.home, &key.text, self.scope.root())
@@ -65,7 +65,7 @@ impl GateResult<'_> {
         let mut refusal = None;
         for observed in local.iter().cloned().chain(only_remote) {
             if self
-                .key_recipe(Needs::AsFound)
+                .key_builder(Needs::AsFound)
                 .set_reads(key, self.index, &observed)
                 .is_err()
             {
@@ -123,11 +123,11 @@ impl GateResult<'_> {
             return Err(NotRestored::Incomplete);
         }
 
-        let mut key_recipe = self.key_recipe(Needs::Afresh);
-        let mut after = key_recipe
+        let mut key_builder = self.key_builder(Needs::Afresh);
+        let mut after = key_builder
             .declared_key(self.index, self.image)
             .map_err(|_| NotRestored::InputsChanged)?;
-        key_recipe
+        key_builder
             .set_reads(&mut after, self.index, &observed)
             .map_err(|_| NotRestored::InputsChanged)?;
         if after.text != key.text || after.stamps != key.stamps {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::entry::{self, Manifest};
+use super::error::NotStored;
 use super::reason::{NotRestored, Place};
 use crate::listing::{FileDigests, Listing, is_folder};
 use gates_config::eval::Captures;
@@ -288,14 +289,12 @@ pub(super) fn keep(
     let found = entry::write(&file, key, captures, root, outputs, &needles, &meter)?;
     let (roots_found, secrets_found) = found.split_at(spellings_of_root);
     if secrets_found.contains(&true) {
-        return Err(Failure::Error("its outputs hold a secret".to_owned()));
+        return Err(NotStored::SecretInOutputs.into());
     }
 
     for output in outputs.files.iter().filter(|file| file.stamp.is_file()) {
         if Stamp::of(&output.path.under(root)).ok() != Some(output.stamp) {
-            return Err(Failure::Error(
-                "its outputs changed while they were being read".to_owned(),
-            ));
+            return Err(NotStored::OutputsChanged.into());
         }
     }
 

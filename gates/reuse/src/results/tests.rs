@@ -54,7 +54,7 @@ impl Fixture {
             upstream,
             owner: &owner,
         };
-        result.key_recipe(Needs::Afresh).declared_key(index, None)
+        result.key_builder(Needs::Afresh).declared_key(index, None)
     }
 
     /// The files whose change changes the last gate's key.
