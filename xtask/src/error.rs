@@ -12,21 +12,21 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 pub enum Error {
     /// The command line is wrong, or a file that it names.
     #[error("{0}")]
-    Usage(String),
+    Usage(Cause),
     #[error("{0}")]
     Config(ConfigError),
     /// The host is not ready.
     #[error("{0}")]
-    Host(String),
+    Host(Cause),
 }
 
 impl Error {
     pub fn usage(cause: impl Into<Cause>) -> Error {
-        Error::Usage(cause.into().to_string())
+        Error::Usage(cause.into())
     }
 
     pub fn host(cause: impl Into<Cause>) -> Error {
-        Error::Host(cause.into().to_string())
+        Error::Host(cause.into())
     }
 
     pub fn exit_code(&self) -> u8 {

@@ -99,8 +99,8 @@ fn report_all(receiver: &EventReceiver, mut reporters: Vec<Box<dyn Reporter>>) -
 /// An error does not pass through the queue of events, which masks everything else.
 fn mask_secrets(error: Error, events: &Events) -> Error {
     match error {
-        Error::Usage(message) => Error::Usage(events.secrets().mask_text(&message)),
-        Error::Host(message) => Error::Host(events.secrets().mask_text(&message)),
+        Error::Usage(cause) => Error::usage(events.secrets().mask_text(&cause.to_string())),
+        Error::Host(cause) => Error::host(events.secrets().mask_text(&cause.to_string())),
         other => other,
     }
 }

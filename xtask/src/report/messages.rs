@@ -23,7 +23,7 @@ pub(crate) fn error(error: &Error, global: &Global) -> u8 {
             out.raw(format!("{}\n", error.styled()).as_bytes());
         }
         Error::Config(error) => out.raw(format!("{error}\n").as_bytes()),
-        Error::Usage(message) | Error::Host(message) => print_error_lines(&mut out, message),
+        Error::Usage(cause) | Error::Host(cause) => print_error_lines(&mut out, &cause.to_string()),
     }
 
     error.exit_code()

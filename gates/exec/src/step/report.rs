@@ -18,6 +18,8 @@ pub struct StepReport {
     pub args_with_empty_value: Vec<(String, EmptyValue)>,
 }
 
+type BoxedError = Box<dyn Error + Send + Sync>;
+
 /// Why a step did not pass.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -26,10 +28,10 @@ pub enum Failure {
     Exit(Exit),
     /// Made by [`Failure::cannot_start`].
     #[error("{0}")]
-    CannotStart(String),
+    CannotStart(BoxedError),
     /// Made by [`Failure::error`].
     #[error("{0}")]
-    Error(String),
+    Error(BoxedError),
     /// A template could not be evaluated.
     #[error("{0}")]
     Template(EvalError),
@@ -41,12 +43,12 @@ pub enum Failure {
 impl Failure {
     /// The step failed for a reason other than a command's exit status.
     pub fn error(error: impl Error + Send + Sync + 'static) -> Failure {
-        Failure::Error(error.to_string())
+        Failure::Error(Box::new(error))
     }
 
     /// A program that the step needs is missing, or cannot be started.
     pub fn cannot_start(error: impl Error + Send + Sync + 'static) -> Failure {
-        Failure::CannotStart(error.to_string())
+        Failure::CannotStart(Box::new(error))
     }
 }
 
