@@ -178,22 +178,6 @@ pub fn url_encode(text: &str, set: &'static AsciiSet) -> String {
     utf8_percent_encode(text, set).to_string()
 }
 
-/// `kept` is `-._~`, with or without a `/` or a space.
-#[deprecated(note = "use url_encode; for a form, replace `%20` in the result with `+`")]
-pub fn percent_encode(text: &str, kept: &[u8]) -> String {
-    let set = if kept.contains(&b'/') {
-        URL_PATH
-    } else {
-        URL_PART
-    };
-    let encoded = url_encode(text, set);
-    if kept.contains(&b' ') {
-        encoded.replace("%20", " ")
-    } else {
-        encoded
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

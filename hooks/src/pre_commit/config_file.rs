@@ -82,25 +82,4 @@ impl ConfigFile {
         }
         true
     }
-
-    #[deprecated(note = "use ConfigFile::for_step")]
-    pub fn of_step(scope: &Scope, keys: &PreCommit) -> Option<Result<ConfigFile, String>> {
-        Some(ConfigFile::for_step(scope, keys)?.map_err(|error| error.to_string()))
-    }
-
-    #[deprecated(note = "use ConfigFile::for_project")]
-    pub fn of_project(root: &Path) -> Option<Result<ConfigFile, String>> {
-        Some(ConfigFile::for_project(root)?.map_err(|error| error.to_string()))
-    }
-
-    #[deprecated(note = "use ConfigFile::from_bytes")]
-    pub fn parse(path: PathBuf, bytes: &[u8]) -> Result<ConfigFile, String> {
-        ConfigFile::from_bytes(path, bytes).map_err(|error| error.to_string())
-    }
-
-    #[deprecated(note = "use ConfigFile::check_hook_names")]
-    pub fn require_hooks(&self, names: &[String]) -> Result<(), String> {
-        self.check_hook_names(names)
-            .map_err(|error| error.to_string())
-    }
 }

@@ -130,13 +130,3 @@ pub struct GitFacts {
     /// Empty when the commit has no tag.
     pub tag: String,
 }
-
-/// A container that a run has made, or is about to.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Container {
-    pub engine: PathBuf,
-    pub name: String,
-    /// The variables that every command in it starts with.
-    #[serde(skip)]
-    pub env: Vec<(String, String)>,
-}

@@ -14,7 +14,7 @@ mod expand;
 mod facts;
 mod inputs;
 mod names;
-pub mod params;
+mod params;
 mod read;
 mod scope;
 #[cfg(any(test, feature = "testing"))]
@@ -27,7 +27,7 @@ pub use describe::Description;
 pub use environment::{EmptyValue, Environment};
 pub use error::EvalError;
 pub use expand::Argument;
-pub use facts::{Container, Cuda, Facts, FoundTools, GitFacts, Gpu, GpuPool, ToolFacts};
+pub use facts::{Cuda, Facts, FoundTools, GitFacts, Gpu, GpuPool, ToolFacts};
 pub use inputs::{Input, Inputs};
 pub use params::{ParamError, Params, param_variable, resolve_params};
 pub use read::FalseCondition;

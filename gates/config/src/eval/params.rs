@@ -63,11 +63,6 @@ pub fn resolve_params(
     Ok(values)
 }
 
-#[deprecated(note = "use `eval::resolve_params`, whose error is typed")]
-pub fn resolve(config: &Config, given: &[(String, String)], env: &Env) -> Result<Params, String> {
-    resolve_params(config, given, env).map_err(|error| error.to_string())
-}
-
 fn value_of(
     name: &str,
     param: &Param,

@@ -85,16 +85,6 @@ impl Cache {
             .evaluated(Evaluated::ToReachTheStore),
         ])
     }
-
-    #[deprecated(note = "use `keys().values()` or `keys().exprs()`, which also cover `remote`")]
-    pub fn values(&self) -> Vec<(&Templated, Shape)> {
-        Vec::from_iter(
-            self.keys()
-                .values()
-                .iter()
-                .map(|given| (given.value, given.shape)),
-        )
-    }
 }
 
 impl RemoteKeys {

@@ -69,8 +69,7 @@ pub use s3::{Access, Addressing, Credentials};
 pub use settings::Settings;
 pub use shape::Shape;
 pub use single_step::{Exec, UnknownGate};
-#[allow(deprecated)]
-pub use source::Source;
+
 pub use source::{ConfigError, SourceFile, SourceFiles};
 pub use span::{FileId, Span, Spanned};
 pub use step::Step;
@@ -142,9 +141,6 @@ pub struct Config {
     /// The text that it was read from.
     #[serde(skip)]
     pub files: SourceFiles,
-    #[deprecated(note = "use `files`, with `files.main()` for the name and the text")]
-    #[serde(skip)]
-    pub source: SourceFiles,
     /// Empty without a matrix.
     #[serde(skip)]
     pub cells: Vec<Arc<Cell>>,
@@ -197,8 +193,6 @@ impl Config {
             return Err(files.error(vec![Problem::new(&extra.span, message, "merge some")]));
         }
 
-        #[allow(deprecated)]
-        config.source.clone_from(&files);
         config.files = files;
 
         let problems = check::check(&mut config);
@@ -206,7 +200,6 @@ impl Config {
     }
 
     /// The declaration of each top-level key.
-    #[allow(deprecated)]
     pub fn keys(&self) -> Keys<'_> {
         let Self {
             version: _,
@@ -226,7 +219,7 @@ impl Config {
             cleanup: _,
             // The rest are not keys.
             files: _,
-            source: _,
+
             cells: _,
             is_exec: _,
             has_dropped_pre_commit_steps: _,

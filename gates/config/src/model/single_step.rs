@@ -86,11 +86,6 @@ impl Config {
         Ok(self)
     }
 
-    #[deprecated(note = "use `into_exec_step`, whose error is typed")]
-    pub fn into_exec(self, exec: &Exec) -> Result<Config, String> {
-        self.into_exec_step(exec).map_err(|error| error.to_string())
-    }
-
     fn take_gate(&mut self, name: &str) -> Result<Spanned<Gate>, UnknownGate> {
         match self.find_gate(name) {
             Some(index) => Ok(self.gates.swap_remove(index)),

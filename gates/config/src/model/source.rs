@@ -23,18 +23,6 @@ pub struct SourceFile {
 #[derive(Clone, Debug, Default)]
 pub struct SourceFiles(Vec<Arc<SourceFile>>);
 
-#[deprecated(note = "use `SourceFiles`")]
-pub type Source = SourceFiles;
-
-/// Serves only the deprecated `Config::source`, and goes with it.
-impl std::ops::Deref for SourceFiles {
-    type Target = SourceFile;
-
-    fn deref(&self) -> &SourceFile {
-        self.main()
-    }
-}
-
 impl SourceFiles {
     /// Adds a file in UTF-8, or in the UTF-16 that Windows PowerShell's `>` writes.
     pub(super) fn add(&mut self, name: &str, bytes: &[u8]) -> Result<FileId, ConfigError> {

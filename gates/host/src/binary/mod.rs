@@ -122,16 +122,6 @@ impl From<DamagedBinary> for io::Error {
     }
 }
 
-#[deprecated(note = "use an error of your own, whose text starts with `it is damaged: `")]
-pub struct Damage(pub String);
-
-#[expect(deprecated)]
-impl From<Damage> for io::Error {
-    fn from(damage: Damage) -> io::Error {
-        io::Error::other(format!("it is damaged: {}", damage.0))
-    }
-}
-
 /// Whether a file that starts with these bytes is worth reading.
 pub fn may_be_binary(start: &[u8]) -> bool {
     start.is_empty()

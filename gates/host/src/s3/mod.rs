@@ -23,23 +23,11 @@ pub use self::profile::Profile;
 use self::request::{PART_BYTES, Request, Response};
 use crate::cancel::CancelToken;
 use crate::env::Env;
-use crate::http::{self, header};
+use crate::http::header;
 use crate::meter::Meter;
 
 /// For the first request, which decides whether the store is used at all.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
-
-#[deprecated(note = "use http::url_encode with http::URL_PART or http::URL_PATH")]
-pub fn encode(text: &str, keep_slash: bool) -> String {
-    http::url_encode(
-        text,
-        if keep_slash {
-            http::URL_PATH
-        } else {
-            http::URL_PART
-        },
-    )
-}
 
 /// Where the bucket's name goes in an address.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -97,14 +97,6 @@ macro_rules! define_action {
 action_table!(define_action);
 
 impl Action {
-    #[deprecated(note = "use `keys().values()`")]
-    pub fn fields(&self) -> Vec<(&'static str, &Templated, Shape)> {
-        let values = self.keys().values().into_iter();
-        values
-            .map(|given| (given.name, given.value, given.shape))
-            .collect()
-    }
-
     /// Its commands in the portable language, for every system.
     pub fn commands(&self) -> Vec<&Spanned<Script>> {
         match self {
