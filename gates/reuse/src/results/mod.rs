@@ -168,7 +168,7 @@ impl<'a> GateResult<'a> {
             } else {
                 &NONE
             },
-            found_shares: BTreeMap::new(),
+            found_key_parts: BTreeMap::new(),
         }
     }
 
