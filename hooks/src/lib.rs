@@ -9,12 +9,12 @@
 //!
 //! This crate knows neither the command line nor the engine. Start reading at [`pre_commit`].
 
-mod checked;
+mod hook_input;
 pub mod install;
 pub mod pre_commit;
 pub mod push;
 pub mod snapshot;
 mod stage;
 
-pub use checked::{Checked, Files};
+pub use hook_input::{Files, HookInput};
 pub use stage::Stage;

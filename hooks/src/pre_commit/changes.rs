@@ -118,7 +118,7 @@ impl HookRun<'_> {
 
     /// Hooks may edit a commit's message without failing.
     fn is_commit_message(&self, file: &TreeFile) -> bool {
-        matches!(&self.checked.files, Files::Message(path) if *path == file.path)
+        matches!(&self.hook_input.files, Files::Message(path) if *path == file.path)
     }
 
     /// A result with a finding for each file that differs from the baseline.
@@ -158,7 +158,8 @@ impl HookRun<'_> {
         let Some(repo) = &self.tree.repo else {
             return Ok(staging);
         };
-        if !self.checked.accepts_staged_fixes || self.tree.index_stamp() == baseline.index_stamp {
+        if !self.hook_input.accepts_staged_fixes || self.tree.index_stamp() == baseline.index_stamp
+        {
             return Ok(staging);
         }
 

@@ -125,7 +125,7 @@ impl HookRun<'_> {
     pub(super) fn hook_env(&self) -> Env {
         let mut env = self.context.env.clone();
         env.set("PRE_COMMIT", "1");
-        for (name, value) in &self.checked.variables {
+        for (name, value) in &self.hook_input.variables {
             env.set(name, value);
         }
 

@@ -9,7 +9,7 @@ use tracing::debug;
 
 use super::config::{self, Config, ConfigError};
 use super::{locate, resolve, schedule};
-use crate::{Checked, Stage};
+use crate::{HookInput, Stage};
 
 /// A `.pre-commit-config.yaml` that has been parsed.
 pub struct ConfigFile {
@@ -66,14 +66,14 @@ impl ConfigFile {
     }
 
     /// Whether the hooks that would run read no file but those that they are given.
-    pub fn reads_only_checked_files(&self, checked: &Checked) -> bool {
-        let stages = schedule::stages_of(checked);
+    pub fn reads_only_checked_files(&self, hook_input: &HookInput) -> bool {
+        let stages = schedule::stages_of(hook_input);
 
         for (repository, entry) in self.config.hooks() {
             // A hook that the user has named runs whatever its stages are.
             let cannot_run = entry.stages.is_some()
                 && !self.config.runs_in(entry, &stages)
-                && checked.named_hooks.is_empty();
+                && hook_input.named_hooks.is_empty();
 
             if !cannot_run && !resolve::reads_only_its_files(repository, entry) {
                 debug!("hook {} may read files that it is not given", entry.id);

@@ -81,7 +81,7 @@ impl HookRun<'_> {
     }
 
     fn identify_files(&mut self) -> Result<(), Failure> {
-        Ok(self.tree.identify(&self.checked.files, &self.config)?)
+        Ok(self.tree.identify(&self.hook_input.files, &self.config)?)
     }
 
     /// Runs a group of native hooks. A hook that has no files gets `None`.

@@ -13,7 +13,7 @@ use super::config::{self, Config};
 use super::hook::Hook;
 use super::locate;
 use super::tree::Tree;
-use crate::Checked;
+use crate::HookInput;
 
 /// Part of every verdict cache's key. Raise it when you make a check stricter, so that files are
 /// checked again.
@@ -22,7 +22,7 @@ const CHECKS_VERSION: &str = "2";
 /// One run of the action.
 pub(crate) struct HookRun<'a> {
     pub context: &'a Context<'a>,
-    pub checked: &'a Checked,
+    pub hook_input: &'a HookInput,
     pub config: Config,
     pub config_path: PathBuf,
     pub tree: Tree,
@@ -33,7 +33,7 @@ impl<'a> HookRun<'a> {
     pub(crate) fn new(
         context: &'a Context<'a>,
         keys: &PreCommit,
-        checked: &'a Checked,
+        hook_input: &'a HookInput,
     ) -> Result<HookRun<'a>, Failure> {
         let dir = files::canonical(context.scope.dir())?;
         let repo = Repo::discover(&dir, &context.env, context.owner)?;
@@ -57,11 +57,11 @@ impl<'a> HookRun<'a> {
 
         let config = config::read(&config_path, &files::shown(&config_path, &base))?;
         let mut tree = Tree::read(&base, repo, context.owner)?;
-        tree.add_untracked(&checked.files);
+        tree.add_untracked(&hook_input.files);
 
         Ok(HookRun {
             context,
-            checked,
+            hook_input,
             config,
             config_path,
             tree,

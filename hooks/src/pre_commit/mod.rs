@@ -45,11 +45,15 @@ pub use self::config_file::ConfigFile;
 pub use self::delegate::update;
 use self::hook::Runner;
 use self::hook_run::HookRun;
-use crate::Checked;
+use crate::HookInput;
 
-/// Runs the hooks of a `pre-commit` step on the files that `checked` names.
-pub fn run(context: &Context, keys: &PreCommit, checked: &Checked) -> Result<StepReport, Failure> {
-    let mut run = HookRun::new(context, keys, checked)?;
+/// Runs the hooks of a `pre-commit` step on the files that `hook_input` names.
+pub fn run(
+    context: &Context,
+    keys: &PreCommit,
+    hook_input: &HookInput,
+) -> Result<StepReport, Failure> {
+    let mut run = HookRun::new(context, keys, hook_input)?;
     let schedule = run.schedule(keys)?;
 
     run.warn_of_nested_configs();
@@ -58,9 +62,9 @@ pub fn run(context: &Context, keys: &PreCommit, checked: &Checked) -> Result<Ste
 
 /// Builds the environment of every hook that a push would run, and runs no hook.
 pub fn install(context: &Context, keys: &PreCommit) -> Result<(), Failure> {
-    let as_for_a_push = Checked {
+    let as_for_a_push = HookInput {
         hook: Some(HookKind::PrePush),
-        ..Checked::default()
+        ..HookInput::default()
     };
     let run = HookRun::new(context, keys, &as_for_a_push)?;
     let schedule = run.schedule(keys)?;

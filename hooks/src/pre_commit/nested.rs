@@ -48,7 +48,7 @@ impl HookRun<'_> {
 
     /// Whether this run checks a file in `folder`, which holds `nested_config`.
     fn checks_files_beside(&self, nested_config: &TreeFile, folder: &str) -> bool {
-        match &self.checked.files {
+        match &self.hook_input.files {
             Files::All => true,
             Files::Changed(paths) => {
                 // These paths start at the repository's top, and `folder` at the tree's base.

@@ -8,7 +8,7 @@ use super::config::HookKeys;
 use super::hook::{Hook, Runner};
 use super::hook_run::HookRun;
 use super::resolve::resolve;
-use crate::{Checked, Stage};
+use crate::{HookInput, Stage};
 
 /// The hooks of one step, in order.
 #[derive(Default)]
@@ -75,12 +75,12 @@ impl Selection {
 }
 
 /// The stages whose hooks run.
-pub(crate) fn stages_of(checked: &Checked) -> Vec<Stage> {
-    if let Some(stage) = checked.stage {
+pub(crate) fn stages_of(hook_input: &HookInput) -> Vec<Stage> {
+    if let Some(stage) = hook_input.stage {
         return vec![stage];
     }
 
-    match checked.hook {
+    match hook_input.hook {
         // A push runs the pre-commit stage too, so that it checks all that any other run does.
         Some(HookKind::PrePush) => vec![Stage::PRE_COMMIT, Stage::PRE_PUSH],
         Some(hook) => vec![Stage::Hook(hook)],
@@ -133,7 +133,7 @@ impl HookRun<'_> {
         }
 
         if schedule.entries.is_empty()
-            && let Some(stage) = self.checked.stage
+            && let Some(stage) = self.hook_input.stage
             && let Some([name, ..]) = selection.only.as_deref()
         {
             let name = name.clone();
@@ -145,7 +145,7 @@ impl HookRun<'_> {
     /// Whether the hook belongs to this run's stages. A hook that is named belongs to every stage,
     /// unless a stage is named too.
     fn is_due(&self, hook: &HookKeys, selection: &Selection) -> bool {
-        let ignores_stages = selection.names(hook) && self.checked.stage.is_none();
+        let ignores_stages = selection.names(hook) && self.hook_input.stage.is_none();
         ignores_stages || self.config.runs_in(hook, &selection.stages)
     }
 
@@ -155,7 +155,7 @@ impl HookRun<'_> {
 
     fn selection(&self, step: &PreCommit) -> Result<Selection, Failure> {
         let mut named = self.hook_names(step.only.as_ref())?;
-        named.extend_from_slice(&self.checked.named_hooks);
+        named.extend_from_slice(&self.hook_input.named_hooks);
         if step.only.is_some() && named.is_empty() {
             self.context.events.warn(format!(
                 "{}: `only` came out as an empty list, so no hook runs",
@@ -174,7 +174,7 @@ impl HookRun<'_> {
         };
 
         Ok(Selection {
-            stages: stages_of(self.checked),
+            stages: stages_of(self.hook_input),
             only,
             skip: self.hook_names(step.skip.as_ref())?,
             skip_from_env,

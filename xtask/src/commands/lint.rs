@@ -65,11 +65,11 @@ fn lint(global: &Global, project: &Project, args: &LintArgs) -> Result<u8, Error
     let files = named_files(global, project, args)?;
 
     let invocation = Invocation::new(project, &target, Request::default());
-    let conclusion = invocation.run(config, |checked| {
-        checked.named_hooks = args.hooks.clone();
-        checked.stage = args.stage;
+    let conclusion = invocation.run(config, |hook_input| {
+        hook_input.named_hooks = args.hooks.clone();
+        hook_input.stage = args.stage;
         if let Some(files) = &files {
-            checked.files = files.clone();
+            hook_input.files = files.clone();
         }
     })?;
     Ok(conclusion.exit_code)

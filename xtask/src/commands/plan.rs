@@ -33,7 +33,7 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
 
     let mut predictions = BTreeMap::new();
     if let TargetKind::WorkingTree = target.kind {
-        let hook_files = hook_files_digest(project, &plan.config, &target.checked(project)?)?;
+        let hook_files = hook_files_digest(project, &plan.config, &target.hook_input(project)?)?;
         let kind = RunKind {
             hook_files,
             ..RunKind::default()

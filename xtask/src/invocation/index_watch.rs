@@ -13,7 +13,7 @@ use gates_host::git::{Entry, Index, IndexChanges, Repo};
 use gates_host::stamp::Stamp;
 use gates_reuse::clean_tree::Stamps;
 use hooks::pre_commit::ConfigFile;
-use hooks::{Checked, Files};
+use hooks::{Files, HookInput};
 
 /// Makes sure that a run checks what is going to be committed.
 pub struct IndexWatch<'a> {
@@ -34,16 +34,16 @@ impl<'a> IndexWatch<'a> {
         })
     }
 
-    pub fn checked(&self) -> io::Result<Checked> {
-        Checked::staged(self.repo, &self.index)
+    pub fn hook_input(&self) -> io::Result<HookInput> {
+        HookInput::staged(self.repo, &self.index)
     }
 
     /// Whether every file that the plan can read is as the index has it. If not, the run needs a
     /// snapshot.
-    pub fn can_run_in_place(&mut self, plan: &Plan, checked: &Checked) -> io::Result<bool> {
-        self.stamps = match &checked.files {
+    pub fn can_run_in_place(&mut self, plan: &Plan, hook_input: &HookInput) -> io::Result<bool> {
+        self.stamps = match &hook_input.files {
             Files::Changed(staged) if plan.only_checks() => {
-                self.stamps_for_hooks(plan, checked, staged)?
+                self.stamps_for_hooks(plan, hook_input, staged)?
             }
             _ => self.stamps_for_builds()?,
         };
@@ -55,7 +55,7 @@ impl<'a> IndexWatch<'a> {
     pub fn after_hooks(
         &mut self,
         plan: &Plan,
-        checked: &Checked,
+        hook_input: &HookInput,
         snapshot: Option<&Repo>,
     ) -> io::Result<()> {
         if !plan.starts_with_hooks() || !self.index_has_changed()? {
@@ -65,7 +65,7 @@ impl<'a> IndexWatch<'a> {
         let mut now = IndexWatch::read(self.repo)?;
         let is_what_steps_see = match snapshot {
             Some(copy) => IndexChanges::between(&copy.index()?, &now.index.entries).is_empty(),
-            None => now.can_run_in_place(plan, checked)?,
+            None => now.can_run_in_place(plan, hook_input)?,
         };
 
         if is_what_steps_see {
@@ -109,13 +109,13 @@ impl<'a> IndexWatch<'a> {
     fn stamps_for_hooks(
         &self,
         plan: &Plan,
-        checked: &Checked,
+        hook_input: &HookInput,
         staged: &HashSet<RelPath>,
     ) -> io::Result<Option<Stamps>> {
         let repo = self.repo;
         let entries = &self.index.entries;
 
-        if let Some(configs) = configs_of_simple_hooks(plan, checked, &repo.top) {
+        if let Some(configs) = configs_of_simple_hooks(plan, hook_input, &repo.top) {
             let read: Vec<&Entry> = entries
                 .iter()
                 .filter(|entry| is_read_by_simple_hooks(&entry.path, staged, &configs))
@@ -146,7 +146,11 @@ fn is_read_by_simple_hooks(path: &RelPath, staged: &HashSet<RelPath>, configs: &
 
 /// The plan's `.pre-commit-config.yaml` files, if all their hooks are simple: such a hook reads no
 /// file but those that it is given.
-fn configs_of_simple_hooks(plan: &Plan, checked: &Checked, top: &Path) -> Option<Vec<RelPath>> {
+fn configs_of_simple_hooks(
+    plan: &Plan,
+    hook_input: &HookInput,
+    top: &Path,
+) -> Option<Vec<RelPath>> {
     let mut paths = Vec::new();
 
     for job in plan.jobs.iter().filter(|job| job.runs()) {
@@ -157,7 +161,7 @@ fn configs_of_simple_hooks(plan: &Plan, checked: &Checked, top: &Path) -> Option
 
             // The step itself reports a mistake in its file.
             let config = ConfigFile::for_step(&plan.scope_of_step(job, step)?, keys)?.ok()?;
-            if !config.reads_only_checked_files(checked) {
+            if !config.reads_only_checked_files(hook_input) {
                 return None;
             }
             paths.push(RelPath::of(&config.path, top));

@@ -15,7 +15,7 @@ use gates_exec::remote::all_secrets;
 use gates_host::files;
 use gates_host::store::{InUse, InstallDir};
 use gates_toolchain::{HostCompilerVerdict, MissingTool, ProbeFor, ToolProbe};
-use hooks::Checked;
+use hooks::HookInput;
 use tracing::debug;
 
 use crate::error::Error;
@@ -52,7 +52,7 @@ enum Attempt {
 }
 
 /// Adds what only the caller knows to the hooks' input, such as a git hook's arguments.
-type Adjust<'a> = &'a dyn Fn(&mut Checked);
+type Adjust<'a> = &'a dyn Fn(&mut HookInput);
 
 /// All that a run needs before it starts.
 #[derive(Clone, Copy)]
@@ -80,7 +80,7 @@ impl<'a> Invocation<'a> {
     pub fn run(
         &self,
         config: Arc<Config>,
-        adjust: impl Fn(&mut Checked),
+        adjust: impl Fn(&mut HookInput),
     ) -> Result<Conclusion, Error> {
         let mut attempt = match self.target.kind {
             TargetKind::Commit(_) => Attempt::NeedsSnapshot,

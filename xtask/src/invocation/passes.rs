@@ -5,7 +5,7 @@ use gates_config::plan::Plan;
 use gates_engine::RunReport;
 use gates_host::git::{self, Repo};
 use gates_reuse::passes::Passes;
-use hooks::Checked;
+use hooks::HookInput;
 
 use super::Invocation;
 use crate::error::Error;
@@ -67,10 +67,10 @@ impl Invocation<'_> {
         passes: &Passes,
         repo: &Repo,
         report: &RunReport,
-        checked: &Checked,
+        hook_input: &HookInput,
     ) {
         let events = self.events();
-        match passes.record(repo, &report.gates, &checked.bases) {
+        match passes.record(repo, &report.gates, &hook_input.bases) {
             Ok(None) => {}
             Ok(Some(reason)) => events.info(format!(
                 "this pass is not remembered for a push, since {reason}"

@@ -12,7 +12,7 @@ use gates_host::lock;
 use gates_reuse::clean_tree::{self, Stamps};
 use gates_reuse::results::RunKind;
 use hooks::snapshot::{self, HookSteps};
-use hooks::{Checked, pre_commit};
+use hooks::{HookInput, pre_commit};
 use tracing::debug;
 
 use super::index_watch::IndexWatch;
@@ -37,12 +37,12 @@ impl Invocation<'_> {
             return self.check_index(ready, adjust);
         }
 
-        let mut checked = self.target.checked(self.project)?;
-        adjust(&mut checked);
+        let mut hook_input = self.target.hook_input(self.project)?;
+        adjust(&mut hook_input);
 
         let report = match ready.snapshot {
-            Some(folder) => self.in_snapshot(ready, folder, &checked, &|_| Ok(()))?,
-            None => self.in_working_tree(ready, &checked)?,
+            Some(folder) => self.in_snapshot(ready, folder, &hook_input, &|_| Ok(()))?,
+            None => self.in_working_tree(ready, &hook_input)?,
         };
         Ok(Attempt::Done(self.conclude(ready.plan, &report)))
     }
@@ -50,25 +50,25 @@ impl Invocation<'_> {
     fn check_index(&self, ready: Ready, adjust: Adjust) -> Result<Attempt, Error> {
         let plan = ready.plan;
         let mut index = IndexWatch::read(self.project.require_repo("--staged")?)?;
-        let mut checked = Checked {
+        let mut hook_input = HookInput {
             hook: self.target.hook,
-            ..index.checked()?
+            ..index.hook_input()?
         };
-        adjust(&mut checked);
+        adjust(&mut hook_input);
 
-        if ready.snapshot.is_none() && !index.can_run_in_place(plan, &checked)? {
+        if ready.snapshot.is_none() && !index.can_run_in_place(plan, &hook_input)? {
             debug!("the working tree differs from the index, so that is checked in a snapshot");
             return Ok(Attempt::NeedsSnapshot);
         }
 
         let index = Mutex::new(index);
         let report = match ready.snapshot {
-            Some(folder) => self.in_snapshot(ready, folder, &checked, &|copy| {
-                lock(&index).after_hooks(plan, &checked, Some(copy))
+            Some(folder) => self.in_snapshot(ready, folder, &hook_input, &|copy| {
+                lock(&index).after_hooks(plan, &hook_input, Some(copy))
             })?,
-            None => self.run_gates(ready, &checked, Remember::Nothing, &|context, keys| {
-                let report = pre_commit::run(context, keys, &checked)?;
-                lock(&index).after_hooks(plan, &checked, None)?;
+            None => self.run_gates(ready, &hook_input, Remember::Nothing, &|context, keys| {
+                let report = pre_commit::run(context, keys, &hook_input)?;
+                lock(&index).after_hooks(plan, &hook_input, None)?;
                 Ok(report)
             })?,
         };
@@ -81,9 +81,9 @@ impl Invocation<'_> {
     }
 
     /// If the working tree holds just HEAD from start to end, the run counts for that commit.
-    fn in_working_tree(&self, ready: Ready, checked: &Checked) -> Result<RunReport, Error> {
+    fn in_working_tree(&self, ready: Ready, hook_input: &HookInput) -> Result<RunReport, Error> {
         let plan = ready.plan;
-        let hooks: &PreCommitAction = &|context, keys| pre_commit::run(context, keys, checked);
+        let hooks: &PreCommitAction = &|context, keys| pre_commit::run(context, keys, hook_input);
 
         let head = if self.concerns_a_push(&plan.config) {
             self.head_tree()
@@ -91,7 +91,7 @@ impl Invocation<'_> {
             None
         };
         let Some((repo, tree)) = head else {
-            return self.run_gates(ready, checked, Remember::Nothing, hooks);
+            return self.run_gates(ready, hook_input, Remember::Nothing, hooks);
         };
 
         let passes = self.passes(plan, &tree)?;
@@ -113,7 +113,7 @@ impl Invocation<'_> {
         } else {
             Remember::Nothing
         };
-        let report = self.run_gates(ready, checked, remember, hooks)?;
+        let report = self.run_gates(ready, hook_input, remember, hooks)?;
 
         // A hook that fixes a file fails and leaves the tree changed, so a clean start is enough.
         if report.exit_code == exit_code::FAILED && (stamps.is_some() || holds_just(repo, &tree)) {
@@ -127,7 +127,7 @@ impl Invocation<'_> {
                     path.display()
                 );
             } else if holds_just(repo, &tree) {
-                self.remember(&passes, repo, &report, checked);
+                self.remember(&passes, repo, &report, hook_input);
             }
         }
         Ok(report)
@@ -148,7 +148,7 @@ impl Invocation<'_> {
         &self,
         ready: Ready,
         folder: &Path,
-        checked: &Checked,
+        hook_input: &HookInput,
         after_hooks: AfterHooks,
     ) -> Result<RunReport, Error> {
         let plan = ready.plan;
@@ -170,10 +170,10 @@ impl Invocation<'_> {
             hook_steps = Some(HookSteps::new(repo, &copy, self.target.content())?);
         }
 
-        let report = self.run_gates(ready, checked, remember, &|context, keys| {
+        let report = self.run_gates(ready, hook_input, remember, &|context, keys| {
             let report = match &hook_steps {
-                Some(steps) => steps.run(context, || pre_commit::run(context, keys, checked))?,
-                None => pre_commit::run(context, keys, checked)?,
+                Some(steps) => steps.run(context, || pre_commit::run(context, keys, hook_input))?,
+                None => pre_commit::run(context, keys, hook_input)?,
             };
             after_hooks(&copy)?;
             Ok(report)
@@ -196,7 +196,7 @@ impl Invocation<'_> {
             if self.may_remember()
                 && clean_tree::has_wanted_submodules(&copy, plan.config.checkout)?
             {
-                self.remember(&passes, &copy, &report, checked);
+                self.remember(&passes, &copy, &report, hook_input);
             }
         }
         Ok(report)
@@ -245,18 +245,18 @@ impl Invocation<'_> {
     fn run_gates(
         &self,
         ready: Ready,
-        checked: &Checked,
+        hook_input: &HookInput,
         remember: Remember,
         hooks: &PreCommitAction,
     ) -> Result<RunReport, Error> {
         let is_in_snapshot = ready.snapshot.is_some();
         let options = Options {
             kind: RunKind {
-                hook_files: hook_files_digest(self.project, &ready.plan.config, checked)?,
+                hook_files: hook_files_digest(self.project, &ready.plan.config, hook_input)?,
                 keeps_passes: remember == Remember::Passes,
                 is_in_snapshot,
             },
-            hooks_run_alone: is_in_snapshot || checked.accepts_staged_fixes,
+            hooks_run_alone: is_in_snapshot || hook_input.accepts_staged_fixes,
             ..self.options
         };
 

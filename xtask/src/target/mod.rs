@@ -12,7 +12,7 @@ use gates_config::{Config, Exec, HookKind};
 use gates_host::files;
 use gates_host::hash::Digest;
 use gates_toolchain::{ProbeFor, ToolProbe};
-use hooks::Checked;
+use hooks::HookInput;
 use hooks::snapshot::Content;
 use tracing::debug;
 
@@ -211,21 +211,21 @@ impl Target {
     }
 
     /// The files that hooks get, and the stage that they run for.
-    pub fn checked(&self, project: &Project) -> Result<Checked, Error> {
+    pub fn hook_input(&self, project: &Project) -> Result<HookInput, Error> {
         let commit = self.commit().map(|commit| commit.id.as_str());
 
-        let mut checked = if matches!(self.kind, TargetKind::Staged) {
+        let mut hook_input = if matches!(self.kind, TargetKind::Staged) {
             let repo = project.require_repo("this")?;
-            Checked::staged(repo, &repo.whole_index()?)?
+            HookInput::staged(repo, &repo.whole_index()?)?
         } else if self.bases.is_empty() {
-            Checked::default()
+            HookInput::default()
         } else {
-            Checked::since(project.require_repo("this")?, self.bases.clone(), commit)?
+            HookInput::since(project.require_repo("this")?, self.bases.clone(), commit)?
         };
 
         // `--rev` reproduces a refused push, so it runs the same hooks.
-        checked.hook = self.hook.or(commit.map(|_| HookKind::PrePush));
-        Ok(checked)
+        hook_input.hook = self.hook.or(commit.map(|_| HookKind::PrePush));
+        Ok(hook_input)
     }
 }
 
@@ -233,7 +233,7 @@ impl Target {
 pub fn hook_files_digest(
     project: &Project,
     config: &Config,
-    checked: &Checked,
+    hook_input: &HookInput,
 ) -> Result<Digest, Error> {
     let mut hook_gates = config.gates.iter().filter(|gate| gate.runs_pre_commit());
     let counts_in_a_key = config.any_gate_has_sources()
@@ -242,7 +242,7 @@ pub fn hook_files_digest(
     if !counts_in_a_key {
         return Ok(Digest::default());
     }
-    Ok(checked.digest(project.repo()?)?)
+    Ok(hook_input.digest(project.repo()?)?)
 }
 
 fn resolve(project: &Project, revision: &str) -> Result<Commit, Error> {

@@ -36,7 +36,7 @@ impl HookRun<'_> {
 
     /// Whether files are compared with HEAD, for lack of a `--since` or a push.
     fn compares_with_head(&self) -> bool {
-        self.checked.bases.is_empty()
+        self.hook_input.bases.is_empty()
     }
 
     /// The commits that decide whether a file is new. There are none before the first commit.
@@ -46,7 +46,7 @@ impl HookRun<'_> {
             return Ok(Vec::from_iter(head));
         }
 
-        Ok(self.checked.bases.clone())
+        Ok(self.hook_input.bases.clone())
     }
 
     /// The paths that are not new: a base has them, or git takes them for renamed.

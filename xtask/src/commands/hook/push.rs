@@ -100,10 +100,10 @@ fn check_update(
     arguments: &[String],
     update: &Update,
 ) -> Result<Conclusion, Error> {
-    let result = run_work(project, target, HookKind::PrePush, |checked| {
-        checked.add_arguments(HookKind::PrePush, arguments);
-        checked.set_variable("LOCAL_BRANCH", &update.local_ref);
-        checked.set_variable("REMOTE_BRANCH", &update.remote_ref);
+    let result = run_work(project, target, HookKind::PrePush, |hook_input| {
+        hook_input.add_arguments(HookKind::PrePush, arguments);
+        hook_input.set_variable("LOCAL_BRANCH", &update.local_ref);
+        hook_input.set_variable("REMOTE_BRANCH", &update.remote_ref);
     });
 
     if result.is_err() {

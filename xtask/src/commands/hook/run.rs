@@ -3,7 +3,7 @@
 use gates_config::plan::Request;
 use gates_config::{Config, HookKind};
 use gates_host::files;
-use hooks::{Checked, Files, Stage};
+use hooks::{Files, HookInput, Stage};
 
 use super::{HookError, HookWork};
 use crate::error::Error;
@@ -43,10 +43,10 @@ pub fn in_checkout(
         files = Some(Files::Named(Vec::new()));
     }
 
-    let conclusion = run_work(&project, &target, hook, |checked| {
-        checked.add_arguments(hook, arguments);
+    let conclusion = run_work(&project, &target, hook, |hook_input| {
+        hook_input.add_arguments(hook, arguments);
         if let Some(files) = &files {
-            checked.files = files.clone();
+            hook_input.files = files.clone();
         }
     })?;
     Ok(conclusion.exit_code)
@@ -57,7 +57,7 @@ pub fn run_work(
     project: &Project,
     target: &Target,
     hook: HookKind,
-    adjust: impl Fn(&mut Checked),
+    adjust: impl Fn(&mut HookInput),
 ) -> Result<Conclusion, Error> {
     let config = target.config(project)?;
     let work = HookWork::of(project, target, config.as_deref(), hook)?;
@@ -88,9 +88,9 @@ pub fn run_work(
 
     let target = target.with_mode(Mode::Lint);
     let config = target.require_config(project)?;
-    Invocation::new(project, &target, Request::default()).run(config, |checked| {
-        adjust(checked);
-        checked.stage = Some(Stage::Hook(hook));
+    Invocation::new(project, &target, Request::default()).run(config, |hook_input| {
+        adjust(hook_input);
+        hook_input.stage = Some(Stage::Hook(hook));
     })
 }
 

@@ -27,7 +27,7 @@ pub enum Files {
 
 /// All that a `pre-commit` step is told about the run.
 #[derive(Default)]
-pub struct Checked {
+pub struct HookInput {
     pub files: Files,
     /// The commits that `files` differ from. A file that none of them has counts as added.
     pub bases: Vec<String>,
@@ -42,10 +42,10 @@ pub struct Checked {
     pub variables: Vec<(String, String)>,
 }
 
-impl Checked {
+impl HookInput {
     /// The files that differ from any of `bases`: in `commit`, or else in the index and the working
     /// tree.
-    pub fn since(repo: &Repo, bases: Vec<String>, commit: Option<&str>) -> io::Result<Checked> {
+    pub fn since(repo: &Repo, bases: Vec<String>, commit: Option<&str>) -> io::Result<HookInput> {
         let entries = match commit {
             Some(commit) => repo.tree_entries(commit)?.into(),
             None => repo.whole_index()?,
@@ -59,25 +59,25 @@ impl Checked {
             files.extend(repo.unstaged()?);
         }
 
-        let mut checked = Checked {
+        let mut hook_input = HookInput {
             files: Files::Changed(files),
-            ..Checked::default()
+            ..HookInput::default()
         };
-        checked.set_range(
+        hook_input.set_range(
             bases.first().map_or("", String::as_str),
             commit.unwrap_or("HEAD"),
         );
-        checked.bases = bases;
-        Ok(checked)
+        hook_input.bases = bases;
+        Ok(hook_input)
     }
 
     /// The files that a commit of the index would change.
-    pub fn staged(repo: &Repo, index: &Index) -> io::Result<Checked> {
+    pub fn staged(repo: &Repo, index: &Index) -> io::Result<HookInput> {
         let files = Files::Changed(repo.files_to_commit(index)?);
-        Ok(Checked {
+        Ok(HookInput {
             files,
             accepts_staged_fixes: true,
-            ..Checked::default()
+            ..HookInput::default()
         })
     }
 
@@ -179,9 +179,9 @@ mod tests {
 
     fn digest_of_changed(names: &[&str]) -> Digest {
         let files = Files::Changed(names.iter().map(|&name| RelPath::from(name)).collect());
-        Checked {
+        HookInput {
             files,
-            ..Checked::default()
+            ..HookInput::default()
         }
         .digest(None)
         .unwrap()
@@ -196,7 +196,7 @@ mod tests {
         assert_ne!(digest_of_changed(&["a", "b"]), digest_of_changed(&["ab"]));
         assert_ne!(
             digest_of_changed(&[]),
-            Checked::default().digest(None).unwrap()
+            HookInput::default().digest(None).unwrap()
         );
     }
 }
