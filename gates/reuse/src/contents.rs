@@ -13,7 +13,7 @@ pub struct Contents {
     pub fingerprinter: Fingerprinter,
 }
 
-pub fn is_outside(name: &str) -> bool {
+pub(crate) fn is_outside(name: &str) -> bool {
     Path::new(name).is_absolute()
 }
 
@@ -25,7 +25,7 @@ impl Contents {
         }
     }
 
-    pub fn digests_of<'a>(
+    pub(crate) fn digests_of<'a>(
         &self,
         names: impl IntoIterator<Item = &'a String>,
         cancel: &CancelToken,

@@ -58,13 +58,13 @@ impl Fingerprint {
 
     /// Whether some command's program is known only at run time. No result can be reused then,
     /// since that program may have changed.
-    pub fn has_unknown_program(&self) -> bool {
+    pub(crate) fn has_unknown_program(&self) -> bool {
         self.commands
             .iter()
             .any(|command| command.has_unknown_program)
     }
 
-    pub fn runs_programs(&self) -> bool {
+    pub(crate) fn runs_programs(&self) -> bool {
         self.commands
             .iter()
             .any(|command| command.program.is_some())
@@ -86,7 +86,7 @@ impl Fingerprinter {
     }
 
     /// `paths` are absolute.
-    pub fn digests_of<'a>(
+    pub(crate) fn digests_of<'a>(
         &self,
         paths: impl IntoIterator<Item = &'a String>,
         cancel: &CancelToken,

@@ -15,7 +15,7 @@ use gates_host::{RelPath, files, lock};
 /// For each file's name, a digest of its kind and content, or [`ABSENT`].
 pub type FileDigests = BTreeMap<String, String>;
 
-pub fn file_digest(kind: Kind, digest: &Digest) -> String {
+pub(crate) fn file_digest(kind: Kind, digest: &Digest) -> String {
     format!("{}{}", kind as u8, &hash::hex(*digest)[..32])
 }
 
@@ -46,7 +46,7 @@ impl Listing {
     }
 
     /// A digest of the stamps, which show a change even if it has been undone since.
-    pub fn digest_of_stamps(&self) -> String {
+    pub(crate) fn digest_of_stamps(&self) -> String {
         let stamps: Vec<[u8; 32]> = self.files.iter().map(|file| file.stamp.bytes()).collect();
         hash::short(stamps.as_flattened())
     }
@@ -55,7 +55,7 @@ impl Listing {
         self.digests_where(|_| true)
     }
 
-    pub fn digests_where(&self, is_wanted: impl Fn(&str) -> bool) -> FileDigests {
+    pub(crate) fn digests_where(&self, is_wanted: impl Fn(&str) -> bool) -> FileDigests {
         let mut digests = FileDigests::new();
         for (Stamped { path, stamp }, digest) in self.files.iter().zip(&self.digests) {
             let name = path.to_string_lossy();
@@ -68,7 +68,7 @@ impl Listing {
 }
 
 /// The digest of a file that is not there.
-pub const ABSENT: &str = "absent";
+pub(crate) const ABSENT: &str = "absent";
 
 /// A larger file that a gate happens to read goes by its stamp, which holds on this machine only.
 const LARGEST_HASHED_READ: u64 = 256 << 20;
@@ -117,7 +117,7 @@ impl FileHashes {
     }
 
     /// The digest of what each name leads to, through any link.
-    pub fn digests_of<'a>(
+    pub(crate) fn digests_of<'a>(
         &self,
         names: impl IntoIterator<Item = &'a String>,
         cancel: &CancelToken,

@@ -17,7 +17,7 @@ type Programs = BTreeMap<Input, BTreeSet<String>>;
 
 /// The programs that the commands name, and the compilers that those would find. A program inside
 /// the root or `tmp` is a source or an output, and counts as that.
-pub fn outside_programs(
+pub(crate) fn outside_programs(
     scope: &Scope,
     gate: &Gate,
     commands: &[PlannedCommand],

@@ -324,7 +324,7 @@ impl Config {
     }
 
     /// The edges of the graph from gate `index`. `needs` is their transitive closure.
-    pub fn direct_needs(&self, index: usize) -> &[usize] {
+    pub(crate) fn direct_needs(&self, index: usize) -> &[usize] {
         &self.needs.direct[index]
     }
 

@@ -22,7 +22,7 @@ pub struct Span {
 impl Span {
     /// For what has no place of its own, such as a missing table. It is shown as the first line of
     /// the main file.
-    pub const WHOLE_CONFIG: Span = Span::start_of(FileId::MAIN);
+    pub(crate) const WHOLE_CONFIG: Span = Span::start_of(FileId::MAIN);
 
     pub(super) const fn new(file: FileId, bytes: Range<usize>) -> Span {
         Span {

@@ -49,7 +49,7 @@ impl Parser<'_> {
     }
 
     /// Reads the rest of a `( )` or a `$( )`.
-    pub fn block_until_parenthesis(&mut self, start: usize) -> Result<Script, SyntaxError> {
+    pub(crate) fn block_until_parenthesis(&mut self, start: usize) -> Result<Script, SyntaxError> {
         let block = self.block()?;
         if !self.eat(")") {
             return Err(Mistake::UnclosedParenthesis.at(start));

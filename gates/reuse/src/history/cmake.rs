@@ -10,7 +10,7 @@ use gates_host::scan::{Scan, join};
 pub const CACHE: &str = "CMakeCache.txt";
 
 /// A folder comes before those inside it.
-pub fn folders_in(scan: &Scan) -> Vec<String> {
+pub(crate) fn folders_in(scan: &Scan) -> Vec<String> {
     let caches = scan.files.keys().filter(|name| file_name(name) == CACHE);
     let mut folders: Vec<String> = caches.map(|cache| parent(cache).to_owned()).collect();
     folders.sort();
@@ -18,7 +18,7 @@ pub fn folders_in(scan: &Scan) -> Vec<String> {
 }
 
 /// The preset that a command configures, or the workflow that it starts with a configure.
-pub fn preset_of(command: &PlannedCommand) -> Option<&str> {
+pub(crate) fn preset_of(command: &PlannedCommand) -> Option<&str> {
     if command.name() != "cmake" || command.arguments.iter().any(|word| word == "--build") {
         return None;
     }
@@ -31,12 +31,12 @@ pub fn preset_of(command: &PlannedCommand) -> Option<&str> {
 }
 
 /// The file that CMake writes each time that it configures a folder.
-pub fn configure_file(folder: &str) -> String {
+pub(crate) fn configure_file(folder: &str) -> String {
     join(folder, "CMakeFiles/cmake.check_cache")
 }
 
 /// When CMake last finished generating the folder, in nanoseconds since 1970.
-pub fn generated_at(scan: &Scan, folder: &str) -> Option<i64> {
+pub(crate) fn generated_at(scan: &Scan, folder: &str) -> Option<i64> {
     let last_written = [
         configure_file(folder),
         join(folder, "build.ninja"),
@@ -50,7 +50,7 @@ pub fn generated_at(scan: &Scan, folder: &str) -> Option<i64> {
 }
 
 /// The file that CMake writes only when it configures a folder that has no cache.
-pub fn first_configure_file(scan: &Scan, folder: &str) -> Option<String> {
+pub(crate) fn first_configure_file(scan: &Scan, folder: &str) -> Option<String> {
     let own = join(folder, "CMakeFiles");
     let mut names = scan.below(&own).map(|(name, _)| name);
     names
@@ -58,13 +58,13 @@ pub fn first_configure_file(scan: &Scan, folder: &str) -> Option<String> {
         .cloned()
 }
 
-pub fn is_cmakes_own(name: &str) -> bool {
+pub(crate) fn is_cmakes_own(name: &str) -> bool {
     name.split('/').any(|part| part == "CMakeFiles") || file_name(name) == CACHE
 }
 
 /// Whether a file in the folder can stay when it is configured anew: it takes long to make, and the build tool
 /// checks it by itself. `name` is from the folder.
-pub fn outlasts_a_configure(name: &str) -> bool {
+pub(crate) fn outlasts_a_configure(name: &str) -> bool {
     let is_fetched = name
         .split('/')
         .any(|part| part == "_deps" || part.ends_with("-prefix"));
@@ -78,7 +78,7 @@ pub fn outlasts_a_configure(name: &str) -> bool {
 }
 
 /// Whether a file that was written after the configure could be the output of a custom command.
-pub fn may_be_custom_output(name: &str) -> bool {
+pub(crate) fn may_be_custom_output(name: &str) -> bool {
     let by_the_generator = ["cmake", "ninja", "vcxproj", "filters", "sln"]
         .contains(&kinds::extension(name))
         || kinds::is_makefile(name)
@@ -92,7 +92,7 @@ pub fn may_be_custom_output(name: &str) -> bool {
 
 /// The compilers that the folder uses, and the files that make it configure again. CMake's own modules are
 /// left out, since they change with the program.
-pub fn inputs_of(folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn inputs_of(folder: &Path) -> Vec<PathBuf> {
     let read = |name: &str| {
         String::from_utf8_lossy(&std::fs::read(folder.join(name)).unwrap_or_default()).into_owned()
     };

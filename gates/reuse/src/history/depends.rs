@@ -56,7 +56,7 @@ impl<'a> Depends<'a> {
     }
 
     /// `log` is the name of a `.ninja_deps`.
-    pub fn add_ninja_log(&mut self, log: &str) {
+    pub(crate) fn add_ninja_log(&mut self, log: &str) {
         let path = self.root.join(log);
         let bytes = std::fs::read(&path).unwrap_or_default();
         let (paths, records) = parse_ninja_log(&bytes);
@@ -72,7 +72,7 @@ impl<'a> Depends<'a> {
         }
     }
 
-    pub fn add_depfile(&mut self, depfile: &str) {
+    pub(crate) fn add_depfile(&mut self, depfile: &str) {
         let path = self.root.join(depfile);
         let bytes = std::fs::read(&path).unwrap_or_default();
         let Some((target, inputs)) = parse_depfile(&String::from_utf8_lossy(&bytes)) else {
@@ -97,7 +97,7 @@ impl<'a> Depends<'a> {
 }
 
 /// The inputs of the programs and libraries in cargo's folder. A build with nothing to do opens none of them.
-pub fn inputs_of_cargo(root: &Path, folder: &str) -> BTreeSet<String> {
+pub(crate) fn inputs_of_cargo(root: &Path, folder: &str) -> BTreeSet<String> {
     let mut inputs = BTreeSet::new();
     let folder = root.join(folder);
     let workspace = folder.parent().unwrap_or(root);
@@ -123,7 +123,7 @@ pub fn inputs_of_cargo(root: &Path, folder: &str) -> BTreeSet<String> {
 }
 
 /// Such as `target/debug`, also below a target's name.
-pub fn cargo_profiles(folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn cargo_profiles(folder: &Path) -> Vec<PathBuf> {
     let below = |folder: &Path| {
         files::list(folder)
             .unwrap_or_default()

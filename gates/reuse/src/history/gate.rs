@@ -215,7 +215,7 @@ impl<'a> GateHistory<'a> {
     }
 
     /// From here on, the gate's steps may start.
-    pub fn start_watching(&mut self) -> io::Result<()> {
+    pub(crate) fn start_watching(&mut self) -> io::Result<()> {
         self.started = files::file_clock();
         records::save(
             &self.context.run_marker(),

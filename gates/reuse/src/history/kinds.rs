@@ -30,7 +30,7 @@ pub fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
-pub fn is_above_root(path: &str) -> bool {
+pub(crate) fn is_above_root(path: &str) -> bool {
     path.starts_with("../")
 }
 
@@ -42,11 +42,11 @@ pub fn is_within(path: &str, folder: &str) -> bool {
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-pub fn is_makefile(path: &str) -> bool {
+pub(crate) fn is_makefile(path: &str) -> bool {
     ["Makefile", "makefile", "GNUmakefile"].contains(&file_name(path))
 }
 
-pub fn role(path: &str, kind: Kind) -> Role {
+pub(crate) fn role(path: &str, kind: Kind) -> Role {
     match extension(path).to_ascii_lowercase().as_str() {
         "c" | "cc" | "cpp" | "cxx" | "c++" | "cu" | "s" | "asm" | "m" | "mm" => Role::Unit,
         "h" | "hh" | "hpp" | "hxx" | "h++" | "cuh" | "inc" | "inl" | "ipp" | "tpp" | "tcc" => {
@@ -73,7 +73,7 @@ pub fn role(path: &str, kind: Kind) -> Role {
 
 impl Role {
     /// Nobody writes such a file by hand.
-    pub fn is_product(self) -> bool {
+    pub(crate) fn is_product(self) -> bool {
         matches!(self, Role::Object | Role::Binary)
     }
 }

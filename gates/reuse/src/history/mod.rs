@@ -106,7 +106,7 @@ impl Histories {
 
     /// Takes out of a gate's outputs what later gates have added there, such as ctest's logs. An object or a
     /// binary stays, since this gate's build may count on it by now.
-    pub fn drop_later_additions(&self, gate: &str, outputs: &mut Vec<Stamped>) {
+    pub(crate) fn drop_later_additions(&self, gate: &str, outputs: &mut Vec<Stamped>) {
         for later in self.gates.iter().skip_while(|other| *other != gate).skip(1) {
             if outputs.is_empty() {
                 return;
@@ -129,14 +129,14 @@ impl Histories {
     }
 
     /// Whether the gate has made the file, and nobody has changed it since.
-    pub fn has_made(&self, gate: &str, name: &str) -> bool {
+    pub(crate) fn has_made(&self, gate: &str, name: &str) -> bool {
         Stamp::of(&self.root.join(name))
             .is_ok_and(|stamp| self.built_files(gate).unchanged(name, &stamp).is_some())
     }
 
     /// Records files that were restored in place of a run. A later run makes them anew, since it is not known
     /// here what they were made from.
-    pub fn add_restored<'a>(
+    pub(crate) fn add_restored<'a>(
         &self,
         gate: &str,
         recipe: &Recipe,
@@ -167,7 +167,7 @@ impl Histories {
     }
 
     /// Stands for the gate's built files at and below these paths, as its last run left them.
-    pub fn digest_of_built_files(&self, gate: &str, paths: &[String]) -> String {
+    pub(crate) fn digest_of_built_files(&self, gate: &str, paths: &[String]) -> String {
         let built_files = self.built_files(gate);
         let inside = built_files
             .files
@@ -177,7 +177,7 @@ impl Histories {
     }
 
     /// Whether those built files are all still there, and only gates have changed them.
-    pub fn are_built_files_intact(&self, gate: &str, paths: &[String]) -> bool {
+    pub(crate) fn are_built_files_intact(&self, gate: &str, paths: &[String]) -> bool {
         let built_files = self.built_files(gate);
         built_files
             .files
@@ -227,7 +227,7 @@ impl KnownFiles {
 }
 
 /// `paths` are sorted.
-pub fn is_within_any(name: &str, paths: &[String]) -> bool {
+pub(crate) fn is_within_any(name: &str, paths: &[String]) -> bool {
     let ends = name
         .match_indices('/')
         .map(|(end, _)| end)

@@ -54,7 +54,7 @@ impl Recipe {
         }
     }
 
-    pub fn builds_like(&self, other: &Recipe) -> bool {
+    pub(crate) fn builds_like(&self, other: &Recipe) -> bool {
         let versions_differ =
             self.versions.is_some() && other.versions.is_some() && self.versions != other.versions;
         self.recipe == other.recipe && !versions_differ
@@ -93,7 +93,7 @@ pub struct BuiltFile {
     pub superseded: bool,
 }
 
-pub fn stamp_id(stamp: &Stamp) -> u64 {
+pub(crate) fn stamp_id(stamp: &Stamp) -> u64 {
     u64::from_le_bytes(hash::digest(&stamp.bytes()).as_chunks().0[0])
 }
 
@@ -147,7 +147,7 @@ impl BuiltFiles {
             .into_mut()
     }
 
-    pub fn drop_unused_recipes(&mut self) {
+    pub(crate) fn drop_unused_recipes(&mut self) {
         let used: BTreeSet<usize> = self
             .files
             .values()

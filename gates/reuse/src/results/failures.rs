@@ -19,6 +19,6 @@ pub fn record_failure(home: &Home, key: &str) -> io::Result<()> {
     files::write_atomic(&file(home, key), &content)
 }
 
-pub fn forget_failure(home: &Home, key: &str) -> io::Result<()> {
+pub(crate) fn forget_failure(home: &Home, key: &str) -> io::Result<()> {
     files::remove(&file(home, key))
 }

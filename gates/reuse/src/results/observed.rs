@@ -10,7 +10,7 @@ use gates_host::hash;
 use gates_host::scan::join;
 
 /// Stands for any ending.
-pub const ANY: &str = "*";
+pub(crate) const ANY: &str = "*";
 
 /// Names only. Their content is looked up where the list is used, which may be on another machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,12 +31,12 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub fn depends_on_names(&self) -> bool {
+    pub(crate) fn depends_on_names(&self) -> bool {
         !self.listings.is_empty() || !self.header_names.is_empty()
     }
 
     /// `rest` are the sorted names of the project's files that are neither sources nor outputs.
-    pub fn marks_of_names(&self, rest: &[String]) -> FileDigests {
+    pub(crate) fn marks_of_names(&self, rest: &[String]) -> FileDigests {
         let mut digests = FileDigests::new();
         for (folder, ending) in &self.listings {
             let prefix = join(folder, "");

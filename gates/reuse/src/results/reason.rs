@@ -77,7 +77,7 @@ pub fn changes<V: PartialEq>(
     changes
 }
 
-pub fn first_few(items: &[impl ToString]) -> String {
+pub(crate) fn first_few(items: &[impl ToString]) -> String {
     let named: Vec<String> = items
         .iter()
         .take(MOST_NAMED)

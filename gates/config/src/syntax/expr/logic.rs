@@ -16,7 +16,7 @@ pub enum Logic {
 
 impl Expr {
     /// Splits the condition at its outermost operator.
-    pub fn logic(&self) -> Logic {
+    pub(crate) fn logic(&self) -> Logic {
         split(self.source()).unwrap_or(Logic::Single)
     }
 }
