@@ -50,7 +50,8 @@ impl Project {
 
     /// Adds every file to the index, in a new repository if there is none.
     pub fn stage(&self) -> &Project {
-        let mut index = open_or_init(&self.root).index().unwrap();
+        let repo = open_or_init(&self.root);
+        let mut index = repo.index().unwrap();
         index.add_all(["*"], IndexAddOption::DEFAULT, None).unwrap();
         index.write().unwrap();
         self
