@@ -17,6 +17,7 @@ mod compiler_cache;
 mod config;
 mod containers;
 mod cuda;
+mod debug_log;
 mod device_code;
 mod docs;
 mod engine;
