@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use tracing::debug;
+use tracing::{debug, trace};
 
 use super::format::Format;
 use crate::cancel::CancelToken;
@@ -227,7 +227,7 @@ impl StatCache<Digest> {
             digests.push(known.unwrap_or_default());
         }
 
-        debug!(
+        trace!(
             "hashing {} of {} files, and the cache has the rest",
             unknown.len(),
             found.len()
