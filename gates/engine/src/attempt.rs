@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use gates_config::eval::Scope;
 use gates_config::limits;
-use gates_exec::container::Container;
 use gates_exec::events::StepId;
 use gates_exec::executor::Executor;
 use gates_exec::step::{Context, Failure, Log, OutputScan};
@@ -32,8 +31,6 @@ pub(super) struct Attempt<'a> {
     /// Standard output is kept, and not shown.
     pub captures_output: bool,
     pub is_interactive: bool,
-    /// See [`Context::own_container`].
-    pub own_container: Option<&'a Container>,
 }
 
 pub(super) struct AttemptResult<T> {
@@ -110,7 +107,6 @@ impl<'a> Attempt<'a> {
             executor: &Executor::Host,
             captures_output: false,
             is_interactive: false,
-            own_container: None,
         }
     }
 
@@ -137,7 +133,6 @@ impl<'a> Attempt<'a> {
             stdout: streams.stdout(),
             stderr: streams.stderr(),
             scan: &scan,
-            own_container: self.own_container,
         };
 
         let mut result = cause::catch_bug(|| {

@@ -13,7 +13,9 @@ use gates_exec::step::{Context, Failure, PreCommitAction, StepReport};
 use gates_host::letter_case;
 use gates_package::{archive, audit, bundle};
 
-/// A recovery, for one, is handed no `pre-commit` action.
+use crate::state::Run;
+
+/// Recovery runs without the `pre-commit` action.
 #[derive(Debug, thiserror::Error)]
 #[error("`pre-commit` cannot run here")]
 struct NoPreCommit;
@@ -21,6 +23,7 @@ struct NoPreCommit;
 /// Does what a step says. Only `run` and `script` use the executor; all else works on the host.
 pub(super) fn perform(
     context: &Context,
+    run: &Run,
     executor: &Executor,
     action: &Action,
     pre_commit: Option<&PreCommitAction>,
@@ -41,7 +44,7 @@ pub(super) fn perform(
         Action::Audit(keys) => audit::run(context, keys)?,
         Action::Index(keys) => index::run(context, keys)?,
         Action::Upload(keys) => upload::run(context, keys)?,
-        Action::Extract(keys) => extract::run(context, keys)?,
+        Action::Extract(keys) => extract::run(context, run, keys)?,
     }
 
     Ok(StepReport::default())

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use gates_config::Step;
 use gates_config::eval::{EvalError, Scope};
-use gates_exec::container::Container;
 use gates_exec::events::{Cause, Event, Outcome, StepId, StepKind};
 use gates_exec::step::{Context, Failure, StepReport};
 use gates_host::cancel::CancelToken;
@@ -158,17 +157,12 @@ impl StepRunner<'_> {
         own_lease: Option<&mut Lease>,
         tests: &mut TestReports,
     ) -> AttemptResult<StepReport> {
-        let own_container = match self.container_of_action(scope, step) {
-            Ok(container) => container,
-            Err(failure) => return AttemptResult::not_started(failure),
-        };
-
         let log = self.log();
         let attempt = Attempt {
             executor: &self.executor,
             captures_output: step.capture.is_some(),
             is_interactive: step.is_interactive,
-            own_container: own_container.as_ref(),
+
             ..Attempt::new(self.run, id, scope, log, cancel)
         };
 
@@ -189,7 +183,15 @@ impl StepRunner<'_> {
             let launcher = self.launcher.as_ref();
             let _wrappers = launcher.and_then(|launcher| launcher.put_wrappers_on_path(context));
 
-            let act = || actions::perform(context, &self.executor, &step.action, self.pre_commit);
+            let act = || {
+                actions::perform(
+                    context,
+                    self.run,
+                    &self.executor,
+                    &step.action,
+                    self.pre_commit,
+                )
+            };
             let result = match &step.tests {
                 Some(globs) => tests.around(context, globs, act),
                 None => act(),
@@ -205,26 +207,8 @@ impl StepRunner<'_> {
         });
 
         self.last_attempt_failed = ended.result.is_err();
-        if let Some(container) = &own_container {
-            self.run.remove_container(container, scope.env());
-        }
+
         ended
-    }
-
-    /// Names the container that the step's action creates, and journals it before it exists.
-    fn container_of_action(
-        &self,
-        scope: &Scope,
-        step: &Step,
-    ) -> Result<Option<Container>, Failure> {
-        if !step.action.creates_container() {
-            return Ok(None);
-        }
-
-        let container = Container::with_new_name(scope, self.run.id)?;
-        let journal = &self.run.journal;
-        journal.register_container(&self.label, &container)?;
-        Ok(Some(container))
     }
 
     /// Keeps what the attempt captured, and reports how it ended.

@@ -66,7 +66,6 @@ fn run_step(step: &str) -> Ran {
         mark: 0,
         stdout: &output,
         stderr: &output,
-        own_container: None,
     };
 
     let result = run(&context, script.require(Os::HERE).unwrap());

@@ -21,7 +21,6 @@ use tracing::debug;
 
 use super::output_scan::OutputScan;
 use super::report::{Failure, StepReport};
-use crate::container::Container;
 use crate::events::{Event, Events, Secrets};
 
 #[derive(Debug, thiserror::Error)]
@@ -66,8 +65,6 @@ pub struct Context<'a> {
     pub stderr: &'a File,
     /// Reads all output that is shown, for the report of a failure.
     pub scan: &'a Mutex<OutputScan>,
-    /// For an action that creates a container: the one to create. The run removes it.
-    pub own_container: Option<&'a Container>,
 }
 
 impl Context<'_> {

@@ -11,9 +11,6 @@ use crate::syntax::template::Piece;
 
 /// What the rest of the config needs to know about an action's keys.
 pub(super) trait ActionKeys {
-    /// Whether the run must name a container for the step, and remove it afterwards.
-    const CREATES_CONTAINER: bool = false;
-
     /// The declaration of each key, in the order in which a step's description shows them.
     fn keys(&self) -> Keys<'_>;
 
@@ -282,8 +279,6 @@ pub struct Extract {
 }
 
 impl ActionKeys for Extract {
-    const CREATES_CONTAINER: bool = true;
-
     fn keys(&self) -> Keys<'_> {
         let Self { image, from, into } = self;
 

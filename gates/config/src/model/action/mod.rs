@@ -77,13 +77,6 @@ macro_rules! define_action {
                 })
             }
 
-            /// Whether the run must name a container for the step, and remove it afterwards.
-            pub fn creates_container(&self) -> bool {
-                match self {
-                    Action::Run(_) | Action::Script { .. } | Action::PreCommit(_) => false,
-                    $(Action::$Table(_) => $Table::CREATES_CONTAINER,)*
-                }
-            }
 
             pub(super) fn check(&self) -> Result<(), Problem> {
                 match self {
