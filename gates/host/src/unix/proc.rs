@@ -60,12 +60,14 @@ fn number<T: std::str::FromStr>(fields: &[&str], index: usize) -> Option<T> {
 
 /// The entries of a folder whose names are numbers. There are none where /proc is not mounted.
 fn numbers_in(folder: &str) -> Vec<i32> {
-    let Ok(entries) = walk::read(Path::new(folder)) else {
+    let Ok(entries) = std::fs::read_dir(folder) else {
         return Vec::new();
     };
+
+    // An error in mid-listing must not hide the processes that were found, or none would be ended.
     entries
-        .iter()
-        .filter_map(|entry| entry.name.to_str()?.parse().ok())
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
         .collect()
 }
 
