@@ -79,6 +79,13 @@ impl Target {
 
         let in_root = repo.prefix(&project.root) + CONFIG_FILE;
         for path in [&in_root, CONFIG_FILE] {
+            // A project without the file should not pay for a listing of the commit's tree.
+            if let Some(commit) = self.commit()
+                && repo.blob(&format!("{}:{path}", commit.tree))?.is_none()
+            {
+                continue;
+            }
+
             let parsed = self.parse_from_git(repo, path, |bytes| {
                 ConfigFile::from_bytes(repo.top.join(path), bytes).map_err(Error::usage)
             })?;
