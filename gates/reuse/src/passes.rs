@@ -305,7 +305,12 @@ impl<'a> Passes<'a> {
             .values()
             .any(|report| !report.provenance.inside.is_empty())
         {
-            tracked = repo.tracked_files()?;
+            // Observed reads have lossy names, so these must be spelt alike.
+            tracked = repo
+                .tracked_files()?
+                .iter()
+                .map(RelPath::to_string)
+                .collect();
         }
 
         let mut reasons = BTreeMap::new();
@@ -324,10 +329,10 @@ impl<'a> Passes<'a> {
     }
 
     /// A file behind a link counts if the commit has the link.
-    fn is_in_commit(&self, name: &str, tracked: &HashSet<RelPath>) -> bool {
+    fn is_in_commit(&self, name: &str, tracked: &HashSet<String>) -> bool {
         let path = files::normalize(&Path::new(&self.prefix).join(name));
         path.ancestors()
-            .any(|above| tracked.contains(&RelPath::from(above)))
+            .any(|above| tracked.contains(&files::slashed(above)))
     }
 }
 
