@@ -184,7 +184,8 @@ impl Repo {
         }
 
         for name in ["borrowed", "info/attributes"] {
-            let content = files::read_if_readable(&git_dir.join(name));
+            let path = git_dir.join(name);
+            let content = files::if_present(std::fs::read(&path)).at("read", &path)?;
             rules.push(content.unwrap_or_default());
         }
         rules.push(vec![u8::from(lfs)]);
