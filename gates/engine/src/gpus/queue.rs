@@ -225,8 +225,7 @@ fn read_claim(path: &Path) -> io::Result<Claim> {
         Err(FormatError::OtherVersion { found, expected }) if found > expected => {
             return Err(io::Error::other(NewerClaim(path.to_owned())));
         }
-        // An older claim has the same fields, or fewer.
-        Err(FormatError::OtherVersion { .. }) => serde_json::from_slice(&bytes).map_err(Into::into),
+
         other => other,
     };
     claim.map_err(io::Error::from).at("read", path)
