@@ -68,7 +68,7 @@ impl HookRun<'_> {
     ) -> Result<String, Failure> {
         let mut parts = vec![
             self.program_version(hook_command)?,
-            args.join("\0").into_bytes(),
+            hash::of_texts(args).into_bytes(),
         ];
 
         let paths = self.style_paths(args);
