@@ -4,7 +4,7 @@ use gates_config::GpuCount;
 
 use gates_config::plan::Plan;
 use gates_exec::container::{MissingEngine, find_engine};
-use gates_toolchain::MissingTool;
+use gates_toolchain::{HostProblem, MissingTool};
 
 use crate::error::Error;
 
@@ -12,9 +12,8 @@ use crate::error::Error;
 pub enum NotReady {
     #[error("no selected cell can run on {0}")]
     OtherSystem(&'static str),
-    /// One line for each tool, with its fix.
-    #[error("{}", .0.join("\n"))]
-    Tools(Vec<String>),
+    #[error("{}", one_on_each_line(.0))]
+    Tools(Vec<HostProblem>),
     #[error("{}", one_on_each_line(.0))]
     Secrets(Vec<MissingSecret>),
     #[error(
@@ -46,8 +45,8 @@ impl From<NotReady> for Error {
     }
 }
 
-fn one_on_each_line(secrets: &[MissingSecret]) -> String {
-    let lines: Vec<String> = secrets.iter().map(MissingSecret::to_string).collect();
+fn one_on_each_line(problems: &[impl ToString]) -> String {
+    let lines: Vec<String> = problems.iter().map(ToString::to_string).collect();
     lines.join("\n")
 }
 
@@ -70,19 +69,18 @@ pub fn require_own_system(plan: &Plan) -> Result<(), NotReady> {
 pub fn require_tools<'a>(
     missing: impl IntoIterator<Item = &'a MissingTool>,
 ) -> Result<(), NotReady> {
-    let mut lines = Vec::new();
+    let mut problems = Vec::new();
     for tool in missing {
         // Several cells may lack the same tool.
-        let line = tool.problem.to_string();
-        if !lines.contains(&line) {
-            lines.push(line);
+        if !problems.contains(&tool.problem) {
+            problems.push(tool.problem.clone());
         }
     }
 
-    if lines.is_empty() {
+    if problems.is_empty() {
         Ok(())
     } else {
-        Err(NotReady::Tools(lines))
+        Err(NotReady::Tools(problems))
     }
 }
 

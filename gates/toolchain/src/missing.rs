@@ -12,15 +12,11 @@ use semver::Version;
 use crate::source::ToolSource;
 
 /// A reason why gates cannot run on this host, in words for the user.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{cause}\n  fix: {fix}")]
 pub struct HostProblem {
     pub cause: String,
     pub fix: String,
-}
-
-impl fmt::Display for HostProblem {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}\n  fix: {}", self.cause, self.fix)
-    }
 }
 
 /// A tool that the host does not have in a version that will do.

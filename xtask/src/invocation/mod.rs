@@ -211,7 +211,7 @@ impl<'a> Invocation<'a> {
         match gates_toolchain::check_host_compilers(plan, root, &lock.home, owner, true) {
             HostCompilerVerdict::Accepted => {}
             HostCompilerVerdict::InDoubt(note) => self.events().info(note),
-            HostCompilerVerdict::Refused(problem) => return Err(Error::host(problem.to_string())),
+            HostCompilerVerdict::Refused(problem) => return Err(Error::host(problem)),
         }
 
         readiness::require_container_engine(plan)?;

@@ -84,7 +84,7 @@ impl Doctor<'_> {
                 health,
                 &missing.name,
                 &missing.problem.cause,
-                &missing.problem.fix.to_string(),
+                &missing.problem.fix,
             );
         }
 
@@ -105,7 +105,7 @@ impl Doctor<'_> {
             HostCompilerVerdict::Accepted => {}
             HostCompilerVerdict::InDoubt(note) => self.warning("host compiler", note, ""),
             HostCompilerVerdict::Refused(problem) => {
-                self.error("host compiler", &problem.cause, &problem.fix.to_string())
+                self.error("host compiler", &problem.cause, &problem.fix)
             }
         }
         Ok(())
