@@ -325,7 +325,7 @@ impl UntrackedMirror {
 
         for folder in self.folders.iter().rev() {
             // A folder that is not empty is removed after the run.
-            let _ = std::fs::remove_dir(self.snapshot.join(folder));
+            files::remove_if_empty(&self.snapshot.join(folder));
         }
         Ok(())
     }

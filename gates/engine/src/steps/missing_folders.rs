@@ -35,9 +35,7 @@ impl MissingFolders {
 impl Drop for MissingFolders {
     fn drop(&mut self) {
         for folder in &self.0 {
-            if let Err(error) = std::fs::remove_dir(folder) {
-                debug!("{} stays: {error}", folder.display());
-            }
+            files::remove_if_empty(folder);
         }
     }
 }

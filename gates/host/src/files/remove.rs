@@ -85,3 +85,10 @@ fn remove_content(folder: &Path, cancel: &CancelToken) -> io::Result<()> {
 fn is_real_folder(path: &Path) -> bool {
     fs::symlink_metadata(path).is_ok_and(|meta| meta.is_dir())
 }
+
+/// Removes a folder unless something is in it, or in the way.
+pub fn remove_if_empty(folder: &Path) {
+    if let Err(error) = fs::remove_dir(folder) {
+        debug!("{} stays: {error}", folder.display());
+    }
+}

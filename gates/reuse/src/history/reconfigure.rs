@@ -168,7 +168,7 @@ impl GateHistory<'_> {
             .collect();
         inside.sort();
         for name in inside.into_iter().rev() {
-            let _ = std::fs::remove_dir(self.context.root().join(name));
+            files::remove_if_empty(&self.context.root().join(name));
         }
         Ok(())
     }

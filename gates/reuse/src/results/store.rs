@@ -179,7 +179,7 @@ impl Staged {
         for (name, mark) in in_the_way.iter().rev() {
             if is_folder(mark) {
                 // It may still hold files that are no outputs.
-                let _ = std::fs::remove_dir(root.join(name));
+                files::remove_if_empty(&root.join(name));
             } else {
                 files::remove(&root.join(name))?;
             }
