@@ -1,4 +1,5 @@
-//! The one walker of folders. No other module recurses through them.
+//! The one walker of folders. Only the built-in `cp` recurses by itself, since it follows links and
+//! sets a folder's mode after its content.
 //!
 //! The caller decides which folders are entered, and gives each a state of its own, such as the
 //! ignore rules that hold there or the links that led there. [`Sorted`] goes depth first on the

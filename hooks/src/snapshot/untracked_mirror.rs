@@ -199,18 +199,20 @@ impl UntrackedMirror {
         files::create_dir_all(&self.snapshot.join(path))
     }
 
+    /// Copies a file, or a folder with all that it holds.
     fn copy(&mut self, path: &Path) -> io::Result<()> {
+        let checkout = self.checkout.clone();
+        files::walk(&checkout.join(path), &mut |found, _| {
+            self.copy_entry(&files::relative(found, &checkout))
+        })
+    }
+
+    fn copy_entry(&mut self, path: &Path) -> io::Result<()> {
         let from = self.checkout.join(path);
         let to = self.snapshot.join(path);
         let users = Stamp::of(&from)?;
         match users.kind {
-            Kind::Folder => {
-                self.create_folder(path)?;
-                for entry in files::list(&from)? {
-                    self.copy(&path.join(entry.file_name()))?;
-                }
-                return Ok(());
-            }
+            Kind::Folder => return self.create_folder(path),
             Kind::File | Kind::Executable => {
                 std::fs::copy(&from, &to)?;
                 files::set_modified(&to, from.metadata()?.modified()?)?;
