@@ -32,7 +32,7 @@ mod handover;
 mod job_slots;
 mod jobs;
 mod junit;
-mod leftovers;
+mod lingering;
 mod logs;
 mod report;
 mod scheduler;

@@ -22,7 +22,7 @@ use super::checkout_lock::{self, CheckoutLock};
 use super::cleanup::journal::Journal;
 use super::cleanup::record::Header;
 use super::job_slots::JobSlots;
-use super::leftovers::Leftovers;
+use super::lingering::LingeringProcesses;
 use super::logs;
 
 /// What an engine lends to each of its runs.
@@ -43,7 +43,7 @@ pub(super) struct Run {
     pub cancel: CancelToken,
     pub guardian: Arc<Guardian>,
     pub processes: Arc<Processes>,
-    pub leftovers: Leftovers,
+    pub lingering: LingeringProcesses,
     pub job_slots: JobSlots,
     /// The run's `tmp`.
     pub scratch: Scratch,
@@ -79,7 +79,7 @@ impl Run {
             cancel: supervision.cancel.clone(),
             guardian: supervision.guardian.clone(),
             processes,
-            leftovers: Leftovers::default(),
+            lingering: LingeringProcesses::default(),
             job_slots: JobSlots::default(),
             scratch: Scratch::at(home.tmp().join(header.run.to_string())),
             logs: header.logs,

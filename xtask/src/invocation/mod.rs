@@ -39,11 +39,11 @@ pub struct Conclusion {
     /// The gates that failed.
     pub failed: Vec<String>,
     /// The hooks of `.pre-commit-config.yaml` ran, in place of gates.
-    pub is_of_lint: bool,
+    pub ran_lint: bool,
 }
 
 /// What came of checking the target in one place.
-enum Attempt {
+enum CheckOutcome {
     Done(Conclusion),
     /// Another run holds the checkout, or the checkout does not hold what is staged.
     NeedsSnapshot,
@@ -82,31 +82,33 @@ impl<'a> Invocation<'a> {
         config: Arc<Config>,
         adjust: impl Fn(&mut HookInput),
     ) -> Result<Conclusion, Error> {
-        let mut attempt = match self.target.kind {
-            TargetKind::Commit(_) => Attempt::NeedsSnapshot,
+        let mut outcome = match self.target.kind {
+            TargetKind::Commit(_) => CheckOutcome::NeedsSnapshot,
             TargetKind::WorkingTree | TargetKind::Staged => {
                 self.run_in(None, config.clone(), &adjust)?
             }
         };
 
-        if let Attempt::NeedsSnapshot = attempt {
+        if let CheckOutcome::NeedsSnapshot = outcome {
             let snapshot = self.target.snapshot_folder(self.project)?;
-            attempt = self.run_in(Some(&snapshot), config, &adjust)?;
+            outcome = self.run_in(Some(&snapshot), config, &adjust)?;
         }
 
-        if let Attempt::Outdated = attempt {
+        if let CheckOutcome::Outdated = outcome {
             self.events().info(
                 "the working tree has changed meanwhile, or the index has; what was checked no \
                  longer stands for the index",
             );
             let snapshot = self.target.snapshot_folder(self.project)?;
             let config = self.target.require_config(self.project)?;
-            attempt = self.run_in(Some(&snapshot), config, &adjust)?;
+            outcome = self.run_in(Some(&snapshot), config, &adjust)?;
         }
 
-        match attempt {
-            Attempt::Done(conclusion) => Ok(conclusion),
-            Attempt::NeedsSnapshot | Attempt::Outdated => Err(Error::host(IndexKeepsChanging)),
+        match outcome {
+            CheckOutcome::Done(conclusion) => Ok(conclusion),
+            CheckOutcome::NeedsSnapshot | CheckOutcome::Outdated => {
+                Err(Error::host(IndexKeepsChanging))
+            }
         }
     }
 
@@ -119,7 +121,7 @@ impl<'a> Invocation<'a> {
         snapshot: Option<&Path>,
         config: Arc<Config>,
         adjust: Adjust,
-    ) -> Result<Attempt, Error> {
+    ) -> Result<CheckOutcome, Error> {
         let project = self.project;
         let root = match snapshot {
             Some(top) => {
@@ -136,7 +138,7 @@ impl<'a> Invocation<'a> {
 
         if self.has_passed_before(&plan)? {
             self.report_earlier_pass(&plan)?;
-            return Ok(Attempt::Done(Conclusion::default()));
+            return Ok(CheckOutcome::Done(Conclusion::default()));
         }
         self.check_host_before_waiting(&plan, &tools)?;
 
@@ -148,7 +150,7 @@ impl<'a> Invocation<'a> {
             Some(_) => project.lock(&root)?,
             None => match self.lock_checkout(&plan)? {
                 Some(lock) => lock,
-                None => return Ok(Attempt::NeedsSnapshot),
+                None => return Ok(CheckOutcome::NeedsSnapshot),
             },
         };
         if !lock.is_held_by_another() {
@@ -210,7 +212,7 @@ impl<'a> Invocation<'a> {
 
         match gates_toolchain::check_host_compilers(plan, root, &lock.home, owner, true) {
             HostCompilerVerdict::Accepted => {}
-            HostCompilerVerdict::InDoubt(note) => self.events().info(note),
+            HostCompilerVerdict::Uncertain(note) => self.events().info(note),
             HostCompilerVerdict::Refused(problem) => return Err(Error::host(problem)),
         }
 
@@ -281,7 +283,7 @@ impl<'a> Invocation<'a> {
             exit_code: report.exit_code,
             program_exit_code: report.gates.values().find_map(|gate| gate.exit_code),
             failed,
-            is_of_lint: self.target.is_lint(),
+            ran_lint: self.target.is_lint(),
         }
     }
 }

@@ -16,7 +16,7 @@ use hooks::{HookInput, pre_commit};
 use tracing::debug;
 
 use super::index_watch::IndexWatch;
-use super::{Adjust, Attempt, Invocation, Ready};
+use super::{Adjust, CheckOutcome, Invocation, Ready};
 use crate::error::Error;
 use crate::exit_code;
 use crate::target::{TargetKind, hook_files_digest};
@@ -32,7 +32,7 @@ enum Remember {
 }
 
 impl Invocation<'_> {
-    pub(super) fn check_target(&self, ready: Ready, adjust: Adjust) -> Result<Attempt, Error> {
+    pub(super) fn check_target(&self, ready: Ready, adjust: Adjust) -> Result<CheckOutcome, Error> {
         if let TargetKind::Staged = self.target.kind {
             return self.check_index(ready, adjust);
         }
@@ -44,10 +44,10 @@ impl Invocation<'_> {
             Some(folder) => self.in_snapshot(ready, folder, &hook_input, &|_| Ok(()))?,
             None => self.in_working_tree(ready, &hook_input)?,
         };
-        Ok(Attempt::Done(self.conclude(ready.plan, &report)))
+        Ok(CheckOutcome::Done(self.conclude(ready.plan, &report)))
     }
 
-    fn check_index(&self, ready: Ready, adjust: Adjust) -> Result<Attempt, Error> {
+    fn check_index(&self, ready: Ready, adjust: Adjust) -> Result<CheckOutcome, Error> {
         let plan = ready.plan;
         let mut index = IndexWatch::read(self.project.require_repo("--staged")?)?;
         let mut hook_input = HookInput {
@@ -58,7 +58,7 @@ impl Invocation<'_> {
 
         if ready.snapshot.is_none() && !index.can_run_in_place(plan, &hook_input)? {
             debug!("the working tree differs from the index, so that is checked in a snapshot");
-            return Ok(Attempt::NeedsSnapshot);
+            return Ok(CheckOutcome::NeedsSnapshot);
         }
 
         let index = Mutex::new(index);
@@ -75,9 +75,9 @@ impl Invocation<'_> {
 
         let has_passed = report.exit_code == exit_code::PASSED;
         if has_passed && lock(&index).is_outdated(&ready.lock.root, &report)? {
-            return Ok(Attempt::Outdated);
+            return Ok(CheckOutcome::Outdated);
         }
-        Ok(Attempt::Done(self.conclude(plan, &report)))
+        Ok(CheckOutcome::Done(self.conclude(plan, &report)))
     }
 
     /// If the working tree holds just HEAD from start to end, the run counts for that commit.

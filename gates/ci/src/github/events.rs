@@ -120,9 +120,9 @@ impl Events {
             || trigger.pushed == Some(RefKind::Tag);
 
         KnownFacts {
-            has_no_tag: has_plain_checkout && builds_a_branch,
-            has_no_branch: has_plain_checkout && is_detached,
-            params_have_defaults: !self.has(CALLED) && !has_own_script && event != BY_HAND,
+            never_has_tag: has_plain_checkout && builds_a_branch,
+            never_has_branch: has_plain_checkout && is_detached,
+            always_has_default_params: !self.has(CALLED) && !has_own_script && event != BY_HAND,
         }
     }
 

@@ -91,12 +91,12 @@ pub enum RefKind {
 
 pub type TriggerSet = BTreeSet<Trigger>;
 
-/// What is certain about every run on one trigger. `false` stands for "unknown".
+/// What is certain about every run on one trigger.
 #[derive(Clone, Copy)]
 pub struct KnownFacts {
-    pub has_no_tag: bool,
-    pub has_no_branch: bool,
-    pub params_have_defaults: bool,
+    pub never_has_tag: bool,
+    pub never_has_branch: bool,
+    pub always_has_default_params: bool,
 }
 
 /// On how many of a pipeline's triggers the run can be given values for params.

@@ -59,9 +59,9 @@ impl Planner<'_> {
 fn is_known(name: &str, known: KnownFacts) -> bool {
     match name {
         "event" => true,
-        "git.tag" => known.has_no_tag,
-        "git.branch" => known.has_no_branch,
-        _ if name.starts_with("params.") => known.params_have_defaults,
+        "git.tag" => known.never_has_tag,
+        "git.branch" => known.never_has_branch,
+        _ if name.starts_with("params.") => known.always_has_default_params,
         _ => is_fixed(name),
     }
 }

@@ -66,7 +66,7 @@ pub(super) struct Lease {
     /// A lease of no GPU, or of a part of its gate's, has no claim.
     claim: Option<ClaimFiles>,
     holder: Holder,
-    steps_with_leftovers: Vec<Owner>,
+    steps_with_processes: Vec<Owner>,
 }
 
 impl Lease {
@@ -94,7 +94,7 @@ impl Lease {
             uuids: Vec::new(),
             claim: None,
             holder: request.holder,
-            steps_with_leftovers: Vec::new(),
+            steps_with_processes: Vec::new(),
         };
         if count == 0 || of_gate.is_some() {
             debug!("{} needs no claim for {count} GPUs", request.label);
@@ -170,14 +170,14 @@ impl Lease {
     }
 
     /// Notes after each attempt what must be ended before others get the GPUs.
-    pub fn track_leftovers(&mut self, step: &Context, executor: &Executor) {
+    pub fn track_processes(&mut self, step: &Context, executor: &Executor) {
         if !self.holds_host_gpus() {
             return;
         }
 
         // A step that timed out has been ended already, perhaps in vain.
         if step.owner.has_processes() || step.cancel().is_stopped() {
-            self.steps_with_leftovers.push(step.owner.clone());
+            self.steps_with_processes.push(step.owner.clone());
         }
 
         // A gate's lease outlasts the executor and all in it. A step's lease does not.
@@ -201,7 +201,7 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let mut has_ended_all = true;
-        for step in &self.steps_with_leftovers {
+        for step in &self.steps_with_processes {
             has_ended_all &= step.end();
         }
 

@@ -198,10 +198,10 @@ impl StepRunner<'_> {
             };
 
             if let Some(lease) = lease {
-                lease.track_leftovers(context, &self.executor);
+                lease.track_processes(context, &self.executor);
             }
             if result.is_ok() {
-                self.run.leftovers.note(&self.label, context.owner);
+                self.run.lingering.note(&self.label, context.owner);
             }
             result
         });

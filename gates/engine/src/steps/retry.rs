@@ -26,7 +26,7 @@ impl StepRunner<'_> {
                 return Ok(());
             };
 
-            if self.end_leftovers_for_retry(step, &cause) {
+            if self.end_lingering_for_retry(step, &cause) {
                 continue;
             }
             if retries_left == 0 {
@@ -58,13 +58,13 @@ impl StepRunner<'_> {
         }
     }
 
-    /// Ends leftovers that may have blocked a cleanup step, and says whether there were any. They
+    /// Ends lingering processes that may have blocked a cleanup step, and says whether there were any. They
     /// are spared until such a step fails, since cleanup may want to stop a server properly.
-    fn end_leftovers_for_retry(&self, step: &Step, cause: &Cause) -> bool {
+    fn end_lingering_for_retry(&self, step: &Step, cause: &Cause) -> bool {
         let may_be_blocked = self.mode.is_cleanup()
             && cause.outcome == Outcome::Failed
             && step.allow_failure.is_none();
-        if !may_be_blocked || !self.run.leftovers.end_nearest(&self.label) {
+        if !may_be_blocked || !self.run.lingering.end_own_or_all(&self.label) {
             return false;
         }
 

@@ -40,7 +40,7 @@ pub enum HostCompilerVerdict {
     Refused(HostProblem),
     /// nvcc refuses the default, but the project's build files may name another compiler. The text
     /// is a note for the user.
-    InDoubt(String),
+    Uncertain(String),
 }
 
 /// nvcc's answer to one call.
@@ -80,7 +80,7 @@ pub fn check_host_compilers(
         match check.verdict_on(calls) {
             HostCompilerVerdict::Accepted if may_write => check.accepted.save(),
             HostCompilerVerdict::Accepted => {}
-            in_doubt @ HostCompilerVerdict::InDoubt(_) => verdict = in_doubt,
+            in_doubt @ HostCompilerVerdict::Uncertain(_) => verdict = in_doubt,
             refused @ HostCompilerVerdict::Refused(_) => return refused,
         }
     }
@@ -158,7 +158,7 @@ impl HostCompilerCheck<'_> {
         {
             let file = files::shown(&file, self.checkout);
             let note = format!("{cause}; going on, since {file} may name another");
-            return HostCompilerVerdict::InDoubt(note);
+            return HostCompilerVerdict::Uncertain(note);
         }
 
         let fix = self.fix(call);

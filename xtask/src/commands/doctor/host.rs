@@ -103,7 +103,7 @@ impl Doctor<'_> {
 
         match gates_toolchain::check_host_compilers(self.plan, &project.root, &home, owner, false) {
             HostCompilerVerdict::Accepted => {}
-            HostCompilerVerdict::InDoubt(note) => self.warning("host compiler", note, ""),
+            HostCompilerVerdict::Uncertain(note) => self.warning("host compiler", note, ""),
             HostCompilerVerdict::Refused(problem) => {
                 self.error("host compiler", &problem.cause, &problem.fix)
             }

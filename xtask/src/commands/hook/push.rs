@@ -173,7 +173,7 @@ fn command_to_reproduce(
         [base] => format!(" --since {}", short_id(base)),
         _ => String::new(),
     };
-    if conclusion.is_of_lint {
+    if conclusion.ran_lint {
         return Ok(format!(
             "git switch --detach {id} && {xtask} lint --stage pre-push{since}"
         ));

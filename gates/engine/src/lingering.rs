@@ -12,9 +12,9 @@ use tracing::debug;
 
 /// The owner of each step that has left processes, with the step's job.
 #[derive(Default)]
-pub(super) struct Leftovers(Mutex<Vec<(Arc<Label>, Owner)>>);
+pub(super) struct LingeringProcesses(Mutex<Vec<(Arc<Label>, Owner)>>);
 
-impl Leftovers {
+impl LingeringProcesses {
     /// Call it after a step has passed.
     pub fn note(&self, job: &Arc<Label>, step: &Owner) {
         if Os::HERE == Os::Windows && step.has_processes() {
@@ -25,7 +25,7 @@ impl Leftovers {
 
     /// Ends what this job has left, and says whether there was anything to end. Only if the job has
     /// left nothing does this end what others have, since they may still be using theirs.
-    pub fn end_nearest(&self, job: &Label) -> bool {
+    pub fn end_own_or_all(&self, job: &Label) -> bool {
         let mut all = lock(&self.0);
         all.retain(|(_, step)| step.has_processes());
 
