@@ -85,7 +85,8 @@ fn run(mut arguments: Vec<OsString>) -> u8 {
 fn dispatch(cli: &cli::Cli) -> Result<u8, Error> {
     debug_log::start().map_err(Error::usage)?;
 
-    // Windows gives the main thread 1 MB, which is too little for the deepest config that is allowed.
+    // Windows gives the main thread 1 MB, which is too little for the deepest config that is
+    // allowed.
     std::thread::scope(|scope| {
         let worker =
             gates_host::threads::thread().spawn_scoped(scope, || commands::dispatch(cli))?;

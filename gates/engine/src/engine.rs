@@ -231,7 +231,7 @@ impl Engine {
         drop(run);
 
         if !is_closed {
-            // A container would not go, or a bug of ours has skipped some cleanup.
+            // A container could not be removed, or a bug has skipped some cleanup.
             debug!("recovering this very run, since it left cleanup pending");
             let env = scope.inherited_env();
             self.recovery(&lock.home, &env).recover_one(&journal)?;

@@ -14,6 +14,19 @@
 //! - [`git`] reads a repository through libgit2 or through the git program.
 //! - [`store`] is the state folder, with its locks, caches and file formats.
 //! - [`threads`] is where all threads come from.
+//! - [`text`] reads text as people save it, and [`compilers`] lists the compilers and their
+//!   variables.
+//!
+//! The other modules each do one small job:
+//!
+//! | For | Modules |
+//! |---|---|
+//! | Noticing changes | [`stamp`], [`scan`], [`opened`], [`file_watcher`], [`hash`] |
+//! | Choosing files | [`glob`], [`ignored`], [`letter_case`] |
+//! | Writing and reading packed files | [`scratch`], [`pack`], [`unpack`], [`binary`], [`meter`] |
+//! | The network | [`http`], [`s3`] |
+//! | This process | [`mod@env`], [`signals`], [`console`], [`pipe`], [`clock`], [`time`] |
+//! | Formatting | [`bytes`], [`markup`] |
 #![allow(
     clippy::disallowed_methods,
     reason = "this crate wraps them for all others"

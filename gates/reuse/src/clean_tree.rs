@@ -47,7 +47,8 @@ pub fn has_wanted_submodules(repo: &Repo, checkout: Checkout) -> io::Result<bool
     Ok(true)
 }
 
-/// The stamps of the tracked files and of HEAD. They show a change even if it has been undone since.
+/// The stamps of the tracked files and of HEAD. They show a change even if it has been undone
+/// since.
 pub struct Stamps(BTreeMap<PathBuf, Option<Stamp>>);
 
 impl Stamps {

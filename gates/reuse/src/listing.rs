@@ -73,7 +73,8 @@ pub(crate) const ABSENT: &str = "absent";
 /// A larger file that a gate happens to read goes by its stamp, which holds on this machine only.
 const LARGEST_HASHED_READ: u64 = 256 << 20;
 
-/// The content hashes of one checkout, which all its gates share; or those of the files outside any.
+/// The content hashes of one checkout, which all its gates share; or those of the files outside
+/// any.
 pub struct FileHashes {
     root: PathBuf,
     file: PathBuf,

@@ -177,7 +177,8 @@ impl<'a> Passes<'a> {
             .filter(|&index| jobs[index].runs() && matches!(jobs[index].gate, GateId::Gate(_)))
     }
 
-    /// Whether every gate of the plan has passed, over all files or over those changed since `bases`.
+    /// Whether every gate of the plan has passed, over all files or over those changed since
+    /// `bases`.
     pub fn cover(&self, bases: &[String]) -> bool {
         self.gates().next().is_some() && self.gates().all(|index| self.has_passed(index, bases))
     }

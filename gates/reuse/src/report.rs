@@ -1,4 +1,4 @@
-//! What one gate came to. The engine fills it in, and passes are remembered by it.
+//! The outcome of one gate. The engine fills it in, and passes are remembered by it.
 
 use gates_exec::events::Outcome;
 

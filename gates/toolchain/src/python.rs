@@ -98,7 +98,7 @@ fn check(environment: &Path) -> Result<(), Broken> {
 }
 
 /// Reads a file that names a folder. Unlike `text::read`, it replaces no byte, since that would
-/// name another folder and condemn a sound environment.
+/// name another folder, and a valid environment would be rebuilt.
 fn read_if_exact(path: &Path) -> Option<String> {
     std::fs::read_to_string(path)
         .inspect_err(|error| debug!("{} is not checked: {error}", path.display()))

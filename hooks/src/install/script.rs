@@ -23,7 +23,8 @@ pub struct Launch {
     /// The project's folder from the top of the repository.
     pub folder: String,
     pub binary: PathBuf,
-    /// Set if `cargo xtask` builds the binary from this checkout. The hook then rebuilds a stale one.
+    /// Set if `cargo xtask` builds the binary from this checkout. The hook then rebuilds a stale
+    /// one.
     pub cargo: Option<PathBuf>,
 }
 

@@ -179,7 +179,8 @@ impl<'a> HookSteps<'a> {
         Ok(staged)
     }
 
-    /// What the hooks have staged, less what a `git add --all` has picked up of earlier steps' work.
+    /// What the hooks have staged, less what a `git add --all` has picked up of earlier steps'
+    /// work.
     fn staged_by_hooks(
         &self,
         context: &Context,

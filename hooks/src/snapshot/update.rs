@@ -88,7 +88,8 @@ pub(super) fn empty(folder: &Path) -> io::Result<()> {
         return Ok(());
     }
 
-    // Another user's files, such as a container's, cannot be removed, but their folder can be moved.
+    // Another user's files, such as a container's, cannot be removed, but their folder can be
+    // moved.
     let trash = folder.with_file_name(format!("unremovable-{:016x}", gates_host::random()));
     files::rename(folder, &trash).at("empty", folder)
 }

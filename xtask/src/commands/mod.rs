@@ -74,7 +74,7 @@ fn in_project(
     match (engine.cancelled_by(), result) {
         // A failure that came before the cancel stands.
         (Some(_), Ok(exit_code::FAILED)) => Ok(exit_code::FAILED),
-        // Whatever else the command came to, it was cut short.
+        // Whatever else the command returned, it was cut short.
         (Some(reason), _) => Ok(reason.exit_code()),
         (None, result) => result,
     }

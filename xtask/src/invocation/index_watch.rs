@@ -1,5 +1,5 @@
-//! Checking the index: whether the working tree can stand for it, and whether it is still the same
-//! afterwards.
+//! Checking the index: whether the working tree can be checked in its place, and whether the index
+//! is still the same afterwards.
 
 use std::collections::HashSet;
 use std::io;

@@ -30,7 +30,7 @@ pub struct Invocation<'a> {
     pub options: Options,
 }
 
-/// What a run came to. The default is a pass.
+/// The outcome of a run. The default is a pass.
 #[derive(Default)]
 pub struct Conclusion {
     pub exit_code: u8,
@@ -42,7 +42,7 @@ pub struct Conclusion {
     pub ran_lint: bool,
 }
 
-/// What came of checking the target in one place.
+/// The outcome of checking the target in one place.
 enum CheckOutcome {
     Done(Conclusion),
     /// Another run holds the checkout, or the checkout does not hold what is staged.

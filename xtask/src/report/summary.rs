@@ -1,4 +1,4 @@
-//! What a run came to: each gate's outcome and time, the artifacts, and what failed.
+//! The summary of a run: each gate's outcome and time, the artifacts, and what failed.
 //!
 //! The summary only gathers. `ending`, `junit` and `github` each write it out in their own way.
 
@@ -187,7 +187,7 @@ impl Summary {
     }
 }
 
-/// What one gate in one cell came to.
+/// The outcome of one gate in one cell.
 pub(super) struct Row {
     pub(super) label: Arc<Label>,
     pub(super) outcome: Outcome,

@@ -18,7 +18,8 @@ const JUST_HOOKS: &str =
     "version = 1\n[[gate]]\nname = 'pre-commit'\nsteps = [{ pre-commit = true }]\n";
 
 impl Target {
-    /// The config to run, cut down to one step for `lint` and `exec`. `None` if the target has none.
+    /// The config to run, cut down to one step for `lint` and `exec`. `None` if the target has
+    /// none.
     pub fn config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
         let written = self.written_config(project)?;
 

@@ -15,7 +15,7 @@ use tracing::debug;
 
 use super::{GateOutcome, GateRun};
 
-/// After a cancel or a timeout `[cleanup]` is due, so the gate's history gets only this long.
+/// The time for saving a gate's history after a cancel or a timeout, so that cleanup starts soon.
 const HURRIED_HISTORY: Duration = Duration::from_millis(700);
 
 impl GateRun<'_> {

@@ -166,7 +166,7 @@ impl StepRunner<'_> {
             ..Attempt::new(self.run, id, scope, log, cancel)
         };
 
-        // A step's lease inside its gate's has no claim, so the gate's answers for the step.
+        // A lease inside the gate's has no claim file, so the gate's lease tracks the processes.
         let lease = own_lease
             .filter(|lease| lease.holds_host_gpus())
             .or(self.gate_lease.as_mut());

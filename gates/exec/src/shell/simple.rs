@@ -33,7 +33,7 @@ impl From<EmptyWord> for Failure {
     }
 }
 
-/// What the assignments before a command come to.
+/// The effect of the assignments before a command.
 struct Assignments {
     /// The exported variables, with the assigned ones.
     env: Env,

@@ -55,7 +55,7 @@ pub struct Context<'a> {
     pub scope: &'a Scope,
     /// The scope's variables, with the gate's secrets.
     pub env: Env,
-    /// Answers for the attempt's processes. Its token holds the attempt's deadline.
+    /// Owns the attempt's processes. Its token holds the attempt's deadline.
     pub owner: &'a Owner,
     /// Tells this attempt from every other, where a process must be marked by name.
     pub mark: u64,

@@ -153,7 +153,7 @@ fn find_git(top: &Path, git_dir: &Path, index_file: Option<&Path>, env: &Env) ->
 }
 
 impl Repo {
-    /// The repository whose working tree holds `dir`. `owner` answers for the git processes.
+    /// The repository whose working tree holds `dir`. `owner` owns the git processes.
     pub fn discover(dir: &Path, env: &Env, owner: &Owner) -> io::Result<Option<Repo>> {
         let Some(top) = top_of(dir) else {
             debug!("{} lies in no git repository", dir.display());

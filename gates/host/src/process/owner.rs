@@ -1,4 +1,4 @@
-//! Who answers for a process, and ends it with all that it started.
+//! The owner of a process, which ends it with all that it started.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -141,7 +141,7 @@ impl ProcessMarks {
     }
 }
 
-/// Answers for the processes of one step or one query: those that it starts, and all that they
+/// Owns the processes of one step or one query: those that it starts, and all that they
 /// start in turn.
 #[derive(Clone)]
 pub struct Owner {

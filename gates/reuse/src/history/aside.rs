@@ -44,7 +44,8 @@ impl GateHistory<'_> {
         Ok(())
     }
 
-    /// A file that the user saves during a run cannot be told from one that the gate makes. A `.obj` may be a model.
+    /// A file that the user saves during a run cannot be told from one that the gate makes. A
+    /// `.obj` may be a model.
     fn may_be_users_work(&self, name: &str) -> bool {
         const LARGEST: u64 = 64 << 20;
         let is_a_tools = (self.role(name).is_product() && !name.ends_with(".obj"))
@@ -75,7 +76,8 @@ impl GateHistory<'_> {
         Ok(stamp)
     }
 
-    /// What this run had no use for is then still up to date for the cell or the values that made it.
+    /// What this run had no use for is then still up to date for the cell or the values that made
+    /// it.
     pub(super) fn give_times_back(&mut self, work: &Work) {
         for (name, time) in std::mem::take(&mut self.backdated) {
             if work.after.stamp(&name) == self.checkout.stamp(&name) {

@@ -63,7 +63,8 @@ impl GateHistory<'_> {
         Ok(changes)
     }
 
-    /// A header is known by its ending, or by having the name of one outside the checkout, such as `vector`.
+    /// A header is known by its ending, or by having the name of one outside the checkout, such as
+    /// `vector`.
     pub(super) fn headers_in(&self, scan: &Scan) -> BTreeSet<String> {
         let outside: BTreeSet<&str> = self
             .reads
@@ -83,7 +84,8 @@ impl GateHistory<'_> {
             .collect()
     }
 
-    /// The names of the new headers, and the files that ask with `__has_include` whether one of them exists.
+    /// The names of the new headers, and the files that ask with `__has_include` whether one of
+    /// them exists.
     pub(super) fn affected_by_new_headers<'a>(
         &'a self,
         changes: &'a Changes,

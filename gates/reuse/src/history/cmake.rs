@@ -62,8 +62,8 @@ pub(crate) fn is_cmakes_own(name: &str) -> bool {
     name.split('/').any(|part| part == "CMakeFiles") || file_name(name) == CACHE
 }
 
-/// Whether a file in the folder can stay when it is configured anew: it takes long to make, and the build tool
-/// checks it by itself. `name` is from the folder.
+/// Whether a file in the folder can stay when it is configured anew: it takes long to make, and the
+/// build tool checks it by itself. `name` is from the folder.
 pub(crate) fn outlasts_a_configure(name: &str) -> bool {
     let is_fetched = name
         .split('/')
@@ -90,8 +90,8 @@ pub(crate) fn may_be_custom_output(name: &str) -> bool {
         && !is_within(name, "Testing")
 }
 
-/// The compilers that the folder uses, and the files that make it configure again. CMake's own modules are
-/// left out, since they change with the program.
+/// The compilers that the folder uses, and the files that make it configure again. CMake's own
+/// modules are left out, since they change with the program.
 pub(crate) fn inputs_of(folder: &Path) -> Vec<PathBuf> {
     let read = |name: &str| {
         String::from_utf8_lossy(&std::fs::read(folder.join(name)).unwrap_or_default()).into_owned()

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use gates_host::{files, git};
 
-/// For each target, its inputs. A file in the repository is named from the root, and any other by its full path.
+/// For each target, its inputs. A file in the repository is named from the root, and any other by
+/// its full path.
 pub struct Depends<'a> {
     root: &'a Path,
     pub targets: BTreeMap<String, Vec<Arc<str>>>,
@@ -79,7 +80,8 @@ impl<'a> Depends<'a> {
             return;
         };
 
-        // It does not say where the compiler ran. That is the folder from which its paths lead to files.
+        // It does not say where the compiler ran. That is the folder from which its paths lead to
+        // files.
         let first_relative = inputs.iter().find(|input| Path::new(input).is_relative());
         let fits = |base: &&Path| {
             base.join(&target).exists()
@@ -96,7 +98,8 @@ impl<'a> Depends<'a> {
     }
 }
 
-/// The inputs of the programs and libraries in cargo's folder. A build with nothing to do opens none of them.
+/// The inputs of the programs and libraries in cargo's folder. A build with nothing to do opens
+/// none of them.
 pub(crate) fn inputs_of_cargo(root: &Path, folder: &str) -> BTreeSet<String> {
     let mut inputs = BTreeSet::new();
     let folder = root.join(folder);
@@ -137,7 +140,8 @@ pub(crate) fn cargo_profiles(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The paths, and for each target's index those of its inputs. A later record replaces an earlier one.
+/// The paths, and for each target's index those of its inputs. A later record replaces an earlier
+/// one.
 fn parse_ninja_log(bytes: &[u8]) -> (Vec<String>, BTreeMap<usize, Vec<usize>>) {
     const IS_RECORD_OF_INPUTS: u32 = 1 << 31;
     let mut paths = Vec::new();

@@ -215,7 +215,8 @@ impl GateHistory<'_> {
         Ok(())
     }
 
-    /// Not inputs: the gate's own files, links to them, and untracked files in a CMake folder that it builds in.
+    /// Not inputs: the gate's own files, links to them, and untracked files in a CMake folder that
+    /// it builds in.
     fn is_input(&self, name: &str, work: &Work) -> bool {
         let is_own = |name: &str| self.built_files.files.contains_key(name);
         let is_own_folder = |folder: &String| {
@@ -325,7 +326,8 @@ impl GateHistory<'_> {
         }
     }
 
-    /// Each built file counts by the highest folder that holds neither an output nor a tracked file.
+    /// Each built file counts by the highest folder that holds neither an output nor a tracked
+    /// file.
     fn extras(&self) -> Vec<String> {
         let starts = self
             .context

@@ -103,7 +103,8 @@ impl GateContext<'_> {
         self.histories.file("reads", &self.label.to_string())
     }
 
-    /// Also looks where the gate builds behind a link or outside the root, and at the tracked files above it.
+    /// Also looks where the gate builds behind a link or outside the root, and at the tracked files
+    /// above it.
     pub(super) fn scan(&self, tracked: &HashSet<String>, owner: &Owner) -> io::Result<Scan> {
         let root = self.root();
         let mut elsewhere: Vec<PathBuf> = self

@@ -1,8 +1,9 @@
-//! What each gate has made and read in one checkout, so that an incremental build cannot hide a change.
+//! What each gate has made and read in one checkout, so that an incremental build cannot hide a
+//! change.
 //!
-//! `GateHistory::open` looks at the checkout, `prepare` makes the build tools see all that has changed since
-//! the gate's last run, and `finish` finds out what this run made, what it read, and whether it built on
-//! anything that cannot be accounted for.
+//! `GateHistory::open` looks at the checkout, `prepare` makes the build tools see all that has
+//! changed since the gate's last run, and `finish` finds out what this run made, what it read, and
+//! whether it built on anything that cannot be accounted for.
 
 mod aside;
 mod changes;
@@ -87,7 +88,8 @@ impl Histories {
         Ok(())
     }
 
-    /// Of the gates other than `gate`, on the file as it is now. Gates that ran side by side may both claim it.
+    /// Of the gates other than `gate`, on the file as it is now. Gates that ran side by side may
+    /// both claim it.
     fn other_claims(&self, gate: &str, name: &str, stamp: &Stamp) -> Vec<Claim<'_>> {
         let mut claims = Vec::new();
         for other in self.gates.iter().filter(|other| *other != gate) {
@@ -104,8 +106,8 @@ impl Histories {
         claims
     }
 
-    /// Takes out of a gate's outputs what later gates have added there, such as ctest's logs. An object or a
-    /// binary stays, since this gate's build may count on it by now.
+    /// Takes out of a gate's outputs what later gates have added there, such as ctest's logs. An
+    /// object or a binary stays, since this gate's build may count on it by now.
     pub(crate) fn drop_later_additions(&self, gate: &str, outputs: &mut Vec<Stamped>) {
         for later in self.gates.iter().skip_while(|other| *other != gate).skip(1) {
             if outputs.is_empty() {
@@ -134,8 +136,8 @@ impl Histories {
             .is_ok_and(|stamp| self.built_files(gate).unchanged(name, &stamp).is_some())
     }
 
-    /// Records files that were restored in place of a run. A later run makes them anew, since it is not known
-    /// here what they were made from.
+    /// Records files that were restored in place of a run. A later run makes them anew, since it is
+    /// not known here what they were made from.
     pub(crate) fn add_restored<'a>(
         &self,
         gate: &str,

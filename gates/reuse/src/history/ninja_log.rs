@@ -8,8 +8,9 @@ use super::kinds::{file_name, parent};
 use super::work::Work;
 use gates_exec::events::Compile;
 
-/// The log also holds earlier builds, and its own times of day differ between Ninja's versions and between systems.
-/// So an entry counts if the gate has made its output, and has ended when that was written.
+/// The log also holds earlier builds, and its own times of day differ between Ninja's versions and
+/// between systems. So an entry counts if the gate has made its output, and has ended when that was
+/// written.
 pub(super) fn compiles(root: &Path, work: &Work) -> Vec<Compile> {
     let mut compiles = Vec::new();
     for log in work
@@ -34,7 +35,8 @@ pub(super) fn compiles(root: &Path, work: &Work) -> Vec<Compile> {
     compiles
 }
 
-/// Each output with the time that it last took. Of a command with several outputs, the first stands for all.
+/// Each output with the time that it last took. Of a command with several outputs, the first stands
+/// for all.
 fn last_entries(log: &str) -> BTreeMap<&str, u64> {
     let mut entries = BTreeMap::new();
     let mut previous_command = None;

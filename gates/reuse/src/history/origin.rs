@@ -140,8 +140,8 @@ impl GateHistory<'_> {
         has_grown && is_adopted && self.context.is_output(name) && !self.role(name).is_product()
     }
 
-    /// The outermost folder around the file that holds only what gates have made; or else the file. The user
-    /// can remove that in one go.
+    /// The outermost folder around the file that holds only what gates have made; or else the file.
+    /// The user can remove that in one go.
     fn widest_built_file<'n>(&self, name: &'n str) -> &'n str {
         let is_made = |(name, found): (&String, &Scanned)| {
             found.stamp.kind == Kind::Folder
@@ -222,7 +222,8 @@ fn has_survived(name: &str, before: Stamp, work: &Work) -> bool {
     if file_name(name) != cmake::CACHE {
         return work.after.stamp(name) == Some(before);
     }
-    // CMake rewrites its cache and keeps what it said, unless the steps start by removing the folder.
+    // CMake rewrites its cache and keeps what it said, unless the steps start by removing the
+    // folder.
     cmake::first_configure_file(&work.after, parent(name))
         .is_some_and(|first| !work.made.contains(&first))
 }

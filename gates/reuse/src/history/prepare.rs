@@ -1,7 +1,7 @@
 //! Before a gate's steps: making the build tools see every change.
 //!
-//! In the user's checkout this changes times. It removes files only from CMake's and cargo's folders, and
-//! from declared outputs.
+//! In the user's checkout this changes times. It removes files only from CMake's and cargo's
+//! folders, and from declared outputs.
 
 use std::io;
 use std::time::Duration;
@@ -119,7 +119,8 @@ impl GateHistory<'_> {
                 continue;
             }
 
-            // One that changed during the last run may be generated itself, and must stay older than later edits.
+            // One that changed during the last run may be generated itself, and must stay older
+            // than later edits.
             let changed_meanwhile =
                 self.reads.files.get(&name).is_some_and(String::is_empty) && real.ctime <= ended;
             let time = if changed_meanwhile {
@@ -150,7 +151,8 @@ impl GateHistory<'_> {
             }
         }
 
-        // Files get their times from a coarse clock, by which what is built next could look older than its source.
+        // Files get their times from a coarse clock, by which what is built next could look older
+        // than its source.
         while !self.touched.is_empty()
             && (now - CLOCK_LAG..=now + MILLISECOND).contains(&files::file_clock())
         {
@@ -158,7 +160,8 @@ impl GateHistory<'_> {
         }
     }
 
-    /// The build's own records say which objects a header went into. Any header may have gone into one that has none.
+    /// The build's own records say which objects a header went into. Any header may have gone into
+    /// one that has none.
     fn drop_stale_objects(&mut self, changes: &Changes) -> io::Result<()> {
         let has_header_change =
             changes.header.is_some() || changes.other.is_some() || !changes.new_headers.is_empty();
@@ -312,8 +315,8 @@ impl GateHistory<'_> {
         Ok(())
     }
 
-    /// Outside CMake's and cargo's folders nothing says what a file was made from. The build is trusted to follow
-    /// only an edit to a translation unit.
+    /// Outside CMake's and cargo's folders nothing says what a file was made from. The build is
+    /// trusted to follow only an edit to a translation unit.
     fn mark_plain_built_files(&mut self, changes: &Changes) {
         let unfollowed = changes
             .header
@@ -390,7 +393,8 @@ impl GateHistory<'_> {
                 && self.freshness(name) == Freshness::Obsolete)
     }
 
-    /// Makes each stale file older than every source, so that make builds it again; or removes it where that is safe.
+    /// Makes each stale file older than every source, so that make builds it again; or removes it
+    /// where that is safe.
     fn retire_stale_built_files(&mut self, cancel: &CancelToken) -> io::Result<()> {
         let mut stale = self.usable_built_files();
         stale.retain(|name| self.is_plain(name) && self.freshness(name) != Freshness::Current);

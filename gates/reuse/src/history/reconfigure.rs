@@ -100,7 +100,8 @@ impl GateHistory<'_> {
         self.drop_stale_binaries(folder, changes, true)
     }
 
-    /// Removes the files that gates have made in the folder and that `is_stale` picks by their names from it.
+    /// Removes the files that gates have made in the folder and that `is_stale` picks by their
+    /// names from it.
     fn remove_from_cmake_folder(
         &mut self,
         folder: &str,
@@ -173,7 +174,8 @@ impl GateHistory<'_> {
         Ok(())
     }
 
-    /// CMake links again only for a newer library, and reruns a custom command only for the inputs that it lists.
+    /// CMake links again only for a newer library, and reruns a custom command only for the inputs
+    /// that it lists.
     fn drop_stale_binaries(
         &mut self,
         folder: &str,
@@ -206,7 +208,8 @@ impl GateHistory<'_> {
                 if is_configured || !recipe.has_configured {
                     stale.insert(inside.to_owned());
                 } else {
-                    // The script that configured the folder may have written it, and may not do so again.
+                    // The script that configured the folder may have written it, and may not do so
+                    // again.
                     self.built_files
                         .files
                         .entry(name)

@@ -68,7 +68,8 @@ pub enum Freshness {
     Current,
     /// The build may not know that it must make the file again.
     Outdated,
-    /// A fresh clone may not make the file at all, so a run that uses it as it is cannot be vouched for.
+    /// A fresh clone may not make the file at all, so a run that uses it as it is cannot be vouched
+    /// for.
     Obsolete,
 }
 
@@ -88,7 +89,8 @@ pub struct BuiltFile {
     /// It was there before the gate first wrote to it, so it may hold somebody else's data.
     #[serde(skip_serializing_if = "Not::not")]
     pub adopted: bool,
-    /// The gate's latest run or restore does not account for it, so a later gate must not rely on it.
+    /// The gate's latest run or restore does not account for it, so a later gate must not rely on
+    /// it.
     #[serde(skip_serializing_if = "Not::not")]
     pub superseded: bool,
 }
@@ -163,8 +165,8 @@ impl BuiltFiles {
     }
 }
 
-/// What one gate in one cell has read. A warm build reads less than a cold one, so this grows for as long
-/// as the gate has built files.
+/// What one gate in one cell has read. A warm build reads less than a cold one, so this grows for
+/// as long as the gate has built files.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Reads {

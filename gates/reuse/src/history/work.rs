@@ -205,7 +205,8 @@ impl GateHistory<'_> {
             );
         }
 
-        // A container has files of its own outside the root, and tools in the state folder count by their versions.
+        // A container has files of its own outside the root, and tools in the state folder count by
+        // their versions.
         read.retain(|name| {
             !is_outside(name)
                 || !(self.context.in_container

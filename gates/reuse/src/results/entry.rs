@@ -1,4 +1,5 @@
-//! One stored result: a compressed tar of a manifest and the outputs. The same file serves locally and on S3.
+//! One stored result: a compressed tar of a manifest and the outputs. The same file serves locally
+//! and on S3.
 
 use std::collections::BTreeMap;
 use std::fs::File;

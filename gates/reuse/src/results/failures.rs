@@ -1,4 +1,5 @@
-//! Failures, which are kept for the whole machine: no checkout may reuse a pass that another has seen fail.
+//! Failures, which are kept for the whole machine: no checkout may reuse a pass that another has
+//! seen fail.
 
 use std::io;
 use std::path::PathBuf;

@@ -126,7 +126,8 @@ pub(super) fn source_set(scope: &Scope, gate: &Gate) -> Result<Option<FileSet>, 
     )?))
 }
 
-/// The outputs of these gates. With a `!` of its own, a gate's outputs are not all that its globs match.
+/// The outputs of these gates. With a `!` of its own, a gate's outputs are not all that its globs
+/// match.
 fn plain_outputs<'a>(scope: &Scope, gates: impl IntoIterator<Item = &'a Gate>) -> Vec<Pattern> {
     let lists = gates
         .into_iter()
@@ -342,7 +343,8 @@ impl<'a> KeyBuilder<'a> {
             let state = self.results.states.read(index);
             self.set_reads(&mut key, index, &state.observed)?;
 
-            // Its key stands for what it leaves behind, and so counts only if that is what it last did here.
+            // Its key stands for what it leaves behind, and so counts only if that is what it last
+            // did here.
             if job.is_left_out() && state.passed_key != key.text {
                 return Err(KeyError::Uncertain(format!(
                     "{} is left out, and has no `outputs`",
@@ -401,7 +403,8 @@ impl<'a> KeyBuilder<'a> {
             .collect()
     }
 
-    /// The sorted names of the project's files that are neither the gate's sources nor any gate's outputs.
+    /// The sorted names of the project's files that are neither the gate's sources nor any gate's
+    /// outputs.
     fn other_files(&self, index: usize) -> Result<Vec<String>, KeyError> {
         let (_, gate, scope) = self.job(index);
         let mut wanted = vec![all_below(scope.root())];
@@ -443,8 +446,8 @@ impl<'a> KeyBuilder<'a> {
         ))
     }
 
-    /// A gate without `sources` depends on the whole tree, and so do hooks. No gate's outputs are sources: neither
-    /// its own, nor, for the whole tree, any other's.
+    /// A gate without `sources` depends on the whole tree, and so do hooks. No gate's outputs are
+    /// sources: neither its own, nor, for the whole tree, any other's.
     fn sources(&self, scope: &Scope, gate: &'a Gate) -> Result<Listing, KeyError> {
         let mut wanted = patterns(scope, gate, gate.sources.as_ref())?;
         let mut producers = vec![gate];

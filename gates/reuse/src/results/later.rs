@@ -1,5 +1,5 @@
-//! A stored result holds only a gate's `outputs`. A later gate may need the other files that a run leaves, as
-//! ctest needs the whole build folder, and must be no worse off for a short cut.
+//! A stored result holds only a gate's `outputs`. A later gate may need the other files that a run
+//! leaves, as ctest needs the whole build folder, and must be no worse off for a short cut.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,7 +14,8 @@ use gates_config::plan::commands::planned_commands;
 use gates_host::files;
 
 impl GateResult<'_> {
-    /// The first gate of this run that may need one of `extras`. `lists_of` gives what a job is known to read.
+    /// The first gate of this run that may need one of `extras`. `lists_of` gives what a job is
+    /// known to read.
     pub(super) fn later_user_of(
         &self,
         extras: &[String],
@@ -68,7 +69,8 @@ impl GateResult<'_> {
         dependents
     }
 
-    /// A command may find nothing there and pass, as `ctest --test-dir build` does, without opening a file.
+    /// A command may find nothing there and pass, as `ctest --test-dir build` does, without opening
+    /// a file.
     fn names_one_of(&self, index: usize, extras: &[String]) -> bool {
         let plan = self.results.plan;
         let root = self.scope.root();

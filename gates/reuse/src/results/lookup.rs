@@ -170,7 +170,8 @@ impl GateResult<'_> {
         })))
     }
 
-    /// One that may need what this gate left outside its outputs, if that is no longer here as it was left.
+    /// One that may need what this gate left outside its outputs, if that is no longer here as it
+    /// was left.
     fn later_gate_that_misses_files(&self, state: &State) -> Option<Arc<Label>> {
         let results = self.results;
         let gate = &self.job().label.gate;

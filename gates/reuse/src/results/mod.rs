@@ -1,4 +1,5 @@
-//! Skipping a gate whose result still holds, and restoring its outputs. When in doubt, the gate runs.
+//! Skipping a gate whose result still holds, and restoring its outputs. When in doubt, the gate
+//! runs.
 
 mod entry;
 mod error;

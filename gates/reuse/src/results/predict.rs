@@ -1,5 +1,5 @@
-//! For `xtask plan`: which gates would be reused, and why the others would run. It writes nothing, and
-//! does not ask the remote store.
+//! For `xtask plan`: which gates would be reused, and why the others would run. It writes nothing,
+//! and does not ask the remote store.
 
 use std::collections::BTreeMap;
 use std::fmt;

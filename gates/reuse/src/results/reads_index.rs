@@ -1,7 +1,7 @@
 //! For each gate, what its last few runs have read, on this machine and in the remote store.
 //!
-//! A result's key holds the content of what the gate read. A machine that has not run the gate learns here
-//! which files those may be.
+//! A result's key holds the content of what the gate read. A machine that has not run the gate
+//! learns here which files those may be.
 
 use std::io;
 

@@ -79,7 +79,8 @@ impl<'a> GateResult<'a> {
         self.results.has_keys
     }
 
-    /// Must pass before the gate's first step, or an interrupted run could count as the earlier pass.
+    /// Must pass before the gate's first step, or an interrupted run could count as the earlier
+    /// pass.
     pub fn begin(&self, miss: Option<&Miss>) -> Result<Started<'a>, Failure> {
         let states = &self.results.states;
         let had_key = miss.and_then(|miss| miss.key.as_ref());
@@ -158,8 +159,8 @@ impl<'a> GateResult<'a> {
         }
 
         if wants_key {
-            // Again, since files may have been touched or saved meanwhile. It comes before the watch, which
-            // would take its reads for the gate's.
+            // Again, since files may have been touched or saved meanwhile. It comes before the
+            // watch, which would take its reads for the gate's.
             started.key = self
                 .key_builder(Needs::AsFound)
                 .declared_key(self.index, self.image)
@@ -199,7 +200,8 @@ impl<'a> GateResult<'a> {
                 .any(|gate| may_be_restored(gate))
     }
 
-    /// Records a pass. `captures` is `None` when a step was allowed to fail, and the result may not be reused.
+    /// Records a pass. `captures` is `None` when a step was allowed to fail, and the result may not
+    /// be reused.
     pub fn record(
         &self,
         context: &Context,
@@ -421,7 +423,8 @@ impl<'a> GateResult<'a> {
     }
 }
 
-/// make and Python list the root for reasons of their own, so there only files like those that were read count.
+/// make and Python list the root for reasons of their own, so there only files like those that were
+/// read count.
 fn listings(findings: &Findings, sources: &FileSet) -> BTreeSet<(String, String)> {
     let mut listings = BTreeSet::new();
     for folder in &findings.listed_folders {

@@ -28,7 +28,8 @@ pub struct Key {
     pub inputs: Inputs,
     pub sources: Listing,
     pub reads: FileDigests,
-    /// A digest of the stamps of the sources, its needs' too, which shows a change even if it was undone since.
+    /// A digest of the stamps of the sources, its needs' too, which shows a change even if it was
+    /// undone since.
     pub stamps: String,
     /// What a needed gate has built on that cannot be accounted for.
     pub doubt: Option<String>,
@@ -43,8 +44,8 @@ impl Key {
     }
 }
 
-/// What a gate's pass rests on, beside its fingerprint and the tracked files. It decides whether the pass
-/// can stand for a push.
+/// What a gate's pass rests on, beside its fingerprint and the tracked files. It decides whether
+/// the pass can stand for a push.
 #[derive(Clone, Debug, Default)]
 pub struct Provenance {
     /// Why it cannot be vouched for.
@@ -62,7 +63,8 @@ pub struct Provenance {
 pub(super) struct State {
     /// Empty from the moment a run starts until it has passed.
     pub passed_key: String,
-    /// The declared key of a run that was started and did not pass. No stored result may stand in for it.
+    /// The declared key of a run that was started and did not pass. No stored result may stand in
+    /// for it.
     pub failed_key: String,
     /// By their ids.
     pub inputs: BTreeMap<String, String>,
@@ -139,7 +141,8 @@ impl<'a> States<'a> {
         }
     }
 
-    /// A gate without `outputs` may still leave files that a later gate uses, and no store has those.
+    /// A gate without `outputs` may still leave files that a later gate uses, and no store has
+    /// those.
     pub fn may_come_from_a_store(&self, job: usize) -> bool {
         self.plan.gate(&self.plan.jobs[job]).outputs.is_some() || !self.is_needed[job]
     }

@@ -131,8 +131,8 @@ fn stage(
 }
 
 impl Staged {
-    /// Replaces only what `may_replace` allows, given its name and its mark if that is known. Anything else
-    /// there is somebody's work.
+    /// Replaces only what `may_replace` allows, given its name and its mark if that is known.
+    /// Anything else there is somebody's work.
     pub fn put_in_place(
         &self,
         context: &Context,
@@ -190,7 +190,8 @@ impl Staged {
             let from = self.folder.join(name);
             let to = root.join(name);
 
-            // A link that the user made above the outputs is their choice; one within them would lead outside.
+            // A link that the user made above the outputs is their choice; one within them would
+            // lead outside.
             let is_within = |above: &&Path| !outputs.starts().any(|start| start.starts_with(above));
             if to
                 .ancestors()
@@ -206,7 +207,8 @@ impl Staged {
                 continue;
             }
 
-            // Ninja trusts times, so a restored file must be newer than all that was built before it.
+            // Ninja trusts times, so a restored file must be newer than all that was built before
+            // it.
             if !from.is_symlink() {
                 files::set_modified(&from, time).at("write", &from)?;
             }
