@@ -1,9 +1,5 @@
 //! Reading /proc. A process may end at any moment, so an entry that cannot be read is no error.
 
-use std::path::Path;
-
-use crate::walk;
-
 // Positions in /proc/PID/stat, counted from the state.
 const STATE: usize = 0;
 const PARENT: usize = 1;

@@ -8,6 +8,7 @@ use super::cmake;
 use super::gate::GateHistory;
 use super::kinds::{Role, is_within};
 use super::records::Freshness;
+use gates_host::files;
 use gates_host::scan::join;
 use gates_host::stamp::Kind;
 
