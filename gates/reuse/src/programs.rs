@@ -99,6 +99,7 @@ impl Search<'_> {
         };
         let mut outside = places.iter().filter(|place| self.is_outside(place));
         if let Some(path) = outside.find_map(|place| program_at(place)) {
+            tracing::debug!("{name} counts in the key as {}", path.display());
             self.found
                 .entry(input)
                 .or_default()
