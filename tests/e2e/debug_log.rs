@@ -1,6 +1,7 @@
 //! `GATES_LOG`.
 
 use crate::support::Project;
+use crate::tools::on_path;
 
 const CONFIG: &str = "
 [[gate]]
@@ -76,4 +77,39 @@ fn a_misspelt_level_is_refused() {
 
     project.run("gate").exits(2).says("GATES_LOG is `debgu`");
     assert_eq!(project.marks(), [""; 0]);
+}
+
+#[test]
+fn it_masks_a_secret_that_holds_an_address() {
+    let secret = r#"{"password":"s3cr3t","url":"https://db.example/x","user":"ci@example.com"}"#;
+    let project = project().env("GATES_LOG", "trace").env("TOKEN", secret);
+
+    project.run("gate -q").passes().never_says("s3cr3t");
+}
+
+#[test]
+fn it_masks_secrets_while_it_looks_for_tools() {
+    let project = Project::new(&format!("tools.s3cr3t-tool = '>=1'\n{CONFIG}"));
+    project.fake_tool("bin/s3cr3t-tool", "1.0");
+    let project = on_path(project, &["bin"])
+        .env("GATES_LOG", "debug")
+        .env("TOKEN", "s3cr3t");
+    project.write("a.c", "one");
+
+    for command in ["gate -q", "plan", "doctor"] {
+        let outcome = project.run(command).passes();
+        assert!(outcome.stderr.contains("***-tool"), "{}", outcome.stderr);
+        assert!(!outcome.stderr.contains("s3cr3t"), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn only_a_trace_shows_the_values_in_a_command() {
+    let project = Project::with_command("helper mark $UNDECLARED").env("UNDECLARED", "s3cr3t");
+
+    let project = project.env("GATES_LOG", "debug");
+    project.run("gate -q").passes().never_says("s3cr3t");
+
+    let project = project.env("GATES_LOG", "trace");
+    project.run("gate -q").passes().says("s3cr3t");
 }

@@ -9,6 +9,8 @@ use gates_config::eval::{Facts, load_config};
 use gates_config::plan::{Plan, Request};
 use gates_config::{Config, FILE, limits};
 use gates_engine::{CheckoutLock, Engine};
+use gates_exec::debug_log;
+use gates_exec::remote::all_secrets;
 use gates_host::env::Env;
 use gates_host::files::{self, At};
 use gates_host::git::{self, Repo};
@@ -153,6 +155,10 @@ impl<'a> Project<'a> {
         purpose: ProbeFor,
     ) -> Result<(Plan, ToolProbe), Error> {
         let plan = Plan::draft(config.clone(), facts, &self.env, request)?;
+        if debug_log::is_on() {
+            debug_log::add_secrets(&all_secrets(&plan.scope));
+        }
+
         let tools = ToolProbe::run(&plan, &self.home()?, self.engine.owner(), purpose)
             .map_err(|error| config.files.error(vec![error.problem]))?;
 

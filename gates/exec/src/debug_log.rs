@@ -62,14 +62,23 @@ pub fn add_secrets(secrets: &Secrets) {
 fn parse_filter(text: &str) -> Result<Targets, InvalidFilter> {
     // `Targets` takes any other word for the name of a module, so a typing mistake would log
     // nothing.
-    let has_levels = text
-        .split(',')
-        .all(|part| part.contains('=') || is_level(part));
+    let is_well_formed = text.split(',').all(is_directive);
 
     match text.parse() {
-        Ok(filter) if has_levels => Ok(filter),
+        Ok(filter) if is_well_formed => Ok(filter),
         _ => Err(InvalidFilter(text.to_owned())),
     }
+}
+
+fn is_directive(text: &str) -> bool {
+    let Some((module, level)) = text.split_once('=') else {
+        return is_level(text);
+    };
+
+    let is_path = module
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == ':');
+    !module.is_empty() && is_path && is_level(level)
 }
 
 fn is_level(word: &str) -> bool {
@@ -91,7 +100,7 @@ impl<S: Subscriber> Layer<S> for MaskedLines {
 
         let mut fields = Fields::default();
         event.record(&mut fields);
-        let message = on_one_line(&secrets.mask_text(&fields.0));
+        let message = on_one_line(&without_logins(&secrets.mask_text(&fields.0)));
 
         let seconds = clock::now().as_secs_f64();
         let level = event.metadata().level();
@@ -101,6 +110,20 @@ impl<S: Subscriber> Layer<S> for MaskedLines {
         // A closed stream must not end the run.
         let _ = io::stderr().write_all(line.as_bytes());
     }
+}
+
+/// The mask does not know a password or a token that stands only in a URL, so a URL that may have
+/// a login or a query is cut after its scheme. This must come after the mask, which would not
+/// recognise a secret that was cut.
+fn without_logins(text: &str) -> String {
+    let mut words = Vec::new();
+    for word in text.split(' ') {
+        words.push(match word.split_once("://") {
+            Some((before, rest)) if rest.contains(['@', '?']) => format!("{before}://***"),
+            _ => word.to_owned(),
+        });
+    }
+    words.join(" ")
 }
 
 /// Escapes control characters, so that a file's name can neither forge a line nor steer the
@@ -149,9 +172,27 @@ mod tests {
         ] {
             assert!(parse_filter(text).is_ok(), "{text}");
         }
-        for text in ["debgu", "1", "gates_reuse=loud", "debug,"] {
+        for text in [
+            "debgu",
+            "1",
+            "gates_reuse=loud",
+            "debug,",
+            "gates-reuse=debug",
+            "a=",
+            "=",
+        ] {
             assert!(parse_filter(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_url_loses_its_login_and_its_query() {
+        let line = "get https://a.test/x --from=https://me:se/cret@a.test https://a.test/?t=1";
+
+        assert_eq!(
+            without_logins(line),
+            "get https://a.test/x --from=https://*** https://***"
+        );
     }
 
     #[test]

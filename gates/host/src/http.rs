@@ -122,12 +122,12 @@ pub(crate) fn agent(url: &str, env: &Env) -> io::Result<ureq::Agent> {
     let proxy = proxy_for(&scheme, &host, env);
     config = match proxy {
         Some(address) => {
-            debug!("requests to {host} go through a proxy");
+            debug!("the requests go through a proxy");
             let proxy = ureq::Proxy::new(address).map_err(|_| HttpError::InvalidProxy)?;
             config.proxy(Some(proxy))
         }
         None => {
-            debug!("requests to {host} go there directly");
+            debug!("the requests use no proxy");
             config.proxy(None)
         }
     };

@@ -20,7 +20,7 @@ use crate::{console, files, sys};
 /// Replaces this process with a program. The program gets this process's streams, and its
 /// variables with `changed` on top.
 pub fn become_program(program: &Path, args: &[OsString], changed: &Env) -> io::Result<Exit> {
-    debug!("becoming {}", line_for_log(program, args));
+    debug!("becoming {}", program.display());
 
     let mut command = std::process::Command::new(program);
     command.envs(changed.iter());
@@ -143,11 +143,14 @@ impl Command {
     /// Starts the program, and does not wait for it.
     pub fn spawn<'a>(&'a self, owner: &'a Owner, stdio: Stdio) -> Result<Child<'a>, ProcessError> {
         self.check_token(owner)?;
+
+        // Arguments hold the values of variables, which need not be declared as secrets.
         debug!(
             "starting {} in {}",
-            line_for_log(&self.program, &self.args),
+            self.program.display(),
             self.dir.display()
         );
+        tracing::trace!("its arguments are: {}", arguments_for_log(&self.args));
 
         match self.start(owner, stdio) {
             Ok(child) => Ok(child),
@@ -221,23 +224,9 @@ fn why_not_found(name: &OsStr, dir: &Path, env: &Env) -> NotFound {
     }
 }
 
-/// Nothing is quoted or escaped, since that could hide a secret from the log's mask.
-fn line_for_log(program: &Path, args: &[OsString]) -> String {
-    let mut line = program.display().to_string();
-    for arg in args {
-        line.push(' ');
-        line.push_str(&without_url_credentials(&arg.to_string_lossy()));
-    }
-    line
-}
-
-/// The mask does not know a password or a token that stands only in a URL. So an argument whose URL
-/// may have a login or a query is cut after the scheme.
-fn without_url_credentials(arg: &str) -> String {
-    match arg.split_once("://") {
-        Some((before, rest)) if rest.contains(['@', '?']) => format!("{before}://***"),
-        _ => arg.to_owned(),
-    }
+/// Nothing is quoted, escaped or cut, since that could hide a secret from the log's mask.
+fn arguments_for_log(args: &[OsString]) -> String {
+    args.join(OsStr::new(" ")).display().to_string()
 }
 
 /// A program that has been started. Dropping this leaves the program to its owner.
@@ -294,24 +283,5 @@ impl Child<'_> {
             stdout: self.pipes.stdout.map(OutputPipe::close).unwrap_or_default(),
             stderr: self.pipes.stderr.map(OutputPipe::close).unwrap_or_default(),
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_log_gets_no_login_and_no_query_of_a_url() {
-        let args = [
-            "https://a.test/x",
-            "--from=https://me:se/cret@a.test",
-            "https://a.test/?t=1",
-        ];
-
-        assert_eq!(
-            line_for_log(Path::new("get"), &args.map(OsString::from)),
-            "get https://a.test/x --from=https://*** https://***"
-        );
     }
 }
