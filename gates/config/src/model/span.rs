@@ -11,7 +11,7 @@ impl FileId {
     pub const MAIN: FileId = FileId(0);
 }
 
-/// A range of bytes in one of the config's files. The default is [`Span::WHOLE_CONFIG`].
+/// A range of bytes in one of the config's files. The default stands for the whole config.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
     pub(super) file: FileId,
