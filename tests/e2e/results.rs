@@ -658,3 +658,17 @@ fn dir_moves_neither_sources_nor_outputs_and_a_param_of_setup_counts() {
         "ran: the inputs of [setup] changed"
     );
 }
+
+#[test]
+fn each_variable_that_points_at_a_toolkit_counts_in_the_key() {
+    let config = "[[gate]]\nname = 'build'\nsources = ['a.c']\nsteps = ['helper mark build']";
+
+    for variable in gates_host::compilers::TOOLKIT_VARIABLES {
+        let project = Project::new(config).env(variable, "one");
+        project.write("a.c", "").run("gate").passes();
+
+        let project = project.env(variable, "other");
+        project.run("gate").passes();
+        assert_eq!(project.marks(), ["build", "build"], "{variable}");
+    }
+}

@@ -44,8 +44,6 @@ const OPTION_VARIABLES: &[&str] = &[
     "LIB",
     "CUDAFLAGS",
     "CUDAARCHS",
-    "CUDA_PATH",
-    "CUDA_HOME",
     "TORCH_CUDA_ARCH_LIST",
     "CMAKE_BUILD_TYPE",
     "CMAKE_GENERATOR",
@@ -62,6 +60,7 @@ pub fn build_variables() -> impl Iterator<Item = &'static str> {
     PROGRAM_VARIABLES
         .into_iter()
         .chain(NVCC_VARIABLES)
+        .chain(TOOLKIT_VARIABLES)
         .chain(OPTION_VARIABLES.iter().copied())
 }
 
