@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::config::refused;
-use crate::support::{Project, gate_of, system};
+use crate::support::{Project, gate_of, server, system};
 
 const VALUE: &str = "hunter2-\"s3cr3t\"";
 const TELLTALE: &str = "s3cr3t";
@@ -147,7 +147,7 @@ fn a_snapshot_keeps_no_login_of_the_repository_and_still_fetches_with_it() {
     let commit = library.write("lib.h", "from the library").commit();
     library.git("update-server-info");
     let files = library.path(".git");
-    let address = crate::support::server::http(move |head| {
+    let address = server::http(move |head| {
         let name = head
             .split([' ', '?'])
             .nth(1)
@@ -255,4 +255,35 @@ fn a_cleanup_whose_variable_held_a_lost_secret_still_runs_its_other_steps() {
 
     project.run("cleanup").exits(1).says("$URL is not set");
     assert_eq!(project.marks(), ["second"]);
+}
+
+#[test]
+fn the_login_in_a_tools_address_is_not_shown() {
+    let address = server::http(|_| (404, Vec::new())).replace("://", "://me:s3cr3t@");
+    let sha256 = "0".repeat(64);
+    let project = Project::new(&format!(
+        "tools.maker = {{ url = '{address}/maker', sha256 = '{sha256}' }}\n{}",
+        gate_of("'helper mark a'")
+    ));
+
+    project
+        .run("gate")
+        .exits(3)
+        .says("http://***@127.0.0.1")
+        .never_says(TELLTALE);
+    assert_absent(&project.home.join("logs"), TELLTALE);
+}
+
+#[test]
+fn the_login_in_a_hook_repositorys_address_is_not_shown() {
+    let address = server::http(|_| (404, Vec::new())).replace("://", "://me:s3cr3t@");
+    let project = Project::with_steps("{ pre-commit = true }");
+    let hooks = format!("repos: [{{repo: '{address}/hooks', rev: v1, hooks: [{{id: a}}]}}]");
+    project.write(".pre-commit-config.yaml", hooks).stage();
+
+    project
+        .run("gate")
+        .exits(1)
+        .says("fetching http://***@127.0.0.1")
+        .never_says(TELLTALE);
 }

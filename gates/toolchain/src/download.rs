@@ -52,11 +52,13 @@ pub(crate) fn download(
     folder: &Path,
     program: &str,
 ) -> Result<(), Failure> {
-    context.say(&format!("downloading {url}"));
+    let shown = context.shown_url(url);
+    context.say(&format!("downloading {shown}"));
+
     let scratch = context.scratch.path();
     let mut file = tempfile::tempfile_in(scratch).at("write in", scratch)?;
     fetch(context, url, program, &mut file).map_err(|error| DownloadError::Fetch {
-        url: url.to_owned(),
+        url: shown.clone(),
         error,
     })?;
 
@@ -64,7 +66,7 @@ pub(crate) fn download(
     let found = hash::sha256(context.cancel().reader(&file))?;
     if found != sha256 {
         return Err(Failure::from(DownloadError::WrongHash {
-            url: url.to_owned(),
+            url: shown.clone(),
             found,
             expected: sha256.to_owned(),
         }));
@@ -73,7 +75,7 @@ pub(crate) fn download(
     files::create_dir_all(folder)?;
     let unpacked = unpack::unpack(&file, folder, context.cancel());
     let is_archive = unpacked.map_err(|error| DownloadError::Unpack {
-        url: url.to_owned(),
+        url: shown.clone(),
         error,
     })?;
 

@@ -48,7 +48,8 @@ fn absolute_url(base: &Path, url: &str) -> String {
 }
 
 fn clone_into(context: &Context, folder: &Path, url: &str, rev: &str) -> Result<(), Failure> {
-    context.say(&format!("fetching {url} at {rev}"));
+    let shown = context.shown_url(url);
+    context.say(&format!("fetching {shown} at {rev}"));
     files::create_dir_all(folder)?;
 
     let git = Git::in_folder(context, folder)?;
@@ -65,7 +66,7 @@ fn clone_into(context: &Context, folder: &Path, url: &str, rev: &str) -> Result<
         let commit = format!("{rev}^{{commit}}");
         if !git.succeeds(&["rev-parse", "--verify", "--end-of-options", &commit])? {
             return Err(Failure::error(NoSuchRevision {
-                url: url.to_owned(),
+                url: shown,
                 rev: rev.to_owned(),
             }));
         }

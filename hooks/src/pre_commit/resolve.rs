@@ -127,13 +127,13 @@ pub(crate) fn resolve(
     let mut keys = entry.clone();
     let mut clone = None;
     if source.repo != "local" {
-        let url = &source.repo;
+        let url = context.shown_url(&source.repo);
         let Some(rev) = &source.rev else {
-            return Err(Mistake::NoRev { url: url.clone() }.in_entry(entry));
+            return Err(Mistake::NoRev { url }.in_entry(entry));
         };
 
-        let fetched = fetch(context, base, url, rev)?;
-        let defaults = manifest_entry(&fetched, url, rev, &entry.id)
+        let fetched = fetch(context, base, &source.repo, rev)?;
+        let defaults = manifest_entry(&fetched, &url, rev, &entry.id)
             .map_err(|mistake| mistake.in_entry(entry))?;
         keys = keys.with_defaults(defaults);
         clone = Some(fetched);

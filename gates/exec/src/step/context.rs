@@ -99,6 +99,20 @@ impl Context<'_> {
         files::shown(path, self.root())
     }
 
+    /// An address as messages show it: without its login, which no gate need have declared.
+    pub fn shown_url(&self, url: &str) -> String {
+        // The mask comes first, since it would not recognise a secret that was changed.
+        let url = self.events.secrets().mask_text(url);
+
+        if let Some((scheme @ ("http" | "https"), rest)) = url.split_once("://") {
+            let authority = rest.split('/').next().unwrap_or(rest);
+            if let Some(at) = authority.rfind('@') {
+                return format!("{scheme}://***{}", &rest[at..]);
+            }
+        }
+        url
+    }
+
     /// Adds a line to the step's output.
     pub fn say(&self, line: &str) {
         self.write_to_stderr(&format!("{line}\n"));
