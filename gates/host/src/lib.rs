@@ -24,7 +24,7 @@
 //! | Noticing changes | [`stamp`], [`scan`], [`opened`], [`file_watcher`], [`hash`] |
 //! | Choosing files | [`glob`], [`ignored`], [`letter_case`] |
 //! | Writing and reading packed files | [`scratch`], [`pack`], [`unpack`], [`binary`], [`meter`] |
-//! | The network | [`http`], [`s3`] |
+//! | The network | [`http`], [`s3`], [`login`] |
 //! | This process | [`mod@env`], [`signals`], [`console`], [`pipe`], [`clock`], [`time`] |
 //! | Formatting | [`bytes`], [`markup`] |
 #![allow(
@@ -47,6 +47,7 @@ pub mod hash;
 pub mod http;
 pub mod ignored;
 pub mod letter_case;
+pub mod login;
 pub mod markup;
 pub mod meter;
 pub mod opened;

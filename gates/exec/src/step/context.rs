@@ -13,6 +13,7 @@ use gates_host::cancel::CancelToken;
 use gates_host::env::Env;
 use gates_host::files::{self, At};
 use gates_host::lock;
+use gates_host::login::Login;
 use gates_host::meter::Meter;
 use gates_host::process::{Command, Exit, Owner, Stdio};
 use gates_host::scratch::Scratch;
@@ -104,11 +105,10 @@ impl Context<'_> {
         // The mask comes first, since it would not recognise a secret that was changed.
         let url = self.events.secrets().mask_text(url);
 
-        if let Some((scheme @ ("http" | "https"), rest)) = url.split_once("://") {
-            let authority = rest.split('/').next().unwrap_or(rest);
-            if let Some(at) = authority.rfind('@') {
-                return format!("{scheme}://***{}", &rest[at..]);
-            }
+        let is_http = url.starts_with("http://") || url.starts_with("https://");
+        if is_http && let Some(login) = Login::find(&url) {
+            let masked = login.site.replacen("://", "://***@", 1);
+            return url.replacen(login.site_with_login, &masked, 1);
         }
         url
     }

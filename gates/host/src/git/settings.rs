@@ -4,6 +4,7 @@
 use std::io;
 
 use super::program::{Program, records};
+use crate::login::Login;
 
 /// The repository's own settings that decide what a checkout writes, or where it fetches from.
 const BORROWED: &str = concat!(
@@ -108,25 +109,6 @@ fn may_hold_login(text: &str) -> bool {
     let text = text.replace("ssh://git@", "");
     text.split_once("://")
         .is_some_and(|(_, rest)| rest.contains(['@', '?']))
-}
-
-/// An address with a user before its host. Over HTTP, a token often stands in the user's place.
-struct Login<'a> {
-    site_with_login: &'a str,
-    site: String,
-}
-
-impl Login<'_> {
-    fn find(text: &str) -> Option<Login<'_>> {
-        let (scheme, rest) = text.split_once("://")?;
-        let authority = rest.split_inclusive('/').next()?;
-        let (_, host) = authority.rsplit_once('@')?;
-        let site_with_login = &text[..scheme.len() + "://".len() + authority.len()];
-        Some(Login {
-            site_with_login,
-            site: format!("{scheme}://{host}"),
-        })
-    }
 }
 
 #[cfg(test)]
