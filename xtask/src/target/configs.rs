@@ -64,8 +64,16 @@ impl Target {
         };
 
         let path = repo.prefix(&project.root) + FILE;
-        match self.parse_from_git(repo, &path, |bytes| load_config(FILE, bytes))? {
-            Some(config) => Ok(Some(Arc::new(config?))),
+
+        // The usual case needs no listing of the tree. The text of a link never parses.
+        if let Some(bytes) = self.blob_of_commit(repo, &path)?
+            && let Ok(config) = load_config(FILE, &bytes)
+        {
+            return Ok(Some(Arc::new(config)));
+        }
+
+        match self.read_through_links(repo, &path)? {
+            Some(bytes) => Ok(Some(Arc::new(load_config(FILE, &bytes)?))),
             None => Ok(None),
         }
     }
@@ -80,18 +88,22 @@ impl Target {
 
         let in_root = repo.prefix(&project.root) + CONFIG_FILE;
         for path in [&in_root, CONFIG_FILE] {
-            // A project without the file should not pay for a listing of the commit's tree.
-            if let Some(commit) = self.commit()
-                && repo.blob(&format!("{}:{path}", commit.tree))?.is_none()
-            {
-                continue;
+            let file = repo.top.join(path);
+
+            // Only a file that does not parse may be a link, and is worth a listing of the tree.
+            if self.commit().is_some() {
+                let Some(bytes) = self.blob_of_commit(repo, path)? else {
+                    continue;
+                };
+                if let Ok(parsed) = ConfigFile::from_bytes(file.clone(), &bytes) {
+                    return Ok(Some(Ok(parsed)));
+                }
             }
 
-            let parsed = self.parse_from_git(repo, path, |bytes| {
-                ConfigFile::from_bytes(repo.top.join(path), bytes).map_err(Error::usage)
-            })?;
-            if parsed.is_some() {
-                return Ok(parsed);
+            if let Some(bytes) = self.read_through_links(repo, path)? {
+                return Ok(Some(
+                    ConfigFile::from_bytes(file, &bytes).map_err(Error::usage),
+                ));
             }
         }
 
@@ -102,28 +114,21 @@ impl Target {
         Ok(on_disk.map(|file| file.map_err(Error::usage)))
     }
 
-    /// Parses the file that the commit or the index has at `path`, through any links.
-    fn parse_from_git<T, E>(
-        &self,
-        repo: &Repo,
-        path: &str,
-        parse: impl Fn(&[u8]) -> Result<T, E>,
-    ) -> io::Result<Option<Result<T, E>>> {
+    /// What the commit has at `path`, which for a link is the link's text. `None` for other targets.
+    fn blob_of_commit(&self, repo: &Repo, path: &str) -> io::Result<Option<Vec<u8>>> {
+        match self.commit() {
+            Some(commit) => repo.blob(&format!("{}:{path}", commit.tree)),
+            None => Ok(None),
+        }
+    }
+
+    /// The file that a checkout of the commit or the index would have at `path`.
+    fn read_through_links(&self, repo: &Repo, path: &str) -> io::Result<Option<Vec<u8>>> {
         let entries = match &self.kind {
             TargetKind::WorkingTree => return Ok(None),
             TargetKind::Staged => repo.index()?,
-            TargetKind::Commit(commit) => {
-                // The usual case needs no listing of the tree. The text of a link never parses.
-                if let Some(bytes) = repo.blob(&format!("{}:{path}", commit.tree))?
-                    && let Ok(parsed) = parse(&bytes)
-                {
-                    return Ok(Some(Ok(parsed)));
-                }
-                repo.tree_entries(&commit.tree)?
-            }
+            TargetKind::Commit(commit) => repo.tree_entries(&commit.tree)?,
         };
-
-        let bytes = repo.read_through_links(&entries, &path.into())?;
-        Ok(bytes.map(|bytes| parse(&bytes)))
+        repo.read_through_links(&entries, &path.into())
     }
 }
