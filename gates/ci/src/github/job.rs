@@ -76,10 +76,13 @@ impl Generator<'_> {
 
         let mut include = Vec::new();
         for instance in &job.instances {
-            let named_cell = instance.cell.as_deref().filter(|_| has_names);
+            let name = match instance.cell.as_deref() {
+                Some(cell) if has_names => Some(Inline(name_of(cell).into())),
+                _ => None,
+            };
             include.push(FlowMap(MatrixRow {
                 cell: Inline(instance.slug().into()),
-                name: named_cell.map(|cell| Inline(name_of(cell).into())),
+                name,
                 os: instance.os.name(),
                 runner: Inline(runs_on(&instance.runner)),
                 expected: counts_differ.then_some(instance.expected_packs),

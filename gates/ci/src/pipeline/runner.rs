@@ -27,7 +27,8 @@ impl Runner<'_> {
             Runner::Labels(labels) => os_named_by(labels),
             Runner::Cases(cases) => {
                 let first = os_named_by(&cases.first()?.labels);
-                first.filter(|_| cases.iter().all(|case| os_named_by(&case.labels) == first))
+                let all_agree = cases.iter().all(|case| os_named_by(&case.labels) == first);
+                if all_agree { first } else { None }
             }
         }
     }

@@ -69,7 +69,11 @@ impl Shell<'_> {
             _ => return Err(EmptyWord::Program.into()),
         };
 
-        let builtin = Builtin::named(&name).filter(|_| !command.is_never_builtin);
+        let builtin = if command.is_never_builtin {
+            None
+        } else {
+            Builtin::named(&name)
+        };
         match builtin {
             None => self.warn_of_flags_in_one_word(&command.words, &by_word),
             Some(Builtin::Mv) if by_word.last().is_some_and(Vec::is_empty) => {

@@ -117,7 +117,10 @@ fn section_in(text: &str, title: &str) -> Section {
             continue;
         }
 
-        let Some((name, value)) = line.split_once('=').filter(|_| is_inside) else {
+        if !is_inside {
+            continue;
+        }
+        let Some((name, value)) = line.split_once('=') else {
             continue;
         };
         let is_indented = name.starts_with([' ', '\t']);
