@@ -9,6 +9,12 @@ use crate::pre_commit::{local, stock, with_hooks};
 use crate::snapshots::CONFIG;
 use crate::support::{Dice, Project, Running, finish};
 
+/// The arguments of the xtask command that a refused push names.
+fn arguments_to_reproduce(refusal: &str) -> &str {
+    let (_, rest) = refusal.split_once("to reproduce: xtask ").unwrap();
+    rest.lines().next().unwrap()
+}
+
 pub fn with_remote(project: Project, init: &str) -> Project {
     project.write("state", "good").git(&format!(
         "init {init}; add .; commit -m first; init --bare {init} ../remote.git; \
@@ -44,16 +50,7 @@ fn a_broken_commit_is_refused_whatever_the_working_tree_holds() {
         .says("\"broken\" (refs/heads/main) failed build");
 
     project
-        .run(
-            refusal
-                .stderr
-                .split("to reproduce: xtask ")
-                .nth(1)
-                .unwrap()
-                .lines()
-                .next()
-                .unwrap(),
-        )
+        .run(arguments_to_reproduce(&refusal.stderr))
         .exits(1);
 
     project.git("checkout -b other; commit -m fixed");
@@ -326,16 +323,7 @@ fn a_config_that_asks_for_the_branch_or_the_event_is_judged_for_each_and_can_be_
 
     let refusal = project.try_git("push origin main rel").exits(1);
     project
-        .run(
-            refusal
-                .stderr
-                .split("to reproduce: xtask ")
-                .nth(1)
-                .unwrap()
-                .lines()
-                .next()
-                .unwrap(),
-        )
+        .run(arguments_to_reproduce(&refusal.stderr))
         .exits(1);
 }
 
