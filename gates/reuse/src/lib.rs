@@ -17,6 +17,7 @@ mod contents;
 mod fingerprint;
 pub mod history;
 mod listing;
+mod mentions;
 pub mod passes;
 mod programs;
 mod report;

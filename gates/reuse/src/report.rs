@@ -13,6 +13,9 @@ pub struct GateReport {
     /// A step checked less than it would for a push, so this pass cannot stand for one.
     pub partial: bool,
     pub provenance: Provenance,
+    /// A build folder or a built file of the user's, on which the outcome rests. It is no verdict
+    /// then, and the run must be made in a snapshot.
+    pub users_build: Option<String>,
     /// The files that xtask gave a new time before the gate's steps.
     pub touched: Vec<Touch>,
     /// From the root, if they lie inside it.
@@ -26,6 +29,7 @@ impl GateReport {
             exit_code: None,
             partial: false,
             provenance: Provenance::default(),
+            users_build: None,
             touched: Vec::new(),
             artifacts: Vec::new(),
         }

@@ -255,6 +255,7 @@ impl Invocation<'_> {
                 hook_files: hook_files_digest(self.project, &ready.plan.config, hook_input)?,
                 keeps_passes: remember == Remember::Passes,
                 is_in_snapshot,
+                ..self.options.kind
             },
             hooks_run_alone: is_in_snapshot || hook_input.accepts_staged_fixes,
             ..self.options

@@ -5,7 +5,8 @@ use serde::Deserialize;
 
 use super::Effect::{ChangesBuild, LeavesBuild};
 use super::{
-    Condition, ContainerKeys, Key, Keys, Map, Raw, Settings, Shape, Spanned, Step, Templated,
+    Action, Condition, ContainerKeys, Key, Keys, Map, Raw, Settings, Shape, Spanned, Step,
+    Templated,
 };
 
 /// A gate by its index in `Config::gates`, or one of the two tables that are read as gates.
@@ -60,8 +61,12 @@ pub struct Gate {
     pub sources: Option<Templated>,
     /// What the gate makes: paths and globs from the root. They are stored, and restored.
     pub outputs: Option<Templated>,
+    /// Paths and globs from the root that cleaning spares, such as downloads.
+    pub keep: Option<Templated>,
     /// Anything else that the result depends on.
     pub key: Option<Templated>,
+    /// With `true`, its `sources`, `tools` and `key` are complete, so that unlike machines can share its result.
+    pub hermetic: Option<Spanned<bool>>,
     /// With `true`, the gate runs a single time, without `matrix`, after every cell has passed what it needs.
     #[serde(default)]
     pub once: bool,
@@ -100,7 +105,9 @@ impl Gate {
             tools: _,
             sources,
             outputs,
+            keep,
             key,
+            hermetic: _,
             once: _,
             container,
             artifacts,
@@ -127,10 +134,12 @@ impl Gate {
             Key::plain("default", LeavesBuild),
             Key::plain("needs", ChangesBuild),
             Key::plain("tools", ChangesBuild),
-            // These two describe what the steps read and make. No step sees them.
+            // These three describe what the steps read and make. No step sees them.
             Key::templates("sources", sources, Shape::Texts, LeavesBuild),
             Key::templates("outputs", outputs, Shape::Texts, LeavesBuild),
+            Key::templates("keep", keep, Shape::Texts, LeavesBuild),
             Key::templates("key", key, Shape::Any, ChangesBuild),
+            Key::plain("hermetic", LeavesBuild),
             Key::plain("once", ChangesBuild),
             Key::tables(
                 "container",
@@ -158,6 +167,21 @@ impl Gate {
     /// Whether the gate, or one of its steps, has `gpus`.
     pub fn leases_gpus(&self) -> bool {
         self.gpus.is_some() || self.all_steps().any(|step| step.gpus.is_some())
+    }
+
+    pub fn is_hermetic(&self) -> bool {
+        self.hermetic
+            .as_ref()
+            .is_some_and(|hermetic| hermetic.value)
+    }
+
+    /// Whether a second run could do harm outside the checkout, so that xtask never starts one by
+    /// itself.
+    pub fn must_run_once(&self) -> bool {
+        !self.secrets.is_empty()
+            || self
+                .all_steps()
+                .any(|step| matches!(step.action, Action::Upload(_)))
     }
 
     pub fn wraps_compilers(&self) -> bool {

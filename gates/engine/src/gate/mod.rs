@@ -330,6 +330,7 @@ impl<'a> GateRun<'a> {
             exit_code,
             partial: self.steps.partial,
             provenance: std::mem::take(&mut self.provenance),
+            users_build: None,
             touched: std::mem::take(&mut self.touched),
             artifacts: std::mem::take(&mut self.artifacts),
         }

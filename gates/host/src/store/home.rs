@@ -138,6 +138,11 @@ impl Home {
         self.0.join("passes")
     }
 
+    /// What cleaning has taken out of checkouts, and a user may have written.
+    pub fn trash(&self) -> PathBuf {
+        self.0.join("trash")
+    }
+
     pub fn checkouts(&self) -> PathBuf {
         self.0.join("checkouts")
     }

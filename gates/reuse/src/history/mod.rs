@@ -201,6 +201,8 @@ pub struct KnownFiles {
     /// Nobody has changed them since.
     pub made: BTreeSet<String>,
     pub read: BTreeSet<String>,
+    /// The folders that a gate has listed. The root's name is empty.
+    pub listed: BTreeSet<String>,
 }
 
 impl KnownFiles {
@@ -222,6 +224,7 @@ impl KnownFiles {
             } else if name.starts_with("reads-") {
                 let reads: records::Reads = records::load(&entry.path());
                 known.read.extend(reads.files.into_keys());
+                known.listed.extend(reads.listed_folders);
             }
         }
         known

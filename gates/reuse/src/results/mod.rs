@@ -50,6 +50,17 @@ pub struct RunKind {
     /// Its passes may be remembered for a push.
     pub keeps_passes: bool,
     pub is_in_snapshot: bool,
+    pub purpose: Purpose,
+}
+
+/// What a run is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Purpose {
+    /// `xtask gate`: what a fresh clone would say.
+    #[default]
+    Verdict,
+    /// `xtask run`: what typing the steps would do. No file is removed or given another time.
+    Work,
 }
 
 /// The results of a plan's gates in one checkout.

@@ -91,7 +91,7 @@ impl<'a> Inputs<'a> {
     pub fn learn_from_history(&mut self) -> Result<(), Error> {
         let project = self.project;
         let root = &project.root;
-        let KnownFiles { made, read } = KnownFiles::load(&project.home()?.checkout(root), root);
+        let KnownFiles { made, read, .. } = KnownFiles::load(&project.home()?.checkout(root), root);
         self.tracked = git::tracked_from(root, &project.env, project.engine.owner())?;
 
         for name in &made {

@@ -111,8 +111,8 @@ impl Checker<'_> {
             );
         }
 
-        if let Some(sources) = &gate.sources {
-            self.file_patterns(sources);
+        for patterns in gate.sources.iter().chain(&gate.keep) {
+            self.file_patterns(patterns);
         }
 
         // `outputs = []` says that the gate leaves nothing for later ones.

@@ -1,0 +1,90 @@
+//! Whether a text names a file.
+//!
+//! Nothing sees a program test whether a file exists. But it has the name from somewhere: from a
+//! listing, from a command, or from a file that it read. So a file that none of these mentions can
+//! hardly matter.
+
+use std::io::Read;
+use std::path::Path;
+
+use gates_host::files;
+use memchr::memmem;
+
+/// A larger file is data, and is searched only this far.
+const MOST_BYTES: u64 = 8 << 20;
+
+/// The start of a file, to search in. Empty for one that is gone, or is no text.
+pub(crate) fn text_of(path: &Path) -> Vec<u8> {
+    let mut text = Vec::new();
+    let read =
+        files::open_regular(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut text));
+
+    if read.is_err() || text.iter().take(1024).any(|&byte| byte == 0) {
+        text.clear();
+    }
+    text
+}
+
+/// Whether `name` stands in `text` as a whole part of a path, and not in a comment or a sentence.
+pub(crate) fn mentions(text: &[u8], name: &str) -> bool {
+    memmem::find_iter(text, name).any(|start| {
+        let before = &text[..start];
+        let after = &text[start + name.len()..];
+
+        let is_whole =
+            !before.last().is_some_and(is_in_names) && !after.first().is_some_and(is_in_names);
+        let may_be_a_word = name.bytes().all(|byte| byte.is_ascii_alphabetic());
+        is_whole && !is_in_comment(before) && !(may_be_a_word && is_in_sentence(before, after))
+    })
+}
+
+fn is_in_names(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"._-+".contains(byte)
+}
+
+/// `#include` and `#if` are no comments.
+fn is_in_comment(before: &[u8]) -> bool {
+    let line_start = memchr::memrchr(b'\n', before).map_or(0, |end| end + 1);
+    let line = before[line_start..].trim_ascii_start();
+
+    if let Some(rest) = line.strip_prefix(b"#") {
+        let directives: [&[u8]; 5] = [b"include", b"if", b"elif", b"define", b"embed"];
+        return !directives
+            .iter()
+            .any(|word| rest.trim_ascii_start().starts_with(word));
+    }
+    [&b"//"[..], b"/*", b"* "]
+        .iter()
+        .any(|mark| line.starts_with(mark))
+}
+
+/// Between two words, as in "Setting build type".
+fn is_in_sentence(before: &[u8], after: &[u8]) -> bool {
+    matches!(before, [.., first, last, b' '] if first.is_ascii_alphabetic() && last.is_ascii_lowercase())
+        && matches!(after, [b' ', next, ..] if next.is_ascii_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::mentions;
+
+    #[test]
+    fn a_name_counts_as_a_path_and_not_as_prose() {
+        let table = [
+            ("if(EXISTS ${ROOT}/sdk/installed)", "sdk", true),
+            ("test -d sdk && echo yes", "sdk", true),
+            ("$(wildcard sdk)", "sdk", true),
+            ("#  if __has_include(<w.h>)", "w.h", true),
+            ("cp a local.h out", "local.h", true),
+            ("cmake --build out", "build", false),
+            ("x\n  # build/ holds it", "build", false),
+            ("// see a.c", "a.c", false),
+            ("message(\"Setting build type\")", "build", false),
+            ("cc data.c a.cpp", "a.c", false),
+        ];
+
+        for (text, name, expected) in table {
+            assert_eq!(mentions(text.as_bytes(), name), expected, "{text}");
+        }
+    }
+}
