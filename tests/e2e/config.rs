@@ -328,3 +328,26 @@ fn the_root_is_found_from_below_and_with_flags() {
 
     project.run("-C nowhere gate").exits(2).says("nowhere");
 }
+
+#[test]
+fn keep_and_hermetic_are_refused_where_they_mean_nothing() {
+    let cases = [
+        ("hermetic = true", "so `hermetic` means nothing"),
+        ("[setup]\nhermetic = true", "[setup] runs once"),
+        ("[cleanup]\nhermetic = false", "[cleanup] runs once"),
+        ("[cleanup]\nkeep = ['a']", "so `keep` means nothing"),
+        ("keep = ['!a']", "names no file"),
+        ("keep = ['{{ 1 // 0 }}']", "gates.toml:5"),
+    ];
+
+    for (keys, message) in cases {
+        let project = Project::new(&format!(
+            "[[gate]]\nname = 'g'\nsteps = ['helper mark ran']\n{keys}"
+        ));
+        project.run("gate").exits(2).says(message);
+        assert!(project.marks().is_empty());
+    }
+
+    let allowed = "[[gate]]\nname = 'g'\nsources = ['a']\nhermetic = true\nkeep = ['b']\n[setup]\nkeep = ['c']";
+    Project::new(allowed).write("a", "").run("gate").passes();
+}

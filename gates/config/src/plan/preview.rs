@@ -70,6 +70,8 @@ impl Preview<'_> {
             }
         }
 
+        self.value_or_report(outside.optional_patterns(gate.keep.as_ref()));
+
         let Some(inside) = self.enter(&outside, gate.settings()) else {
             return;
         };

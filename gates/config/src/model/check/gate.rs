@@ -111,6 +111,19 @@ impl Checker<'_> {
             );
         }
 
+        // [setup] and [cleanup] are told that they take no such key.
+        if let Some(key) = &gate.hermetic
+            && key.value
+            && gate.sources.is_none()
+            && gate.name.is_some()
+        {
+            self.report(
+                &key.span,
+                "without `sources` a gate always runs, so `hermetic` means nothing",
+                "add `sources`",
+            );
+        }
+
         for patterns in gate.sources.iter().chain(&gate.keep) {
             self.file_patterns(patterns);
         }
@@ -230,6 +243,14 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
         ));
     }
 
+    if let (GateId::Cleanup, Some(key)) = (id, &gate.keep) {
+        return Err(Problem::new(
+            &key.span,
+            "[cleanup] builds nothing, so `keep` means nothing here",
+            "remove it",
+        ));
+    }
+
     let gate_only_keys = [
         ("name", span_of(&gate.name)),
         ("help", span_of(&gate.help)),
@@ -242,6 +263,7 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
         ("runs-on", gate.runs_on.as_ref().map(|value| &value.span)),
         ("permissions", span_of(&gate.permissions)),
         ("environment", span_of(&gate.environment)),
+        ("hermetic", span_of(&gate.hermetic)),
         ("needs", span_of(&gate.needs)),
         ("default", span_of(&gate.default)),
     ];

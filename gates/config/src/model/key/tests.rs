@@ -118,8 +118,8 @@ fn only_these_keys_leave_the_build_as_it_is() {
         ("Config", "ci hooks jobs min-version"),
         (
             "Gate",
-            "artifacts default environment help name outputs permissions runs-on sources timeout \
-             when",
+            "artifacts default environment help hermetic keep name outputs permissions runs-on \
+             sources timeout when",
         ),
         (
             "Remote",
