@@ -52,6 +52,10 @@ fn completions_know_the_gates_the_params_and_the_cells() {
     assert_eq!(complete("gate --cell ''"), "12.4\n");
     assert!(complete("gate --kee").starts_with("--keep-going\t"));
 
+    assert_eq!(complete("run b"), "build\tCompile it\nbench\n");
+    assert!(complete("bu").starts_with("build\tCompile it\n"));
+    assert_eq!(complete("build -p k"), "kind=fast\nkind=slow\n");
+
     project.config("nonsense");
     assert_eq!(complete("gate b"), "");
 }

@@ -55,6 +55,7 @@ mod python;
 mod real_tools;
 mod recovery;
 mod results;
+mod run;
 mod s3;
 mod same_verdict;
 mod secrets;

@@ -1,15 +1,20 @@
 //! The command line. The doc comments are the help text.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use gates_config::plan::Request;
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use gates_config::plan::{Purpose, Request};
 
-use crate::completions::{cells, gates, params};
+use crate::completions::{cells, gates, params, with_gates_as_commands};
 
-const EXIT_CODES: &str = "Exit codes:
-  0    passed
+const AFTER_HELP: &str =
+    "`xtask NAME` is short for `xtask run NAME`, where no command has that name.
+
+Exit codes:
+  0    passed, or done
   1    a gate or a cleanup step failed
   2    bad usage or config; nothing ran
   3    the host is not ready
@@ -21,6 +26,14 @@ const GATE_EXAMPLES: &str = "Examples:
   xtask gate package --only       just package
   xtask gate test -- -R gemm      hand arguments to a step that has {{ args }}
   xtask gate -p tag=1.2 -j 4      set a param, and limit the jobs";
+
+const RUN_EXAMPLES: &str = "Examples:
+  xtask run build              build, after the gates that it needs
+  xtask build                  the same, since no command has that name
+  xtask clean build            one after the other
+  xtask test -w -- -R gemm     some of the tests, again after each save
+
+This is no check. `xtask gate` says what a fresh clone would.";
 
 const EXEC_EXAMPLES: &str = "Examples:
   xtask exec                                a shell
@@ -35,12 +48,51 @@ const LINT_EXAMPLES: &str = "Examples:
 
 /// Takes a project through the ordered gates in .config/gates.toml, and always cleans up.
 #[derive(Parser)]
-#[command(name = "xtask", bin_name = "xtask", version, after_help = EXIT_CODES)]
+#[command(name = "xtask", bin_name = "xtask", version, after_help = AFTER_HELP)]
 pub struct Cli {
     #[command(flatten)]
     pub global: Global,
     #[command(subcommand)]
     pub command: Command,
+}
+
+impl Cli {
+    /// Parses the arguments, and takes `xtask NAME` for `xtask run NAME`.
+    pub fn read(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+        let cli = Cli::try_parse_from(&arguments)?;
+        let Command::Name(words) = &cli.command else {
+            return Ok(cli);
+        };
+
+        arguments.insert(arguments.len() - words.len(), "run".into());
+        let Ok(mut spelt_out) = Cli::try_parse_from(arguments) else {
+            // The name may be a misspelt command, which only the config can tell.
+            return Ok(cli);
+        };
+
+        if let Command::Run(args) = &mut spelt_out.command {
+            args.is_short = true;
+        }
+        Ok(spelt_out)
+    }
+
+    /// The help, or the mistake, that keeps `words` from being the arguments of `run`.
+    pub fn objection_to_run(words: &[OsString]) -> clap::Error {
+        let start = ["xtask", "run"].map(OsString::from);
+
+        match Cli::try_parse_from(start.iter().chain(words)) {
+            Err(objection) => objection,
+            Ok(_) => Cli::command().error(
+                ErrorKind::ArgumentConflict,
+                "the flags before the gate's name conflict with those after it",
+            ),
+        }
+    }
+
+    pub fn for_completions() -> clap::Command {
+        let run = RunArgs::augment_args(clap::Command::new("run"));
+        with_gates_as_commands(Cli::command(), &run)
+    }
 }
 
 #[derive(Args)]
@@ -71,9 +123,12 @@ impl Global {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run the default gates in order, or the named gates and what they need
+    /// Check the default gates, or the named ones and what they need, as a fresh clone would
     #[command(after_help = GATE_EXAMPLES)]
     Gate(GateArgs),
+    /// Do the work of the named gates, as typing their steps would
+    #[command(after_help = RUN_EXAMPLES)]
+    Run(RunArgs),
     /// Run a command, or a shell, with the tools, the variables and the compiler cache that steps get
     #[command(after_help = EXEC_EXAMPLES)]
     Exec(ExecArgs),
@@ -129,6 +184,9 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
+    /// `xtask NAME ...`, with words that `run` does not take.
+    #[command(external_subcommand)]
+    Name(Vec<OsString>),
 }
 
 #[derive(Args)]
@@ -297,6 +355,89 @@ pub struct GateArgs {
     pub format: Option<Format>,
     #[command(flatten)]
     pub handover: HandoverArgs,
+    #[arg(skip)]
+    pub purpose: Purpose,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// The gates to run, in this order, each after what it needs, less gates that only check
+    #[arg(value_name = "NAME", required = true, add = gates())]
+    pub names: Vec<String>,
+    /// Run just the named gates, without what they need
+    #[arg(long)]
+    only: bool,
+    /// Leave a gate out; may be repeated
+    #[arg(long, value_name = "GATE", add = gates())]
+    skip: Vec<String>,
+    /// Only the matrix cells with this value, or this slug; may be repeated
+    #[arg(long = "cell", value_name = "KEY=VALUE", add = cells())]
+    cells: Vec<String>,
+    /// Set a param; may be repeated
+    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = key_value, add = params())]
+    params: Vec<(String, String)>,
+    /// The value of `jobs`, and the most gates that run side by side
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    jobs: Option<u16>,
+    /// Hooks see only the files changed since the merge base with REF
+    #[arg(long, value_name = "REF")]
+    since: Option<String>,
+    /// The value of `event` in templates
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
+    /// Also run the gates whose keys are unchanged; nothing is cleaned
+    #[arg(long)]
+    force: bool,
+    /// After a failure, still run the gates that do not need the failed one
+    #[arg(short, long)]
+    keep_going: bool,
+    /// Run again whenever a file changes, until Ctrl-C
+    #[arg(short, long)]
+    watch: bool,
+    /// Also write the gates' outcomes as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Also write a trace of gates, steps and compiles, for Perfetto or chrome://tracing
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// How to report the run [default: github under GitHub Actions, else human]
+    #[arg(long)]
+    format: Option<Format>,
+    /// The list `args` in templates
+    #[arg(last = true, value_name = "ARGS")]
+    args: Vec<String>,
+    /// The word `run` was left out, so the first name may be a misspelt command.
+    #[arg(skip)]
+    pub is_short: bool,
+}
+
+impl RunArgs {
+    pub fn to_gate_args(&self) -> GateArgs {
+        let select = SelectArgs {
+            gates: self.names.clone(),
+            only: self.only,
+            skip: self.skip.clone(),
+            cells: self.cells.clone(),
+            params: self.params.clone(),
+            jobs: self.jobs,
+            since: self.since.clone(),
+            event: self.event.clone(),
+            force: self.force,
+            args: self.args.clone(),
+            ..SelectArgs::default()
+        };
+
+        GateArgs {
+            select,
+            keep_going: self.keep_going,
+            watch: self.watch,
+            junit: self.junit.clone(),
+            trace: self.trace.clone(),
+            format: self.format,
+            purpose: Purpose::Work,
+            ..GateArgs::default()
+        }
+    }
 }
 
 #[derive(Args, Clone, Default)]

@@ -4,6 +4,7 @@
 use std::ffi::OsString;
 use std::io;
 
+use clap::builder::Resettable;
 use clap_complete::env::Shells;
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, Shell};
 use gates_config::{Config, ParamType};
@@ -33,6 +34,25 @@ pub fn answer(command: fn() -> clap::Command, arguments: &[OsString]) -> Result<
     CompleteEnv::with_factory(command)
         .var(VARIABLE)
         .try_complete(arguments, folder.as_deref())
+}
+
+/// Adds a copy of `run` under each gate's name, so that `xtask NAME` and its flags are completed.
+pub fn with_gates_as_commands(mut xtask: clap::Command, run: &clap::Command) -> clap::Command {
+    let Some(config) = nearest_config() else {
+        return xtask;
+    };
+
+    for gate in &config.gates {
+        if xtask.find_subcommand(gate.name()).is_some() {
+            continue;
+        }
+
+        // clap wants a static name, and this process ends with its answer.
+        let name: &'static str = gate.name().to_owned().leak();
+        let help = gate.help.as_ref().map(|help| help.value.clone().into());
+        xtask = xtask.subcommand(run.clone().name(name).about(Resettable::from(help)));
+    }
+    xtask
 }
 
 pub fn gates() -> ArgValueCandidates {

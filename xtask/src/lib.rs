@@ -29,7 +29,6 @@ mod workflows;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
 use gates_exec::debug_log;
 
 use crate::error::Error;
@@ -68,13 +67,13 @@ fn run(mut arguments: Vec<OsString>) -> u8 {
         _ => {}
     }
 
-    match completions::answer(cli::Cli::command, &arguments) {
+    match completions::answer(cli::Cli::for_completions, &arguments) {
         Ok(false) => {}
         Ok(true) => return exit_code::PASSED,
         Err(message) => return report::from_clap(&message),
     }
 
-    let cli = match cli::Cli::try_parse_from(arguments) {
+    let cli = match cli::Cli::read(arguments) {
         Ok(cli) => cli,
         Err(message) => return report::from_clap(&message),
     };

@@ -43,8 +43,11 @@ struct Entry<'a> {
     cell: CellSlug<'a>,
     runs_alone: bool,
     state: JobState,
-    unmet_needs: usize,
+    /// How many jobs it still waits for: those that it needs, and those of earlier turns.
+    awaited: usize,
     needed_by: Vec<usize>,
+    /// The jobs of later turns, which wait for this one to end, however it ends.
+    followed_by: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -118,15 +121,13 @@ impl<'a> Scheduler<'a> {
                 cell,
                 runs_alone,
                 state: JobState::Waiting,
-                unmet_needs: needs.len(),
+                awaited: needs.len(),
                 needed_by: Vec::new(),
+                followed_by: Vec::new(),
             };
 
             scheduler.entries.insert(index, entry);
             *scheduler.resources.unfinished.entry(cell).or_default() += 1;
-            if needs.is_empty() {
-                scheduler.ready.entry(cell).or_default().insert(index);
-            }
 
             edges.extend(needs.into_iter().map(|need| (need, index)));
         }
@@ -134,7 +135,28 @@ impl<'a> Scheduler<'a> {
         for (need, index) in edges {
             scheduler.entry(need).needed_by.push(index);
         }
+        scheduler.order_turns(plan);
+
+        for (&index, entry) in &scheduler.entries {
+            if entry.awaited == 0 {
+                scheduler.ready.entry(entry.cell).or_default().insert(index);
+            }
+        }
         scheduler
+    }
+
+    /// Makes each job wait for those of earlier turns.
+    fn order_turns(&mut self, plan: &Plan) {
+        let jobs = Vec::from_iter(self.entries.keys().copied());
+
+        for &later in jobs.iter().filter(|&&job| plan.jobs[job].turn > 0) {
+            for &earlier in &jobs {
+                if plan.jobs[later].follows(&plan.jobs[earlier]) {
+                    self.entry(earlier).followed_by.push(later);
+                    self.entry(later).awaited += 1;
+                }
+            }
+        }
     }
 
     fn entry(&mut self, job: usize) -> &mut Entry<'a> {
@@ -223,12 +245,18 @@ impl<'a> Scheduler<'a> {
         }
 
         for next in self.entry(job).needed_by.clone() {
-            let entry = self.entry(next);
-            entry.unmet_needs -= 1;
-            if entry.unmet_needs == 0 && entry.state == JobState::Waiting {
-                let cell = entry.cell;
-                self.ready.entry(cell).or_default().insert(next);
-            }
+            self.end_one_wait(next);
+        }
+    }
+
+    /// Notes that one of the jobs that `job` waits for is out of its way.
+    fn end_one_wait(&mut self, job: usize) {
+        let entry = self.entry(job);
+        entry.awaited -= 1;
+
+        if entry.awaited == 0 && entry.state == JobState::Waiting {
+            let cell = entry.cell;
+            self.ready.entry(cell).or_default().insert(job);
         }
     }
 
@@ -240,6 +268,10 @@ impl<'a> Scheduler<'a> {
 
         if *unfinished == 0 && self.resources.checkout == cell {
             self.resources.checkout = None;
+        }
+
+        for next in std::mem::take(&mut self.entry(job).followed_by) {
+            self.end_one_wait(next);
         }
     }
 

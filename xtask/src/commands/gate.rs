@@ -1,4 +1,4 @@
-//! `xtask gate`.
+//! `xtask gate`, and `xtask run`, which differs in its purpose.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use gates_config::plan::{Handover, Request};
 use gates_engine::Options;
 use gates_host::files;
+use gates_reuse::results::RunKind;
 
 use crate::cli::{GateArgs, Global, HandoverArgs, SelectArgs};
 use crate::error::Error;
@@ -20,6 +21,7 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
         let config = target.require_config(project)?;
 
         let request = Request {
+            purpose: args.purpose,
             handover: handover(global, &args.handover)?,
             flags_to_repeat: Some(flags_to_repeat(global, &args.select)),
             ..args.select.request()
@@ -28,6 +30,10 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
             keep_going: args.keep_going,
             most_at_once: request.jobs,
             force: args.select.force,
+            kind: RunKind {
+                purpose: args.purpose,
+                ..RunKind::default()
+            },
             ..Options::default()
         };
 

@@ -11,6 +11,7 @@ mod init;
 mod lint;
 mod logs;
 mod plan;
+mod run;
 mod setup;
 mod watch;
 
@@ -30,6 +31,8 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
             in_project(global, |project| watch::run(global, &project, args))
         }
         Command::Gate(args) => in_project(global, |project| gate::run(global, &project, args)),
+        Command::Run(args) => in_project(global, |project| run::run(global, &project, args)),
+        Command::Name(words) => in_project(global, |project| run::refuse(&project, words)),
         Command::List => in_project(global, |project| list(global, &project)),
         Command::Exec(args) => in_project(global, |project| exec::run(global, &project, args)),
         Command::Plan(args) => in_project(global, |project| plan::run(global, &project, args)),

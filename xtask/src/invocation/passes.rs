@@ -1,7 +1,7 @@
 //! When a run counts for a later push, and when an earlier run counts for this one.
 
 use gates_config::Config;
-use gates_config::plan::Plan;
+use gates_config::plan::{Plan, Purpose};
 use gates_engine::RunReport;
 use gates_host::git::{self, Repo};
 use gates_reuse::passes::Passes;
@@ -83,6 +83,7 @@ impl Invocation<'_> {
     pub(super) fn concerns_a_push(&self, config: &Config) -> bool {
         let is_plain_gate_run = matches!(self.target.kind, TargetKind::WorkingTree)
             && matches!(self.target.mode, Mode::Gates)
+            && self.request.purpose == Purpose::Verdict
             && self.target.hook.is_none()
             && !self.project.has_config_override();
         if !is_plain_gate_run {

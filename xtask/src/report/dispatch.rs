@@ -4,9 +4,10 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use gates_config::plan::Purpose;
 use gates_engine::{Engine, is_started_by_a_step};
 use gates_exec::debug_log;
-use gates_exec::events::{EventReceiver, Events};
+use gates_exec::events::{Event, EventReceiver, Events, Outcome};
 use gates_host::env::Env;
 use gates_host::{files, threads};
 use tracing::debug;
@@ -30,7 +31,7 @@ const FLUSH_AFTER_CANCEL: Duration = Duration::from_secs(1);
 
 /// Runs `work` while a thread reports its events, so that a slow reader never holds the run up.
 ///
-/// Only `xtask gate` has `args`. Every other command gets the report for people.
+/// Only `xtask gate` and `xtask run` have `args`. Every other command gets the report for people.
 pub(crate) fn with_events(
     global: &Global,
     args: Option<&GateArgs>,
@@ -38,7 +39,9 @@ pub(crate) fn with_events(
     work: impl FnOnce() -> Result<u8, Error>,
 ) -> Result<u8, Error> {
     let reporters = choose_reporters(global, args, engine.events())?;
-    with_reporters(reporters, engine, work)
+    let purpose = args.map_or(Purpose::Verdict, |args| args.purpose);
+
+    with_reporters(reporters, purpose, engine, work)
 }
 
 /// As [`with_events`], for work whose standard output belongs to another program.
@@ -47,17 +50,19 @@ pub(crate) fn with_notices(
     engine: &Engine,
     work: impl FnOnce() -> Result<u8, Error>,
 ) -> Result<u8, Error> {
-    with_reporters(vec![Box::new(Notices::new(global))], engine, work)
+    let notices = Box::new(Notices::new(global));
+    with_reporters(vec![notices], Purpose::Verdict, engine, work)
 }
 
 fn with_reporters(
     reporters: Vec<Box<dyn Reporter>>,
+    purpose: Purpose,
     engine: &Engine,
     work: impl FnOnce() -> Result<u8, Error>,
 ) -> Result<u8, Error> {
     let events = engine.events();
     let receiver = events.receiver();
-    let reporting = threads::spawn(move || report_all(&receiver, reporters))?;
+    let reporting = threads::spawn(move || report_all(&receiver, reporters, purpose))?;
 
     let result = work();
 
@@ -77,11 +82,18 @@ fn with_reporters(
     result.map_err(|error| mask_secrets(error, events))
 }
 
-fn report_all(receiver: &EventReceiver, mut reporters: Vec<Box<dyn Reporter>>) -> io::Result<()> {
+fn report_all(
+    receiver: &EventReceiver,
+    mut reporters: Vec<Box<dyn Reporter>>,
+    purpose: Purpose,
+) -> io::Result<()> {
     while receiver.wait(TICK) {
-        while let Some(event) = receiver.try_next() {
+        while let Some(mut timed) = receiver.try_next() {
+            if purpose == Purpose::Work {
+                withhold_verdict(&mut timed.event);
+            }
             for reporter in &mut reporters {
-                reporter.event(&event);
+                reporter.event(&timed);
             }
         }
 
@@ -94,6 +106,17 @@ fn report_all(receiver: &EventReceiver, mut reporters: Vec<Box<dyn Reporter>>) -
         reporter.finish()?;
     }
     Ok(())
+}
+
+/// Turns a pass into `done`, so that no person or program takes work for a verdict.
+fn withhold_verdict(event: &mut Event) {
+    if let Event::StepFinished { outcome, .. }
+    | Event::GateFinished { outcome, .. }
+    | Event::RunFinished { outcome, .. } = event
+        && *outcome == Outcome::Passed
+    {
+        *outcome = Outcome::Done;
+    }
 }
 
 /// An error does not pass through the queue of events, which masks everything else.

@@ -58,7 +58,7 @@ impl Summary {
             }
             Event::StepFinished {
                 id,
-                outcome: Outcome::Passed,
+                outcome: Outcome::Passed | Outcome::Done,
                 warnings,
                 ..
             } => {
@@ -371,7 +371,7 @@ impl fmt::Display for CacheCounts {
 
 pub(super) fn tone_of(outcome: Outcome) -> Tone {
     match outcome {
-        Outcome::Passed | Outcome::Cached => Tone::Good,
+        Outcome::Passed | Outcome::Done | Outcome::Cached => Tone::Good,
         Outcome::Skipped | Outcome::NotRun => Tone::Faint,
         Outcome::Cancelled => Tone::Warning,
         Outcome::Failed | Outcome::CouldNotStart | Outcome::TimedOut => Tone::Bad,

@@ -110,7 +110,7 @@ impl Terminal {
                     let text = format!("{}: {reason}", outcome.words());
                     self.print_for(&id.label, Tone::Bad, &text);
                 } else if self.verbose {
-                    let text = format!("passed in {}", text::duration(*ms));
+                    let text = format!("{} in {}", outcome.words(), text::duration(*ms));
                     self.print_for(&id.label, Tone::Faint, &text);
                 }
             }
@@ -208,7 +208,7 @@ impl Terminal {
     }
 
     fn print_ending(&mut self, outcome: Outcome) {
-        if self.quiet && outcome == Outcome::Passed {
+        if self.quiet && outcome.is_ok() {
             ending::print_warnings(&mut self.out, &self.summary);
         } else {
             ending::print(&mut self.out, &self.summary, self.seen);

@@ -17,6 +17,9 @@ pub struct Job {
     /// The indices of the jobs that must pass first, less those that they need in turn.
     /// `Plan::walk_needs` visits them all.
     pub needs: Vec<usize>,
+    /// A job waits for those of earlier turns to end, whether it needs them or not. Only
+    /// `xtask run` has several turns: one for each name, in the order typed.
+    pub turn: usize,
     pub decision: Decision,
     /// Each GPU lease that the job is sure to ask for.
     pub gpus: Vec<GpuCount>,
@@ -33,6 +36,14 @@ impl Job {
     /// Whether the job is part of this run, even if it is skipped.
     pub fn is_selected(&self) -> bool {
         !matches!(self.decision, Decision::Unselected(_))
+    }
+
+    /// Whether `other` must have ended before this job starts. Cells do not wait for each other.
+    pub fn follows(&self, other: &Job) -> bool {
+        let in_other_cell =
+            self.cell.is_some() && other.cell.is_some() && self.label.cell != other.label.cell;
+
+        other.turn < self.turn && !in_other_cell
     }
 
     /// Whether the job is one of a `[[gate]]`, and not `[setup]` or `[cleanup]`.
@@ -123,6 +134,7 @@ pub enum UnselectedReason {
     NotDefault,
     NotNeeded,
     OutsideCells,
+    OnlyChecks,
 }
 
 impl fmt::Display for Decision {
@@ -170,6 +182,7 @@ impl fmt::Display for UnselectedReason {
             UnselectedReason::NotDefault => "not a default gate",
             UnselectedReason::NotNeeded => "neither named nor needed",
             UnselectedReason::OutsideCells => "under --cell, a `once` gate runs only when named",
+            UnselectedReason::OnlyChecks => "a gate that only checks runs only when named",
         })
     }
 }

@@ -22,7 +22,7 @@ use tracing::debug;
 
 pub use self::error::{PlanError, RequestError};
 pub use self::job::{Decision, Job, Label, RunReason, SkipReason, StepPreview, UnselectedReason};
-pub use self::request::{Handover, Request};
+pub use self::request::{Handover, Purpose, Request};
 use crate::eval::{Facts, Scope, resolve_params};
 use crate::model::{Action, Config, Gate, GateId, Step};
 
@@ -35,6 +35,7 @@ pub struct Plan {
     /// `[setup]`, every gate whether it runs or not, and `[cleanup]`.
     pub jobs: Vec<Job>,
     pub handover: Handover,
+    purpose: Purpose,
     flags_to_repeat: Option<Vec<String>>,
 }
 
@@ -74,6 +75,7 @@ impl Plan {
             scope,
             jobs,
             handover: request.handover.clone(),
+            purpose: request.purpose,
             flags_to_repeat: request.flags_to_repeat.clone(),
         })
     }

@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Job, Plan};
+use super::{Job, Plan, Purpose};
 use crate::syntax::quote;
 
 impl Plan {
     /// The command that runs these failed jobs again, or `None` if this run is not one of
-    /// `xtask gate`. It spells out the params and the event, which CI passes in variables.
+    /// `xtask gate` or `xtask run`. It spells out the params and the event, which CI passes in
+    /// variables.
     pub fn command_to_repeat(&self, failed: &[&Job]) -> Option<String> {
         let flags = self.flags_to_repeat.as_ref()?;
         let facts = self.scope.facts();
@@ -18,7 +19,12 @@ impl Plan {
             jobs.extend(self.running_gate_jobs());
         }
 
-        let mut words = vec!["xtask".to_owned(), "gate".to_owned()];
+        let command = match self.purpose {
+            Purpose::Verdict => "gate",
+            Purpose::Work => "run",
+        };
+
+        let mut words = vec!["xtask".to_owned(), command.to_owned()];
         words.extend(self.selection_words(&jobs));
         words.extend(self.param_words());
         if self.config.may_use("event") {

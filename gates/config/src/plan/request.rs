@@ -2,9 +2,20 @@
 
 use std::path::PathBuf;
 
+/// What a run is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Purpose {
+    /// `xtask gate`: what a fresh clone would say.
+    #[default]
+    Verdict,
+    /// `xtask run`: what typing the steps would do. No file is removed or given another time.
+    Work,
+}
+
 /// What the command line or a git hook asks for.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
+    pub purpose: Purpose,
     /// The names of the gates to run. With none, the default gates run.
     pub gates: Vec<String>,
     /// Leave out what the named gates need.
@@ -20,7 +31,7 @@ pub struct Request {
     /// Slugs, and `KEY=VALUE`. Values for one key are alternatives; all keys must match.
     pub cells: Vec<String>,
     pub handover: Handover,
-    /// The other flags that decide what `gate` checks. `None` for any other command.
+    /// The other flags that decide what `gate` or `run` does. `None` for any other command.
     pub flags_to_repeat: Option<Vec<String>>,
 }
 

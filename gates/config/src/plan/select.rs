@@ -10,13 +10,14 @@ use tracing::debug;
 use super::error::RequestError;
 use super::job::{Decision, Job, Label, RunReason, SkipReason, UnselectedReason};
 use super::order::{self, GateInCell};
-use super::request::Request;
-use crate::model::{Cell, Config, GateId};
+use super::request::{Purpose, Request};
+use crate::model::{Cell, Config, Gate, GateId};
 use crate::syntax;
 
 /// A job for every gate in every selected cell, each with its decision. No `when` is judged yet.
 pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job>, RequestError> {
     let decisions = decide_gates(config, request)?;
+    let turns = assign_turns(config, request)?;
     let cells = select_cells(config, &request.cells)?;
 
     let ids = order::all_jobs(config, cells.len());
@@ -37,12 +38,19 @@ pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job
         let decision = decide_job(for_gate, cell, request, os);
         log_decision(&label, &decision);
 
+        let turn = match id.gate {
+            GateId::Setup => 0,
+            GateId::Gate(index) => turns[index],
+            GateId::Cleanup => usize::MAX,
+        };
+
         let needs = order::direct_needs(config, id, cells.len());
         jobs.push(Job {
             gate: id.gate,
             label: Arc::new(label),
             cell: cell.cloned(),
             needs: needs.iter().map(|need| indices[need]).collect(),
+            turn,
             decision,
             gpus: Vec::new(),
             steps: Vec::new(),
@@ -103,6 +111,8 @@ fn decide_gates(config: &Config, request: &Request) -> Result<Vec<Decision>, Req
         for need in needed.ones() {
             decisions[need] = if request.only {
                 Decision::Unselected(UnselectedReason::Flag)
+            } else if request.purpose == Purpose::Work && does_no_work(&config.gates[need]) {
+                Decision::Unselected(UnselectedReason::OnlyChecks)
             } else {
                 run(RunReason::NeededBy(config.gates[gate].name().to_owned()))
             };
@@ -115,6 +125,29 @@ fn decide_gates(config: &Config, request: &Request) -> Result<Vec<Decision>, Req
         }
     }
     Ok(decisions)
+}
+
+/// A gate without steps is not meant, since its cleanup may be its work.
+fn does_no_work(gate: &Gate) -> bool {
+    gate.only_checks() && gate.runs_pre_commit()
+}
+
+/// For each gate of the config, the position of the first name that is this gate or needs it.
+fn assign_turns(config: &Config, request: &Request) -> Result<Vec<usize>, RequestError> {
+    let mut turns = vec![0; config.gates.len()];
+    if request.purpose == Purpose::Verdict {
+        return Ok(turns);
+    }
+
+    // Backwards, so that the first name wins.
+    let named = find_gates(config, &request.gates)?;
+    for (turn, &gate) in named.iter().enumerate().rev() {
+        turns[gate] = turn;
+        for need in config.needs(gate).ones() {
+            turns[need] = turn;
+        }
+    }
+    Ok(turns)
 }
 
 /// Narrows the decision for a gate to one of its jobs.

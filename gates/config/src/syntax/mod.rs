@@ -18,6 +18,5 @@ mod tests;
 mod word;
 
 pub use error::SyntaxError;
-pub(crate) use names::closest;
-pub use names::{is_identifier, suggest};
+pub use names::{closest, is_identifier, suggest};
 pub use quoting::quote;

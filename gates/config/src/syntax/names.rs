@@ -21,10 +21,7 @@ pub(super) fn leading_name(text: &str) -> &str {
 }
 
 /// The candidate that `wrong` is most likely a misspelling of.
-pub(crate) fn closest<'a>(
-    wrong: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
+pub fn closest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = comparable(wrong);
     let max_distance = wrong.len().div_ceil(3);
 

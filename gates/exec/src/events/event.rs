@@ -182,16 +182,16 @@ fn serialize_slashed<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok,
 impl Event {
     /// The first event of a run.
     pub fn run_started(run: RunId, plan: &Plan, side_by_side: bool) -> Event {
+        let mut jobs = Vec::from_iter(plan.jobs.iter().filter(|job| job.is_selected()));
+        for in_cell in jobs.chunk_by_mut(|job, next| job.label.cell == next.label.cell) {
+            in_cell.sort_by_key(|job| job.turn);
+        }
+
         Event::RunStarted {
             version: FORMAT_VERSION,
             run: run.to_string(),
             root: files::slashed(plan.scope.root()),
-            gates: plan
-                .jobs
-                .iter()
-                .filter(|job| job.is_selected())
-                .map(|job| job.label.clone())
-                .collect(),
+            gates: jobs.iter().map(|job| job.label.clone()).collect(),
             side_by_side,
         }
     }

@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Passed,
+    /// What `xtask run` reports in place of `Passed`, since it gives no verdict.
+    Done,
     Failed,
     CouldNotStart,
     TimedOut,
@@ -26,7 +28,10 @@ pub enum Outcome {
 impl Outcome {
     /// Whether what comes after may go on.
     pub fn is_ok(self) -> bool {
-        matches!(self, Outcome::Passed | Outcome::Skipped | Outcome::Cached)
+        matches!(
+            self,
+            Outcome::Passed | Outcome::Done | Outcome::Skipped | Outcome::Cached
+        )
     }
 
     /// Whether the work itself went wrong, and was not just stopped or left out.
@@ -41,6 +46,7 @@ impl Outcome {
     pub fn words(self) -> &'static str {
         match self {
             Outcome::Passed => "passed",
+            Outcome::Done => "done",
             Outcome::Failed => "failed",
             Outcome::CouldNotStart => "could not start",
             Outcome::TimedOut => "timed out",

@@ -34,6 +34,7 @@ use super::history::Histories;
 use super::listing::Listing;
 use gates_config::Gate;
 use gates_config::eval::Scope;
+pub use gates_config::plan::Purpose;
 use gates_config::plan::{Job, Plan};
 use gates_exec::events::Secrets;
 use gates_exec::step::Failure;
@@ -51,16 +52,6 @@ pub struct RunKind {
     pub keeps_passes: bool,
     pub is_in_snapshot: bool,
     pub purpose: Purpose,
-}
-
-/// What a run is for.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Purpose {
-    /// `xtask gate`: what a fresh clone would say.
-    #[default]
-    Verdict,
-    /// `xtask run`: what typing the steps would do. No file is removed or given another time.
-    Work,
 }
 
 /// The results of a plan's gates in one checkout.

@@ -1,4 +1,4 @@
-//! `xtask gate --watch`. Each run has an engine of its own, since a cancelled one starts no more.
+//! `--watch`. Each run has an engine of its own, since a cancelled one starts no more.
 
 mod inputs;
 mod rewrites;
