@@ -48,6 +48,7 @@ mod matrix;
 mod model;
 mod output;
 mod parity;
+mod passes;
 mod pre_commit;
 mod properties;
 mod publish;

@@ -229,10 +229,9 @@ fn a_pass_is_remembered_for_its_tree_params_and_variables() {
 
     project.run("gate -p p=other").passes();
     project.run("gate build --only").passes();
-    project.write("untracked", "").run("gate").passes();
+    project.write("state", "good too").run("gate").passes();
 
-    std::fs::remove_file(project.path("untracked")).unwrap();
-    project.take_marks();
+    project.write("state", "good").take_marks();
     push_new(&project, &commit).passes();
     assert_eq!(
         project.take_marks(),

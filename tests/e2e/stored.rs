@@ -1,11 +1,12 @@
 //! What a release has stored opens in every later one. The samples in tests/stored hold `@NAME@`
 //! for a machine's paths. They never change: a new version of a format adds its own, as those in
-//! `2/` are.
+//! `2/` and `3/` are.
 
 use gates_host::stamp::{Kind, Stamp};
 use gates_host::store;
 use gates_host::store::StatCache;
 use gates_host::{files, hash};
+use serde_json::Value;
 
 use crate::support::{Project, gate_of, helper, repository, server};
 
@@ -146,6 +147,44 @@ fn file_hashes_are_known() {
 
     let cache = StatCache::open(&repository().join("tests/stored/checkout/hashes"));
     assert_eq!(cache.get(b"src/a.c", &stamp), Some(hash::digest(b"one")));
+}
+
+/// A run's name and a fingerprint differ between machines, so they are taken from a real run.
+#[test]
+fn a_remembered_pass_holds() {
+    let project = Project::new(&format!("[hooks]\n{}", gate_of("'echo new.c'")));
+    project.write("a.c", "one").write("gone.c", "").commit();
+    project.run("gate").passes();
+
+    let mut planted = 0;
+    for entry in files::list(&project.home.join("passes")).unwrap() {
+        let real: Value = store::PASS_FORMAT.read(&entry.path()).unwrap().unwrap();
+        if let Some(fingerprint) = real["passed"]["g"]["fingerprint"].as_str() {
+            let run = String::from_utf8(sample("3/passes/run"))
+                .unwrap()
+                .replace("@FINGERPRINT@", fingerprint)
+                .replace("@TREE@", &project.git("rev-parse HEAD:"));
+            files::write_atomic(&entry.path(), run.as_bytes()).unwrap();
+            planted += 1;
+        }
+    }
+    assert_eq!(planted, 1);
+    let details = format!("passes/{}", "d".repeat(32));
+    plant(&project, &details, &sample("3/passes/details"));
+
+    project
+        .write("a.c", "two")
+        .remove("gone.c")
+        .git("commit -am two");
+    project.write("new.c", "new").commit();
+    project
+        .run("gate --rev HEAD")
+        .passes()
+        .says("has passed these gates before");
+    project
+        .run("gate --rev HEAD~")
+        .passes()
+        .says("g may need new.c");
 }
 
 #[test]
@@ -320,14 +359,24 @@ mod by_key {
             .says("(src/a.c changed)");
     }
 
+    /// They went by a tree's id, and knew nothing of files that a gate only tested for.
     #[test]
-    fn a_remembered_pass_holds() {
+    fn passes_of_the_second_version_are_listed_and_pruned_and_do_not_count() {
         let project = project_with("2/passes", |_| "passes".to_owned());
+        project
+            .run("cache stats")
+            .passes()
+            .says("remembered passes (1)");
+
         project.commit();
         project
             .run("gate --rev HEAD")
             .passes()
-            .says("has passed these gates before");
+            .says("build has no pass on record")
+            .never_says("warning");
+
+        project.run("cache prune --all").passes();
+        project.run("cache stats").passes().says("0 B  in");
     }
 
     #[test]

@@ -78,7 +78,7 @@ pub fn check_distinct(paths: impl IntoIterator<Item = PathBuf>) -> io::Result<()
 }
 
 /// Whether each of the paths is on disk in just that spelling. Each folder is listed once.
-pub(crate) fn all_match<'a>(root: &Path, paths: impl IntoIterator<Item = &'a RelPath>) -> bool {
+pub fn all_match<'a>(root: &Path, paths: impl IntoIterator<Item = &'a RelPath>) -> bool {
     if Os::HERE == Os::Linux {
         return true;
     }

@@ -1,4 +1,4 @@
-//! Knowing that a working tree held exactly one tree of git's from the start of a run to its end.
+//! Knowing that a working tree held the same files from the start of a run to its end.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -6,30 +6,9 @@ use std::path::{Path, PathBuf};
 
 use crate::GateReport;
 use gates_config::Checkout;
-use gates_host::git::{self, Entry, Repo};
+use gates_host::files;
+use gates_host::git::{self, Repo};
 use gates_host::stamp::Stamp;
-use gates_host::{RelPath, files};
-
-/// HEAD's tree, if the index and the working tree hold exactly that.
-pub fn committed_tree(repo: &Repo) -> io::Result<Option<String>> {
-    let Some(head) = repo.resolve("HEAD")? else {
-        return Ok(None);
-    };
-
-    let index = repo.index()?;
-    if !has_same_entries(&index, &repo.tree_by_path(&head)?) || !repo.equals_index(&index)? {
-        return Ok(None);
-    }
-    repo.tree_of(&head).map(Some)
-}
-
-fn has_same_entries(index: &[Entry], tree: &HashMap<RelPath, Entry>) -> bool {
-    index.len() == tree.len()
-        && index.iter().all(|entry| {
-            tree.get(&entry.path)
-                .is_some_and(|old| old.has_same_content(entry))
-        })
-}
 
 /// Whether the submodules are filled, or left empty, as `[checkout]` wants them for a push. git
 /// calls a tree clean either way.
@@ -47,11 +26,17 @@ pub fn has_wanted_submodules(repo: &Repo, checkout: Checkout) -> io::Result<bool
     Ok(true)
 }
 
-/// The stamps of the tracked files and of HEAD. They show a change even if it has been undone
-/// since.
-pub struct Stamps(BTreeMap<PathBuf, Option<Stamp>>);
+/// The stamps of some files. They show a change even if it has been undone since.
+pub struct Stamps(Vec<(PathBuf, Option<Stamp>)>);
+
+impl FromIterator<(PathBuf, Option<Stamp>)> for Stamps {
+    fn from_iter<I: IntoIterator<Item = (PathBuf, Option<Stamp>)>>(stamps: I) -> Stamps {
+        Stamps(stamps.into_iter().collect())
+    }
+}
 
 impl Stamps {
+    /// Of the tracked files and of HEAD.
     pub fn take(repo: &Repo) -> io::Result<Stamps> {
         let mut paths: Vec<PathBuf> = repo
             .tracked_files()?
@@ -67,28 +52,38 @@ impl Stamps {
         Stamps(paths.into_iter().zip(stamps).collect())
     }
 
-    /// The first file that has changed since, other than by xtask giving it a new time. `root` is
-    /// the project's.
+    /// In the order of the paths that they were taken of.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Option<Stamp>> {
+        self.0.iter().map(|(_, stamp)| *stamp)
+    }
+
+    /// The first of [`Self::changes`].
     pub fn first_change(
         &self,
         root: &Path,
         reports: &BTreeMap<usize, GateReport>,
     ) -> Option<PathBuf> {
-        let mut expected = BTreeMap::from_iter(self.0.iter().map(|(path, stamp)| (path, *stamp)));
+        self.changes(root, reports).into_iter().min()
+    }
+
+    /// The files that have changed since, other than by xtask giving them a new time. `root` is the
+    /// project's.
+    pub fn changes(&self, root: &Path, reports: &BTreeMap<usize, GateReport>) -> Vec<PathBuf> {
+        let mut touches: HashMap<PathBuf, Vec<_>> = HashMap::new();
         for touch in reports.values().flat_map(|report| &report.touched) {
-            if let Some(stamp) = expected.get_mut(&files::normalize(&root.join(&touch.name)))
-                && *stamp == Some(touch.before)
-            {
-                *stamp = Some(touch.after);
-            }
+            let path = files::normalize(&root.join(&touch.name));
+            touches.entry(path).or_default().push(touch);
         }
 
-        let expected = Vec::from_iter(expected);
-        let is_same =
-            gates_host::parallel(&expected, |(path, stamp)| Stamp::of(path).ok() == *stamp);
-
-        let first = is_same.iter().position(|is_same| !is_same)?;
-        let (path, _) = expected[first];
-        Some(path.clone())
+        let changed = gates_host::parallel(&self.0, |(path, stamp)| {
+            let mut expected = *stamp;
+            for touch in touches.get(path).into_iter().flatten() {
+                if expected == Some(touch.before) {
+                    expected = Some(touch.after);
+                }
+            }
+            (Stamp::of(path).ok() != expected).then(|| path.clone())
+        });
+        changed.into_iter().flatten().collect()
     }
 }

@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | [`results`] | A gate's outputs, under a key of its fingerprint and its sources | The gate is skipped, or restored |
 //! | [`history`] | What each gate has made and read in a checkout | An incremental build sees every change |
-//! | [`passes`] | That a gate passed on a tree of git's | A push need not run it again |
+//! | [`passes`] | That a gate passed on some content | A push need not run it again |
 //!
 //! This crate runs no step, and knows neither the scheduler nor git hooks. An error in a store
 //! costs a warning, and never fails a gate. Start reading at `results/lookup.rs`.

@@ -4,14 +4,12 @@ use gates_config::Config;
 use gates_config::plan::{Plan, Purpose};
 use gates_engine::RunReport;
 use gates_host::git::{self, Repo};
-use gates_reuse::clean_tree::{self, Stamps};
-use gates_reuse::passes::Passes;
+use gates_reuse::passes::{Checked, Content, Look, Passes};
 use hooks::HookInput;
 use tracing::debug;
 
 use super::{Invocation, Ready};
 use crate::error::Error;
-use crate::exit_code;
 use crate::target::{Mode, TargetKind};
 
 /// Whether the run's passes may be remembered for a push. The engine then observes more.
@@ -24,31 +22,22 @@ pub(super) enum Remember {
 /// What was noted before a run, so that its passes and failures can be recorded afterwards.
 pub(super) enum PendingPasses<'a> {
     None,
-    InWorkingTree {
-        repo: &'a Repo,
-        tree: String,
-        passes: Passes<'a>,
-        stamps: Option<Stamps>,
-    },
-    InSnapshot {
-        copy: &'a Repo,
-        passes: Passes<'a>,
-    },
+    /// The run is no whole one, or its passes are on record already. Unless the content is known,
+    /// the repository's working tree is looked at once a gate has failed.
+    FailuresOnly(Box<Passes<'a>>, &'a Repo, Option<Content>),
+    All(Box<Passes<'a>>, Checked<'a>),
 }
 
 impl PendingPasses<'_> {
     pub(super) fn remember(&self) -> Remember {
         match self {
-            PendingPasses::None | PendingPasses::InWorkingTree { stamps: None, .. } => {
-                Remember::Nothing
-            }
-            _ => Remember::Passes,
+            PendingPasses::All(..) => Remember::Passes,
+            PendingPasses::None | PendingPasses::FailuresOnly(..) => Remember::Nothing,
         }
     }
 }
 
 impl Invocation<'_> {
-    /// If the working tree holds just HEAD from start to end, the run counts for that commit.
     pub(super) fn start_passes_in_working_tree<'a>(
         &'a self,
         plan: &'a Plan,
@@ -56,29 +45,15 @@ impl Invocation<'_> {
         if !self.concerns_a_push(&plan.config) {
             return Ok(PendingPasses::None);
         }
-        let Some((repo, tree)) = self.head_tree() else {
-            return Ok(PendingPasses::None);
-        };
 
-        let passes = self.passes(plan, &tree)?;
-        passes.take_fingerprints();
-
-        let mut stamps = None;
-        if self.may_remember() && !passes.cover(&[]) {
-            // The stamps come first, so that no change can fall between them and the comparison.
-            let taken = Stamps::take(repo)?;
-            if holds_just(repo, &tree)
-                && clean_tree::has_wanted_submodules(repo, plan.config.checkout)?
-            {
-                stamps = Some(taken);
+        // Gates also run without a repository.
+        match self.project.require_repo("a push") {
+            Ok(repo) => self.start_passes_on_files(plan, repo),
+            Err(error) => {
+                debug!("no pass can be remembered: {error}");
+                Ok(PendingPasses::None)
             }
         }
-        Ok(PendingPasses::InWorkingTree {
-            repo,
-            tree,
-            passes,
-            stamps,
-        })
     }
 
     /// `copy` is the snapshot's repository, and holds `tree`.
@@ -88,6 +63,10 @@ impl Invocation<'_> {
         copy: &'a Repo,
         tree: &str,
     ) -> Result<PendingPasses<'a>, Error> {
+        if self.concerns_a_push(&plan.config) {
+            return self.start_passes_on_files(plan, copy);
+        }
+
         let counts_for_a_push = self.target.commit().is_some()
             && !self.project.has_config_override()
             && !self.target.is_lint();
@@ -95,9 +74,61 @@ impl Invocation<'_> {
             return Ok(PendingPasses::None);
         }
 
-        let passes = self.passes(plan, tree)?;
+        let passes = Box::new(self.passes(plan)?);
         passes.take_fingerprints();
-        Ok(PendingPasses::InSnapshot { copy, passes })
+        let checked = Checked {
+            repo: copy,
+            content: Content::of_tree(tree),
+            look: None,
+        };
+        Ok(PendingPasses::All(passes, checked))
+    }
+
+    /// For a run on the working tree of `repo`, whatever that holds.
+    fn start_passes_on_files<'a>(
+        &'a self,
+        plan: &'a Plan,
+        repo: &'a Repo,
+    ) -> Result<PendingPasses<'a>, Error> {
+        let passes = Box::new(self.passes(plan)?);
+        passes.take_fingerprints();
+        if !self.may_remember() {
+            return Ok(PendingPasses::FailuresOnly(passes, repo, None));
+        }
+
+        let Some(look) = self.look_at(plan, repo) else {
+            return Ok(PendingPasses::None);
+        };
+        if let Some(content) = passes.recorded_content(&look) {
+            debug!("these gates have passed on what the working tree holds");
+            return Ok(PendingPasses::FailuresOnly(passes, repo, Some(content)));
+        }
+
+        let Some(content) = self.content_of(plan, repo, &look) else {
+            return Ok(PendingPasses::None);
+        };
+        let look = Some(look);
+        Ok(PendingPasses::All(
+            passes,
+            Checked {
+                repo,
+                content,
+                look,
+            },
+        ))
+    }
+
+    /// What git cannot tell costs a push its run, and does not stop this one.
+    fn look_at(&self, plan: &Plan, repo: &Repo) -> Option<Look> {
+        Look::take(repo, plan.scope.env(), self.project.engine.owner())
+            .inspect_err(|error| debug!("the run does not count for a push: {error}"))
+            .ok()
+    }
+
+    fn content_of(&self, plan: &Plan, repo: &Repo, look: &Look) -> Option<Content> {
+        Content::of(look, repo, plan.scope.env(), self.project.engine.owner())
+            .inspect_err(|error| debug!("the run does not count for a push: {error}"))
+            .ok()?
     }
 
     /// Records what passed and what failed in the run.
@@ -108,79 +139,65 @@ impl Invocation<'_> {
         report: &RunReport,
         hook_input: &HookInput,
     ) -> Result<(), Error> {
-        match pending {
-            PendingPasses::None => {}
-            PendingPasses::InWorkingTree {
-                repo,
-                tree,
-                passes,
-                stamps,
-            } => {
-                // A hook that fixes a file fails and leaves the tree changed, so a clean start is
-                // enough.
-                if report.exit_code == exit_code::FAILED
-                    && (stamps.is_some() || holds_just(repo, &tree))
-                {
-                    passes.record_failures(&report.gates)?;
-                }
+        let plan = ready.plan;
+        let has_failed = report.gates.values().any(|gate| gate.outcome.is_failure());
 
-                if let Some(stamps) = stamps {
-                    if let Some(path) = stamps.first_change(&ready.lock.root, &report.gates) {
-                        debug!(
-                            "no pass is remembered, since {} changed during the run",
-                            path.display()
-                        );
-                    } else if holds_just(repo, &tree) {
-                        self.remember(&passes, repo, report, hook_input);
-                    }
+        let recorded = match pending {
+            PendingPasses::All(passes, checked) if self.may_remember() => {
+                passes.record(checked, &report.gates, &hook_input.bases)
+            }
+            PendingPasses::All(passes, checked) => {
+                passes.record_failures(checked.content, &report.gates)
+            }
+            PendingPasses::FailuresOnly(passes, repo, known) if has_failed => {
+                match known.or_else(|| self.content_of(plan, repo, &self.look_at(plan, repo)?)) {
+                    Some(content) => passes.record_failures(content, &report.gates),
+                    None => Ok(()),
                 }
             }
-            PendingPasses::InSnapshot { copy, passes } => {
-                passes.record_failures(&report.gates)?;
-                if self.may_remember()
-                    && clean_tree::has_wanted_submodules(copy, ready.plan.config.checkout)?
-                {
-                    self.remember(&passes, copy, report, hook_input);
-                }
-            }
+            PendingPasses::FailuresOnly(..) | PendingPasses::None => Ok(()),
+        };
+
+        match recorded {
+            // An earlier pass would go on standing for this content.
+            Err(error) if has_failed => return Err(error.into()),
+            Err(error) => self
+                .events()
+                .warn(format!("this result is not remembered: {error}")),
+            Ok(()) => {}
         }
         Ok(())
     }
 
-    /// The repository, and the tree of its HEAD. Gates also run without them.
-    fn head_tree(&self) -> Option<(&Repo, String)> {
-        let found = self
-            .project
-            .require_repo("a push")
-            .and_then(|repo| Ok((repo, repo.tree_of("HEAD")?)));
-        found
-            .inspect_err(|error| debug!("no pass can be remembered: {error}"))
-            .ok()
-    }
-
-    /// The remembered passes of a plan's gates on a tree.
-    fn passes<'a>(&'a self, plan: &'a Plan, tree: &str) -> Result<Passes<'a>, Error> {
+    fn passes<'a>(&'a self, plan: &'a Plan) -> Result<Passes<'a>, Error> {
         let project = self.project;
-        let prefix = project.require_repo("this")?.prefix(&project.root);
-
-        Ok(Passes::new(
-            project.home()?,
-            plan,
-            tree,
-            prefix,
-            project.engine.owner(),
-        ))
+        let repo = project.require_repo("this")?;
+        let prefix = repo.prefix(&project.root);
+        let owner = project.engine.owner();
+        Ok(Passes::new(project.home()?, plan, repo, prefix, owner))
     }
 
+    /// If the target is a commit that has not, says why.
     pub(super) fn has_passed_before(&self, plan: &Plan) -> Result<bool, Error> {
-        let Some(commit) = self.target.commit() else {
+        let target = self.target;
+        let Some(commit) = target.commit() else {
             return Ok(false);
         };
-        if self.options.force || self.target.is_lint() {
+        if self.options.force || target.is_lint() {
             return Ok(false);
         }
 
-        Ok(self.passes(plan, &commit.tree)?.cover(&self.target.bases))
+        let passes = self.passes(plan)?;
+        if !passes.has_gates() {
+            return Ok(false);
+        }
+
+        let covered = passes.cover(&commit.id, &commit.tree, &target.bases);
+        if let Err(reason) = &covered {
+            self.events()
+                .info(format!("the gates must run, since {reason}"));
+        }
+        Ok(covered.is_ok())
     }
 
     pub(super) fn report_earlier_pass(&self, plan: &Plan) -> Result<(), Error> {
@@ -206,19 +223,6 @@ impl Invocation<'_> {
         is_whole && !self.project.has_config_override()
     }
 
-    /// Records the run's passes. `passes` took its fingerprints before the run, and `repo` holds
-    /// the tree.
-    fn remember(&self, passes: &Passes, repo: &Repo, report: &RunReport, hook_input: &HookInput) {
-        let events = self.events();
-        match passes.record(repo, &report.gates, &hook_input.bases) {
-            Ok(None) => {}
-            Ok(Some(reason)) => events.info(format!(
-                "this pass is not remembered for a push, since {reason}"
-            )),
-            Err(error) => events.warn(format!("this result is not remembered: {error}")),
-        }
-    }
-
     /// Whether a run of the working tree could spare a later push its run, or must take that away.
     pub(super) fn concerns_a_push(&self, config: &Config) -> bool {
         let is_plain_gate_run = matches!(self.target.kind, TargetKind::WorkingTree)
@@ -230,24 +234,9 @@ impl Invocation<'_> {
             return false;
         }
 
-        // Comparing the tree with its commit costs a `git status`, so it is done only where a push
+        // Looking at the working tree costs about a `git status`, so it is done only where a push
         // will ask.
         config.hooks.is_some()
             || git::top_of(&self.project.root).is_some_and(hooks::install::has_push_hook)
-    }
-}
-
-/// Whether the index and the working tree hold exactly `tree`. If git cannot tell, they do not.
-fn holds_just(repo: &Repo, tree: &str) -> bool {
-    match clean_tree::committed_tree(repo) {
-        Ok(Some(committed)) => committed == tree,
-        Ok(None) => {
-            debug!("the run does not count for a push, since there are uncommitted changes");
-            false
-        }
-        Err(error) => {
-            debug!("the run does not count for a push: {error}");
-            false
-        }
     }
 }

@@ -18,7 +18,7 @@ use crate::process::RunId;
 /// The format of the files in [`Section::Reads`].
 pub const READS_FORMAT: Format = Format::with_first_line("xtask-reads", 1);
 /// The format of the files in [`Section::Passes`].
-pub const PASS_FORMAT: Format = Format::with_first_line("xtask-pass", 2);
+pub const PASS_FORMAT: Format = Format::with_first_line("xtask-pass", 3);
 
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 

@@ -200,12 +200,25 @@ impl Histories {
 pub struct KnownFiles {
     /// Nobody has changed them since.
     pub made: BTreeSet<String>,
+    /// The folders that were not there before a gate ran.
+    pub made_folders: BTreeSet<String>,
     pub read: BTreeSet<String>,
     /// The folders that a gate has listed. The root's name is empty.
     pub listed: BTreeSet<String>,
 }
 
 impl KnownFiles {
+    /// Only `read` and `listed`, and only of the job with this label.
+    pub(crate) fn read_by(folder: &Path, label: &str) -> KnownFiles {
+        let file = folder.join(format!("reads-{}", hash::short(label.as_bytes())));
+        let reads: records::Reads = records::load(&file);
+        KnownFiles {
+            read: reads.files.into_keys().collect(),
+            listed: reads.listed_folders,
+            ..KnownFiles::default()
+        }
+    }
+
     /// `folder` holds the checkout's histories.
     pub fn load(folder: &Path, root: &Path) -> KnownFiles {
         let mut known = KnownFiles::default();
@@ -221,6 +234,7 @@ impl KnownFiles {
                 known
                     .made
                     .extend(built_files.files.keys().filter(is_unchanged).cloned());
+                known.made_folders.extend(built_files.folders);
             } else if name.starts_with("reads-") {
                 let reads: records::Reads = records::load(&entry.path());
                 known.read.extend(reads.files.into_keys());

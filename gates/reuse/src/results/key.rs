@@ -116,7 +116,7 @@ pub fn output_set(scope: &Scope, gate: &Gate) -> Result<FileSet, KeyError> {
 }
 
 /// `None` for a gate without `sources`.
-pub(super) fn source_set(scope: &Scope, gate: &Gate) -> Result<Option<FileSet>, KeyError> {
+pub(crate) fn source_set(scope: &Scope, gate: &Gate) -> Result<Option<FileSet>, KeyError> {
     let Some(key) = &gate.sources else {
         return Ok(None);
     };

@@ -20,9 +20,10 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub(crate) use self::failures::{forget_failure, has_failed, record_failure};
+pub(crate) use self::failures::has_failed;
 use self::key::KeyBuilder;
 pub use self::key::output_set;
+pub(crate) use self::key::source_set;
 pub use self::key::{KeyContribution, KeyError, Upstream};
 pub use self::lookup::{Hit, Lookup, Miss};
 pub use self::predict::{Prediction, predict_cache_hits};
@@ -84,7 +85,7 @@ impl DeclaredFiles {
             let gate = plan.gate(job);
             declared
                 .sources
-                .extend(key::source_set(&scope, gate).ok().flatten());
+                .extend(source_set(&scope, gate).ok().flatten());
             declared.outputs.extend(output_set(&scope, gate).ok());
         }
         declared
