@@ -94,6 +94,20 @@ fn an_everyday_checkout_gets_its_push_for_free() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn a_scratch_file_among_the_sources_costs_nothing_though_a_readme_names_it() {
+    let project = project_with(CHECK);
+    project
+        .config(&format!("[hooks]\n{}\nsources = ['**']", gate_of(CHECK)))
+        .write("README.md", "notes.txt")
+        .commit();
+
+    project.write("notes.txt", "").run("gate --only g").passes();
+    project.run("gate").passes().says("nothing has changed");
+    check_head(&project).passes().says(REMEMBERED);
+}
+
 #[test]
 fn a_pass_needs_the_new_files_that_it_read() {
     for staging in ["status", "add more", "add -N more"] {

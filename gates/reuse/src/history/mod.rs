@@ -209,8 +209,11 @@ pub struct KnownFiles {
 
 impl KnownFiles {
     /// Only `read` and `listed`, and only of the job with this label.
-    pub(crate) fn read_by(folder: &Path, label: &str) -> KnownFiles {
-        let file = folder.join(format!("reads-{}", hash::short(label.as_bytes())));
+    pub(crate) fn read_by(folder: &Path, label: &gates_config::plan::Label) -> KnownFiles {
+        let file = folder.join(format!(
+            "reads-{}",
+            hash::short(label.to_string().as_bytes())
+        ));
         let reads: records::Reads = records::load(&file);
         KnownFiles {
             read: reads.files.into_keys().collect(),

@@ -1,7 +1,7 @@
 //! Finding, for each gate, a remembered run that stands for a commit.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 
 use tracing::debug;
@@ -41,7 +41,14 @@ impl Passes<'_> {
             runs: runs.map(|run| (run, OnceCell::new())).collect(),
             checked: RefCell::default(),
         };
-        self.gates().try_for_each(|gate| lookup.find_pass(gate))
+        let covered = self.gates().try_for_each(|gate| lookup.find_pass(gate));
+
+        if covered.is_err()
+            && let Err(error) = lookup.withdraw_results()
+        {
+            debug!("results that may need uncommitted files are not withdrawn: {error}");
+        }
+        covered
     }
 
     /// What the working tree holds, if a pass now would add nothing to what is remembered.
@@ -200,6 +207,25 @@ impl Lookup<'_> {
             return Ok(());
         }
         Err(newest_reason.unwrap_or_else(|| self.other_content(job)))
+    }
+
+    /// No key holds a file that a gate only tested for. So the run that now follows would restore
+    /// a result that may rest on one, unless that counts as failed until the gate has passed again.
+    fn withdraw_results(&self) -> io::Result<()> {
+        let mut seen = HashSet::new();
+        for pass in self.runs.iter().flat_map(|(run, _)| run.passed.values()) {
+            let Some(key) = pass.result.as_ref().filter(|key| seen.insert(*key)) else {
+                continue;
+            };
+
+            for need in &pass.needs {
+                if need.is_outside_keys() && self.lacks(need)? {
+                    results::record_failure(&self.passes.home, key)?;
+                    break;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn holds(&self, run: &Run, known: &OnceCell<Option<bool>>) -> Option<bool> {

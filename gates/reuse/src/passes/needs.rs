@@ -67,7 +67,7 @@ struct Trace {
     words: String,
     /// The files in which it may have found a name.
     texts: BTreeSet<String>,
-    /// If the job was skipped: a result from elsewhere brings no record of what was read.
+    /// They stand in for `read` after a restore, which brings no record of what was read.
     assumed_sources: Option<FileSet>,
 }
 
@@ -395,7 +395,7 @@ impl<'a> Uncommitted<'a> {
         let plan = self.passes.plan;
         let root = plan.scope.root();
         let gate = self.gate(job);
-        let known = KnownFiles::read_by(&self.passes.home.checkout(root), &self.passes.label(job));
+        let known = KnownFiles::read_by(&self.passes.home.checkout(root), &plan.jobs[job].label);
 
         let mut trace = Trace {
             read: self.all_from_top(&known.read),
@@ -418,12 +418,15 @@ impl<'a> Uncommitted<'a> {
         trace.texts.extend(trace.read.iter().cloned());
 
         let scope = plan.scope.in_cell(plan.jobs[job].cell.as_ref());
-        if let Ok(Some(sources)) = results::source_set(&scope, gate) {
+        if trace.read.is_empty()
+            && report.outcome == Outcome::Cached
+            && let Ok(Some(sources)) = results::source_set(&scope, gate)
+        {
             let names = self.committed.iter().chain(self.content.changes.keys());
             trace
                 .texts
                 .extend(names.filter(|name| self.is_in(&sources, name)).cloned());
-            trace.assumed_sources = (report.outcome != Outcome::Passed).then_some(sources);
+            trace.assumed_sources = Some(sources);
         }
 
         trace.texts.retain(|name| {
@@ -487,6 +490,11 @@ impl Item {
 }
 
 impl Need {
+    /// A result's key holds what the gate read, and its `sources`.
+    pub fn is_outside_keys(&self) -> bool {
+        !matches!(self.hint, None | Some(Hint::Sources))
+    }
+
     fn read(path: String) -> Need {
         Need {
             path,

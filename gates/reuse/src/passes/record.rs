@@ -12,7 +12,7 @@ use super::Passes;
 use super::content::{Change, Content};
 use super::look::Look;
 use super::needs::{Findings, Uncommitted};
-use super::reason::{Flaw, Hint};
+use super::reason::Flaw;
 use super::runs::{Details, Pass, Run};
 use crate::fingerprint::{Fingerprint, Fingerprinter};
 use crate::{GateReport, clean_tree};
@@ -155,7 +155,7 @@ impl Passes<'_> {
             .find(|earlier| earlier.result == pass.result);
 
         for need in earlier.into_iter().flat_map(|earlier| earlier.needs) {
-            if need.hint != Some(Hint::Sources) && !pass.needs.contains(&need) {
+            if need.is_outside_keys() && !pass.needs.contains(&need) {
                 pass.needs.push(need);
             }
         }

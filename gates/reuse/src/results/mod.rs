@@ -20,7 +20,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub(crate) use self::failures::has_failed;
+pub(crate) use self::failures::{has_failed, record_failure};
 use self::key::KeyBuilder;
 pub use self::key::output_set;
 pub(crate) use self::key::source_set;
