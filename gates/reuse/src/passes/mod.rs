@@ -4,7 +4,8 @@
 //! |---|---|
 //! | `look` | What a working tree holds before a run, without reading any file |
 //! | `content` | What a run checked, and whether a commit holds just that |
-//! | `needs` | Which uncommitted files and folders may have mattered to a gate |
+//! | `uncommitted` | The files and folders that a commit may lack |
+//! | `trace`, `search`, `needs` | Which of those may have mattered to a gate |
 //! | `record`, `runs` | Remembering a run, and the stored format |
 //! | `lookup`, `reason` | Finding a pass for a commit, or saying why there is none |
 
@@ -16,6 +17,8 @@ mod reason;
 mod record;
 mod runs;
 mod search;
+mod trace;
+mod uncommitted;
 
 use std::cell::OnceCell;
 

@@ -11,9 +11,10 @@ use tracing::debug;
 use super::Passes;
 use super::content::{Change, Content};
 use super::look::Look;
-use super::needs::{Findings, Uncommitted};
+use super::needs::Findings;
 use super::reason::Flaw;
 use super::runs::{Details, Pass, Run};
+use super::uncommitted::Uncommitted;
 use crate::fingerprint::{Fingerprint, Fingerprinter};
 use crate::{GateReport, clean_tree};
 
