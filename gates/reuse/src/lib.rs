@@ -15,6 +15,7 @@
 pub mod clean_tree;
 mod contents;
 mod fingerprint;
+pub mod git_use;
 pub mod history;
 mod listing;
 mod mentions;

@@ -283,6 +283,11 @@ impl Repo {
         Ok(tags::highest(self.reader().tags_at(commit)?))
     }
 
+    /// The tags and the remote-tracking branches, in the format of `packed-refs`.
+    pub fn references(&self) -> io::Result<String> {
+        self.reader().references()
+    }
+
     /// `None` when there is none here, as in a shallow clone.
     pub fn merge_base(&self, one: &str, other: &str) -> io::Result<Option<String>> {
         self.reader().merge_base(one, other)

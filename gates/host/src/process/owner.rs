@@ -185,7 +185,8 @@ impl Owner {
         }
     }
 
-    /// With no run, no guardian and no deadline. For tests.
+    /// With no run, no guardian and no deadline. For tests, and for queries that end by
+    /// themselves.
     pub fn standalone() -> Owner {
         Owner::new(
             &Processes::new(RunId::random(), Arc::default()),
