@@ -419,7 +419,7 @@ fn neither_an_earlier_steps_work_nor_the_users_late_staging_slips_into_the_commi
     assert_eq!(project.git("diff --cached --name-only"), "a");
 
     let steps = "{ pre-commit = true }, 'helper require ugly a'";
-    let once = "test -e \"$TEST_MARKS\" || helper mark held + hold hook";
+    let once = "test -e \"$GATES_TEST_MARKS\" || helper mark held + hold hook";
     let project = about_to_commit(&LINT.replace("{ pre-commit = true }", steps), once);
     let running = project.write("b", "unstaged").start("hook run pre-commit");
     let held = project.held("hook");

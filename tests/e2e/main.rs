@@ -41,6 +41,7 @@ mod imports;
 mod init;
 mod interactive;
 mod key_reference;
+mod keys;
 mod language;
 mod lint;
 mod listing;

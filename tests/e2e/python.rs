@@ -28,7 +28,7 @@ fn run_script_and_hooks_find_it_by_any_of_its_names() {
     executable(
         &project,
         "x.py",
-        "#!/usr/bin/env python3\nimport os\nopen(os.environ['TEST_MARKS'], 'a').write('ran\\n')\n",
+        "#!/usr/bin/env python3\nimport os\nopen(os.environ['GATES_TEST_MARKS'], 'a').write('ran\\n')\n",
     );
 
     let in_own_environment =

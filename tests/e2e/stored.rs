@@ -291,19 +291,23 @@ mod by_key {
             .says("src/a.c has changed and is no newer");
     }
 
+    /// Its key left out the host's variables and packages.
     #[test]
-    fn a_result_is_restored() {
+    fn a_result_under_the_second_rules_for_keys_is_listed_and_does_not_count() {
         let project = project_with("2/results", |_| "results".to_owned());
         plant_all(&project, "2/reads", "reads");
+        project.run("cache stats").passes().says("gate results (1)");
+
         project
             .run("gate")
             .passes()
-            .says("restored from the local store");
+            .says("$ cat")
+            .never_says("warning");
         assert_eq!(project.read("out/a.o"), "dev one\n");
     }
 
     #[test]
-    fn a_gates_last_pass_holds_and_names_a_change() {
+    fn a_gates_last_pass_under_the_second_rules_for_keys_does_not_count() {
         let project = project_with("2/checkout", |project| {
             format!("checkouts/{}", store::key_of(&project.root))
         });
@@ -311,13 +315,7 @@ mod by_key {
             .write("out/a.o", "dev one\n")
             .run("plan")
             .passes()
-            .says("nothing has changed");
-
-        project
-            .write("src/a.c", "two")
-            .run("plan")
-            .passes()
-            .says("(src/a.c changed)");
+            .says("xtask's way of making keys changed");
     }
 
     #[test]

@@ -34,7 +34,7 @@ pub fn under_wine(mut project: Project) -> Project {
             format!("{};{}", on_z(&builds), provided("WINEPATH")),
         )
         .env("GATES_HOME", home)
-        .env("TEST_MARKS", marks)
+        .env("GATES_TEST_MARKS", marks)
         .env("LC_ALL", "C.UTF-8")
 }
 

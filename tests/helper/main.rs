@@ -63,7 +63,7 @@ fn run(command: &[&str]) -> io::Result<()> {
         ["ask", question] => ask(question),
 
         // Files.
-        ["mark", words @ ..] => append(&variable("TEST_MARKS"), &words.join(" ")),
+        ["mark", words @ ..] => append(&variable("GATES_TEST_MARKS"), &words.join(" ")),
         ["append", line, files @ ..] => files.iter().try_for_each(|file| append(file, line)),
         ["mkdir", folder] => fs::create_dir_all(folder),
         ["copy", from, to] => fs::copy(from, to).map(drop),
@@ -86,7 +86,7 @@ fn run(command: &[&str]) -> io::Result<()> {
             Ok(())
         }
         ["use-gpus", name] => use_gpus(name),
-        ["hold", name] => wait_for_release(connect(name, &variable("TEST_PORT"))?),
+        ["hold", name] => wait_for_release(connect(name, &variable("GATES_TEST_PORT"))?),
         ["hold-on", name, port] => hold_and_tell_parent(name, port),
         ["leave", how, name] => leave(how, name),
         ["detach", how] => {
@@ -205,7 +205,7 @@ fn grip(file: &str) -> io::Result<()> {
 /// Locks a file for each visible GPU until this process ends. Marks `shared` for each GPU that
 /// another process has locked.
 fn use_gpus(name: &str) -> io::Result<()> {
-    let marks = variable("TEST_MARKS");
+    let marks = variable("GATES_TEST_MARKS");
     for uuid in variable("CUDA_VISIBLE_DEVICES").split(',') {
         let file = File::open(Path::new(&marks).with_file_name(uuid))?;
         if file.try_lock().is_err() {
@@ -280,7 +280,14 @@ fn hold_and_tell_parent(name: &str, port: &str) -> io::Result<()> {
 fn leave(how: &str, name: &str) -> io::Result<()> {
     let mut command = Command::new(std::env::current_exe()?);
     command
-        .args(["detach", how, "+", "hold-on", name, &variable("TEST_PORT")])
+        .args([
+            "detach",
+            how,
+            "+",
+            "hold-on",
+            name,
+            &variable("GATES_TEST_PORT"),
+        ])
         .stdout(Stdio::piped());
     if how == "daemon" && cfg!(unix) {
         command.env_clear();

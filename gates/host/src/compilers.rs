@@ -3,6 +3,8 @@
 //! Keys, the plan, the wrappers and the toolkit search all read these lists, so that none can
 //! know of a compiler that another overlooks.
 
+use std::sync::LazyLock;
+
 use crate::Os;
 
 /// The C and C++ compilers that take gcc's options.
@@ -53,6 +55,28 @@ const OPTION_VARIABLES: &[&str] = &[
     "RUSTFLAGS",
     "SOURCE_DATE_EPOCH",
 ];
+
+/// What compilers, and the wrappers of MPI, Nix and Cray, read by themselves. A `*` at the end
+/// stands for any ending.
+const UNSEEN_VARIABLES: &str = "
+    CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH OBJC_INCLUDE_PATH COMPILER_PATH GCC_* SOURCE_DATE_EPOCH
+    CCC_* CLANG_* SDKROOT NVCC_* CUDAFE_FLAGS PTXAS_FLAGS INCLUDES CUDA_PATH CUDA_HOME
+    CL _CL_ INCLUDE EXTERNAL_INCLUDE LIBPATH OMPI_* MPICH_* I_MPI_* HIPCC_* HIP_PATH HIP_PLATFORM
+    HIP_CLANG_PATH ROCM_PATH NVHPC_* NVCOMPILER_* ICXCFG ICPXCFG NIX_CFLAGS_* NIX_HARDENING_* CRAY*
+    PE_ENV CCACHE_CC CCACHE_COMPILER CCACHE_PATH CCACHE_PREFIX";
+
+/// Whether the variable can change a compile without showing on its command line, as `CFLAGS` does.
+pub fn reads_unseen(variable: &str) -> bool {
+    static PATTERNS: LazyLock<Vec<&str>> =
+        LazyLock::new(|| UNSEEN_VARIABLES.split_ascii_whitespace().collect());
+
+    PATTERNS
+        .iter()
+        .any(|pattern| match pattern.strip_suffix('*') {
+            Some(prefix) => variable.starts_with(prefix),
+            None => variable == *pattern,
+        })
+}
 
 /// The variables that change what a build writes, whether or not a config names them. A name may
 /// come twice.

@@ -163,6 +163,11 @@ impl Env {
         }
     }
 
+    /// Whether one is an unchanged clone of the other, which is quicker to tell than equality.
+    pub fn is_clone_of(&self, other: &Env) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// The value, unless it is empty: CI hands forks empty secrets, so empty counts as unset.
     pub fn get(&self, name: &str) -> Option<&OsStr> {
         let (_, value) = self.0.get(&key(name.as_ref()))?;

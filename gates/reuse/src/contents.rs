@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::fingerprint::Fingerprinter;
+use super::git_use::{GitState, is_git_state};
 use super::listing::{FileDigests, FileHashes};
 use gates_host::cancel::CancelToken;
 use gates_host::store::Home;
@@ -11,10 +12,12 @@ use gates_host::store::Home;
 pub struct Contents {
     pub checkout: FileHashes,
     pub fingerprinter: Fingerprinter,
+    git: GitState,
 }
 
+/// Whether the name is that of a file outside the root, or of a part of git's state.
 pub(crate) fn is_outside(name: &str) -> bool {
-    Path::new(name).is_absolute()
+    Path::new(name).is_absolute() || is_git_state(name)
 }
 
 impl Contents {
@@ -22,6 +25,7 @@ impl Contents {
         Contents {
             checkout: FileHashes::new(root, home.hashes(root)),
             fingerprinter: Fingerprinter::new(home),
+            git: GitState::of_checkout(root),
         }
     }
 
@@ -33,7 +37,7 @@ impl Contents {
         let (outside, inside): (Vec<_>, Vec<_>) =
             names.into_iter().partition(|name| is_outside(name));
         let mut digests = self.checkout.digests_of(inside, cancel)?;
-        digests.append(&mut self.fingerprinter.digests_of(outside, cancel)?);
+        digests.append(&mut self.fingerprinter.digests_at(outside, &self.git, cancel)?);
         Ok(digests)
     }
 

@@ -19,6 +19,7 @@ pub mod git_use;
 pub mod history;
 mod listing;
 mod mentions;
+mod packages;
 pub mod passes;
 mod programs;
 mod report;

@@ -1,7 +1,7 @@
 //! Files with the hashes of their content.
 
 use std::collections::BTreeMap;
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -72,6 +72,10 @@ pub(crate) const ABSENT: &str = "absent";
 
 /// A larger file that a gate happens to read goes by its stamp, which holds on this machine only.
 const LARGEST_HASHED_READ: u64 = 256 << 20;
+
+/// A larger file has only its ends in its sample.
+const LARGEST_WHOLE_SAMPLE: u64 = 1 << 20;
+const SAMPLED_END: u64 = 64 << 10;
 
 /// The content hashes of one checkout, which all its gates share; or those of the files outside
 /// any.
@@ -155,6 +159,42 @@ impl FileHashes {
         Ok(digests)
     }
 
+    /// A digest of each file's sample, which is all of a small file, and the size and both ends of
+    /// a large one. The start of a program holds its build id or the time of its linking. So this
+    /// tells apart the gigabytes of programs on a PATH, and unlike a stamp it is the same for each
+    /// copy. The stamps are from after the reading `started` of the file clock.
+    pub(crate) fn samples_of(
+        &self,
+        found: &[(PathBuf, Stamp)],
+        started: i64,
+        cancel: &CancelToken,
+    ) -> io::Result<Vec<Digest>> {
+        let mut cache = lock(&self.cache);
+        let cache = cache.get_or_insert_with(|| StatCache::open(&self.file));
+        cache.stamps_taken_after(started);
+
+        let mut digests = Vec::with_capacity(found.len());
+        for (path, stamp) in found {
+            let name = [path.as_os_str().as_encoded_bytes(), b"\0sample"].concat();
+            if let Some(digest) = cache.get(&name, stamp) {
+                digests.push(digest);
+                continue;
+            }
+
+            // Some programs may be run and not read.
+            cancel.check()?;
+            let sample = read_sample(path, stamp.size).unwrap_or_else(|error| {
+                tracing::debug!("{} counts by its stamp: {error}", path.display());
+                stamp.bytes().to_vec()
+            });
+
+            let digest = hash::digest(&sample);
+            cache.set(&name, stamp, &digest);
+            digests.push(digest);
+        }
+        Ok(digests)
+    }
+
     fn follow(&self, name: &str) -> io::Result<(RelPath, Stamp)> {
         let path = self.root.join(name);
         let stamp = Stamp::of(&path)?;
@@ -171,4 +211,17 @@ impl FileHashes {
             cache.save();
         }
     }
+}
+
+fn read_sample(path: &Path, size: u64) -> io::Result<Vec<u8>> {
+    let mut file = files::open_regular(path)?;
+    let mut sample = size.to_le_bytes().to_vec();
+
+    if size > LARGEST_WHOLE_SAMPLE {
+        file.by_ref().take(SAMPLED_END).read_to_end(&mut sample)?;
+        file.seek(SeekFrom::Start(size - SAMPLED_END))?;
+    }
+
+    file.take(LARGEST_WHOLE_SAMPLE).read_to_end(&mut sample)?;
+    Ok(sample)
 }

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use crate::packages;
 use gates_config::eval::{Input, Scope};
 use gates_config::plan::commands::PlannedCommand;
 use gates_config::{Config, Gate};
@@ -24,7 +26,7 @@ pub(crate) fn outside_programs(
     tmp: &Path,
 ) -> Programs {
     let mut search = Search {
-        root: scope.root(),
+        scope,
         tmp,
         asked: BTreeSet::new(),
         found: Programs::new(),
@@ -59,7 +61,7 @@ pub(crate) fn outside_programs(
 }
 
 struct Search<'a> {
-    root: &'a Path,
+    scope: &'a Scope,
     tmp: &'a Path,
     asked: BTreeSet<Question>,
     found: Programs,
@@ -108,7 +110,12 @@ impl Search<'_> {
     }
 
     fn is_outside(&self, path: &Path) -> bool {
-        path.is_absolute() && !path.starts_with(self.root) && !path.starts_with(self.tmp)
+        if path.starts_with(self.scope.root()) {
+            return path
+                .parent()
+                .is_some_and(|folder| packages::is_activated(folder, self.scope));
+        }
+        path.is_absolute() && !path.starts_with(self.tmp)
     }
 }
 
@@ -138,6 +145,18 @@ fn program_at(place: &Path) -> Option<PathBuf> {
     let real = files::canonical(place).ok()?;
     let is_program = Stamp::of(&real).ok()?.kind == Kind::Executable;
     is_program.then_some(real)
+}
+
+/// Whether the program may start any other, as a script or a link to ccache does.
+pub(crate) fn is_wrapper(program: &Path) -> bool {
+    let ending = program.extension().unwrap_or_default();
+    if ending.eq_ignore_ascii_case("bat") || ending.eq_ignore_ascii_case("cmd") {
+        return true;
+    }
+
+    let mut start = [0; 2];
+    let read = files::open_regular(program).and_then(|mut file| file.read_exact(&mut start));
+    read.is_err() || start == *b"#!" || lookup::is_compiler_cache(program)
 }
 
 /// The compilers that a build tool could pick in this environment.

@@ -55,6 +55,7 @@ pub fn facts(config: &Config, root: &Path, env: &Env, owner: &Owner) -> io::Resu
         os: Os::HERE,
         arch: std::env::consts::ARCH.to_owned(),
         root: root.to_owned(),
+        checkout: Some(root.to_owned()),
         jobs,
         found_tools: FoundTools::default(),
         tools_of_cells: BTreeMap::new(),

@@ -234,8 +234,8 @@ impl Project {
         // What the helper needs.
         command
             .env("PATH", path_with_helper())
-            .env("TEST_MARKS", self.outside.join("marks"))
-            .env("TEST_PORT", self.listener.port.to_string())
+            .env("GATES_TEST_MARKS", self.outside.join("marks"))
+            .env("GATES_TEST_PORT", self.listener.port.to_string())
             .env("TEST_XTASK", xtask());
 
         for (name, value) in &self.env {

@@ -113,6 +113,7 @@ impl Selection {
 /// Only `os`, `ci` and `event` are read. Whoever evaluates a template sets `os` and `event` first.
 fn facts_of_any_runner() -> Facts {
     Facts {
+        checkout: None,
         args: Vec::new(),
         os: Os::Linux,
         arch: String::new(),

@@ -14,6 +14,10 @@ pub struct Facts {
     pub os: Os,
     pub arch: String,
     pub root: PathBuf,
+    /// The project's folder in the user's checkout, which is not `root` in a snapshot. Read it
+    /// through `Scope::checkout`.
+    #[serde(skip)]
+    pub checkout: Option<PathBuf>,
     pub jobs: usize,
     pub date: String,
     pub ci: bool,

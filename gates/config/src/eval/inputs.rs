@@ -1,15 +1,18 @@
 //! What a gate's result depends on, apart from files: its text, and the values that the text
 //! reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fmt;
 
-use gates_host::{compilers, hash};
+use gates_host::env::Env;
+use gates_host::{Os, compilers, files, hash};
 use serde_json::Value;
 
+use super::inherited::{self, Counts};
 use super::names::{self, Found, InKey, Query, Reference};
 use super::scope::Scope;
-use crate::model::{Action, Gate, GateId, Span};
+use crate::model::{Config, Gate, GateId, Span};
 
 /// One thing that goes into a gate's key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,12 +25,19 @@ pub enum Input {
     GateText,
     /// `[env]`, as it is written.
     SharedEnv,
-    /// A name that a template reads, such as `params.tag`.
+    /// A name that a template reads, such as `params.tag`, or an inherited variable.
     Name(String),
     ToolVersion(String),
+    /// The content of a tool's program. Unlike its version, every run knows this.
+    Tool(String),
     /// The content of a program that a step names.
     Program(String),
     Compiler(String),
+    SystemPackages,
+    CondaPackages,
+    PythonPackages,
+    /// The programs in the folders of PATH that the system's packages do not cover.
+    PathPrograms,
     Image,
     /// Which files and stages the gate's `pre-commit` steps check.
     HookFiles,
@@ -49,6 +59,11 @@ impl Input {
             Input::KeyRules => "rules".to_owned(),
             Input::Program(name) => format!("the program {name}"),
             Input::Compiler(name) => format!("the compiler {name}"),
+            Input::Tool(name) => format!("the tool {name}"),
+            Input::SystemPackages => "a system package".to_owned(),
+            Input::CondaPackages => "a conda package".to_owned(),
+            Input::PythonPackages => "a Python package".to_owned(),
+            Input::PathPrograms => "a program on PATH".to_owned(),
             Input::HookFiles => "hook files".to_owned(),
             Input::Reads => "reads".to_owned(),
             Input::System => "the system".to_owned(),
@@ -71,6 +86,11 @@ impl fmt::Display for Input {
             Input::KeyRules => f.write_str("xtask's way of making keys"),
             Input::Program(name) => write!(f, "the program {name}"),
             Input::Compiler(name) => write!(f, "the compiler {name}"),
+            Input::Tool(name) => write!(f, "the tool {name}"),
+            Input::SystemPackages => f.write_str("a system package"),
+            Input::CondaPackages => f.write_str("a conda package"),
+            Input::PythonPackages => f.write_str("a Python package"),
+            Input::PathPrograms => f.write_str("a program on PATH"),
             Input::HookFiles => f.write_str("what the hooks check"),
             Input::Reads => f.write_str("what it reads"),
             Input::System => f.write_str("the system"),
@@ -96,6 +116,10 @@ impl Inputs {
         self.0.insert(input, hash::short(value.as_bytes()));
     }
 
+    pub fn extend(&mut self, others: &Inputs) {
+        self.0.extend(others.0.clone());
+    }
+
     /// The hashes under the inputs' ids, as they are hashed and stored.
     pub fn by_id(&self) -> BTreeMap<String, String> {
         self.0
@@ -105,52 +129,123 @@ impl Inputs {
     }
 }
 
+/// What the config and the environment give of a gate's inputs.
+#[derive(Debug, PartialEq)]
+pub struct GateInputs {
+    /// All that can change its verdict.
+    pub key: Inputs,
+    /// All that can change what it builds. `hermetic` leaves nothing out of this.
+    pub recipe: Inputs,
+}
+
 /// This variable can decide which library `bundle` copies.
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
+/// Stands for the root in a variable's value.
+const ROOT: &str = "{{ root }}";
+
+fn variable(name: &str) -> Input {
+    Input::Name(format!("env.{name}"))
+}
+
 impl Scope {
-    /// The inputs of a gate that the config gives. `self` is the run's scope, in the gate's cell.
-    pub fn inputs(&self, id: GateId) -> Inputs {
+    /// `self` is the run's scope, in the gate's cell.
+    pub fn inputs(&self, id: GateId) -> GateInputs {
         let facts = self.facts();
         let written = self.config.written();
         let gate = self.config.gate(id);
 
-        let mut inputs = Inputs::default();
-        inputs.add(
+        let mut key = Inputs::default();
+        key.add(
             Input::System,
             &format!("{} {}", facts.os.name(), facts.arch),
         );
-        inputs.add(Input::GateText, written.gate(id));
-        inputs.add(Input::SharedEnv, &written.env);
+        key.add(Input::SharedEnv, &written.env);
+        self.add_build_variables(gate, &mut key);
+        let mut recipe = key.clone();
 
-        self.add_inherited_variables(gate, &mut inputs);
-        self.add_tool_versions(gate, &mut inputs);
-        self.add_names_read(gate, &mut inputs);
+        // A container gets only the variables that the config declares.
+        if gate.container.is_none() {
+            let inherited = self.variables_in_key(self.env(), |_| true);
+            recipe.extend(&inherited);
+            if self.config.counts_host(id) {
+                key.extend(&inherited);
+            }
+        }
 
+        recipe.add(Input::GateText, self.config.build_text(id));
+        self.add_names(self.config.build_uses_of(gate), gate, &mut recipe);
+
+        key.add(Input::GateText, written.gate(id));
+        let steps = gate.steps.iter().chain(&gate.cleanup);
+        self.add_names(self.config.uses_of(gate, steps), gate, &mut key);
+        self.add_tool_versions(gate, &mut key);
+
+        if gate.runs_pre_commit()
+            && let Some(skipped) = self.env().text("SKIP")
+        {
+            key.add(variable("SKIP"), skipped);
+        }
+
+        GateInputs { key, recipe }
+    }
+
+    /// One input for each wanted variable of `env`, less those of the terminal, the login and the
+    /// CI job.
+    pub fn variables_in_key(&self, env: &Env, is_wanted: impl Fn(&str) -> bool) -> Inputs {
+        let mut inputs = Inputs::default();
+        for (name, value) in env.iter() {
+            let name = inherited::name_in_key(name);
+            if !is_wanted(&name) {
+                continue;
+            }
+
+            match inherited::counts(&name, env) {
+                Counts::ByValue => inputs.add(variable(&name), &self.without_root(value)),
+                Counts::IfSet if !value.is_empty() => inputs.add(variable(&name), "set"),
+                Counts::IfSet | Counts::Never => {}
+            }
+        }
         inputs
     }
 
-    /// The variables that change a result though no template names them.
-    fn add_inherited_variables(&self, gate: &Gate, inputs: &mut Inputs) {
+    /// Whether the gate's build-changing text has a word that `is_wanted`.
+    pub fn mentions(&self, id: GateId, is_wanted: impl Fn(&str) -> bool) -> bool {
+        // In JSON, the letter of an escape sticks to the word after it.
+        let text = self.config.build_text(id);
+        let text = text.replace("\\n", " ").replace("\\t", " ");
+
+        text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .any(is_wanted)
+    }
+
+    /// A variable's value with the root taken out, since a snapshot and a checkout, or two
+    /// checkouts, must agree on a path that lies inside each.
+    pub(super) fn without_root(&self, value: &OsStr) -> String {
+        let mut text = value.to_string_lossy().into_owned();
+
+        // The snapshot comes first, since it may lie inside the checkout.
+        for root in [self.root(), self.checkout()] {
+            let root = files::slashed(root);
+            text = replace_folder(&text, &root);
+            if Os::HERE == Os::Windows {
+                text = replace_folder(&text, &root.replace('/', "\\"));
+            }
+        }
+        text
+    }
+
+    /// The variables that count even for a `hermetic` gate, though no template names them.
+    fn add_build_variables(&self, gate: &Gate, inputs: &mut Inputs) {
         let mut variables = Vec::from_iter(compilers::build_variables());
-        if gate
-            .all_steps()
-            .any(|step| matches!(step.action, Action::Bundle(_)))
-        {
+        if gate.bundles() {
             variables.push(LIBRARY_PATH);
         }
 
         for name in variables {
             if self.env().get(name).is_some() {
-                let value = names::variable_in_key(self, name);
-                inputs.add(Input::Name(format!("env.{name}")), &value);
+                inputs.add(variable(name), &names::variable_in_key(self, name));
             }
-        }
-
-        if gate.runs_pre_commit()
-            && let Some(skipped) = self.env().text("SKIP")
-        {
-            inputs.add(Input::Name("env.SKIP".to_owned()), skipped);
         }
     }
 
@@ -163,12 +258,8 @@ impl Scope {
         }
     }
 
-    /// The values that the declared keys of the gate, of its steps and of `[env]` read.
-    fn add_names_read(&self, gate: &Gate, inputs: &mut Inputs) {
-        let mut used = self
-            .config
-            .uses_of(gate, gate.steps.iter().chain(&gate.cleanup));
-
+    /// The values of the names that the gate reads.
+    fn add_names(&self, mut used: BTreeSet<String>, gate: &Gate, inputs: &mut Inputs) {
         // A pass on one kind of GPU says nothing of another.
         if gate.leases_gpus() {
             used.insert("gpu".to_owned());
@@ -202,6 +293,30 @@ impl Scope {
             InKey::Never => None,
         }
     }
+}
+
+impl Config {
+    /// Whether the host's variables and packages count in a gate's key. `[setup]` and `[cleanup]`
+    /// are part of every gate's key or pass, those of the `hermetic` ones too.
+    pub fn counts_host(&self, id: GateId) -> bool {
+        matches!(id, GateId::Gate(_)) && !self.gate(id).is_hermetic()
+    }
+}
+
+/// Puts [`ROOT`] in for `folder`, but not where a longer name only starts with it.
+fn replace_folder(text: &str, folder: &str) -> String {
+    let mut replaced = String::new();
+    let mut rest = text;
+    while !folder.is_empty()
+        && let Some((before, after)) = rest.split_once(folder)
+    {
+        let name_goes_on = after.starts_with(|c: char| c.is_alphanumeric() || "-_.+".contains(c));
+        replaced += before;
+        replaced += if name_goes_on { folder } else { ROOT };
+        rest = after;
+    }
+
+    replaced + rest
 }
 
 /// Null for a name without a value.

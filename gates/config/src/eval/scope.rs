@@ -149,6 +149,12 @@ impl Scope {
         &self.values.facts.root
     }
 
+    /// As `root`, but in a snapshot the folder that it is a snapshot of. Inherited variables name
+    /// this one.
+    pub fn checkout(&self) -> &Path {
+        self.facts().checkout.as_deref().unwrap_or(self.root())
+    }
+
     /// The folder in which programs run.
     pub fn dir(&self) -> &Path {
         &self.environment.dir

@@ -20,6 +20,7 @@ pub fn facts() -> Facts {
         os: Os::Linux,
         arch: "x86_64".to_owned(),
         root: "/project".into(),
+        checkout: None,
         jobs: 2,
         date: "2000-01-01".to_owned(),
         ci: false,

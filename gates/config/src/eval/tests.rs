@@ -142,7 +142,7 @@ fn input_of(name: &str, is_changed: bool) -> String {
 
     let cell = &scope.config.cells[usize::from(is_changed)];
     let inputs = scope.in_cell(Some(cell)).inputs(GateId::Gate(0));
-    inputs.0[&Input::Name(name.to_owned())].clone()
+    inputs.key.0[&Input::Name(name.to_owned())].clone()
 }
 
 #[test]
@@ -174,7 +174,9 @@ fn inputs_ignore_layout_and_the_place_of_the_checkout() {
             root: root.into(),
             ..testing::facts()
         };
-        Scope::new(testing::config(config), facts, Params::new(), &env).inputs(GateId::Gate(0))
+        Scope::new(testing::config(config), facts, Params::new(), &env)
+            .inputs(GateId::Gate(0))
+            .key
     }
 
     let inline = inputs("gate = [{ name = 'g', steps = ['ls {{ root }}'] }]", "/a");
@@ -188,6 +190,46 @@ fn inputs_ignore_layout_and_the_place_of_the_checkout() {
     assert_ne!(
         inline,
         inputs("gate = [{ name = 'g', steps = ['ls'] }]", "/a")
+    );
+}
+
+#[test]
+fn a_snapshot_and_its_checkout_agree_on_a_variable_that_holds_the_root() {
+    fn inputs(root: &str, checkout: &str, value: &str) -> Inputs {
+        let scope = scope("gate = [{ name = 'g' }]", &[("DATA", value)]);
+        let scope = scope.with_facts(|facts| {
+            facts.root = root.into();
+            facts.checkout = Some(checkout.into());
+        });
+        scope.inputs(GateId::Gate(0)).key
+    }
+
+    assert_eq!(inputs("/a", "/a", "/a/x"), inputs("/copy", "/a", "/a/x"));
+    assert_ne!(inputs("/a", "/a", "/a-x"), inputs("/b", "/b", "/b-x"));
+}
+
+#[test]
+fn a_recipe_has_only_what_can_change_the_build() {
+    fn inputs(keys: &str, limit: &str) -> GateInputs {
+        let config = format!("vars.limit = '{limit}'\ngate = [{{ name = 'g', {keys} }}]");
+        scope(&config, &[]).inputs(GateId::Gate(0))
+    }
+
+    let plain = inputs("steps = ['make']", "1m");
+    for keys in [
+        "help = 'Build', steps = ['make']",
+        "timeout = '{{ vars.limit }}', sources = ['a'], hermetic = true, steps = ['make']",
+        "steps = [{ run = 'make', name = 'x', timeout = '{{ vars.limit }}' }]",
+    ] {
+        assert_eq!(inputs(keys, "2m").recipe, plain.recipe, "{keys}");
+        assert_ne!(inputs(keys, "2m").key, plain.key, "{keys}");
+    }
+
+    let reads_var = "steps = ['make {{ vars.limit }}']";
+    assert_ne!(inputs(reads_var, "1m").recipe, plain.recipe);
+    assert_ne!(
+        inputs(reads_var, "1m").recipe,
+        inputs(reads_var, "2m").recipe
     );
 }
 

@@ -223,6 +223,11 @@ impl Gate {
         self.all_steps().any(|step| step.is_interactive)
     }
 
+    pub fn bundles(&self) -> bool {
+        self.all_steps()
+            .any(|step| matches!(step.action, Action::Bundle(_)))
+    }
+
     pub fn runs_pre_commit(&self) -> bool {
         self.all_steps().any(Step::is_pre_commit)
     }

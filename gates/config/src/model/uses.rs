@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Config, Gate, GateId, Problem, Span, Step, Templated, limits};
+use super::{Config, Gate, GateId, Keys, Problem, Span, Step, Templated, limits};
 use crate::syntax::command::Part;
 use crate::syntax::expr::Expr;
 
@@ -78,22 +78,34 @@ impl Config {
     /// As `template_uses_of`, where a `$NAME` counts as `env.NAME`.
     pub fn uses_of<'a>(
         &self,
-        gate: &Gate,
+        gate: &'a Gate,
         steps: impl IntoIterator<Item = &'a Step>,
     ) -> BTreeSet<String> {
-        let steps = Vec::from_iter(steps);
-        let mut used = self.template_uses_of(gate, steps.iter().copied());
-
-        for step in steps.into_iter().flat_map(Step::with_nested) {
-            for part in step
-                .keys()
-                .commands()
+        let mut tables = vec![gate.keys()];
+        tables.extend(
+            steps
                 .into_iter()
-                .flat_map(|script| script.parts())
-            {
-                if let Part::Variable { name, .. } = part {
-                    used.insert(format!("env.{name}"));
-                }
+                .flat_map(Step::with_nested)
+                .map(Step::keys),
+        );
+        self.uses_of_tables(&tables)
+    }
+
+    /// As `uses_of` for the whole gate, less the names that cannot change what it builds.
+    pub(crate) fn build_uses_of(&self, gate: &Gate) -> BTreeSet<String> {
+        let mut tables = vec![gate.keys().that_change_build()];
+        tables.extend(gate.all_steps().map(|step| step.keys().that_change_build()));
+        self.uses_of_tables(&tables)
+    }
+
+    fn uses_of_tables(&self, tables: &[Keys]) -> BTreeSet<String> {
+        let shared = self.env.values().flat_map(Templated::exprs);
+        let mut used = self.uses(tables.iter().flat_map(Keys::exprs).chain(shared));
+
+        let scripts = tables.iter().flat_map(Keys::commands);
+        for part in scripts.flat_map(|script| script.parts()) {
+            if let Part::Variable { name, .. } = part {
+                used.insert(format!("env.{name}"));
             }
         }
 

@@ -1,23 +1,41 @@
 //! The config as it is written, for cache keys.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{GateId, SourceFile};
+use super::{Config, Effect, GateId, Keys, SourceFile, Step};
 
 /// Parts of the file as JSON, so without their layout and comments. Cache keys hash these.
 #[derive(Debug)]
 pub struct Written {
     pub(crate) env: String,
     pub(crate) vars: BTreeMap<String, String>,
-    setup: String,
-    gates: Vec<String>,
+    setup: WrittenGate,
+    gates: Vec<WrittenGate>,
+}
+
+#[derive(Debug)]
+struct WrittenGate {
+    table: Value,
+    text: String,
+    build_text: OnceLock<String>,
+}
+
+impl WrittenGate {
+    fn of(table: Value) -> WrittenGate {
+        WrittenGate {
+            text: table.to_string(),
+            table,
+            build_text: OnceLock::new(),
+        }
+    }
 }
 
 impl Written {
     pub(super) fn of(file: &SourceFile) -> Written {
-        let json: Value =
+        let mut json: Value =
             toml::from_str(&file.text).expect("JSON can hold every value that a config accepts");
 
         let mut vars = BTreeMap::new();
@@ -27,25 +45,78 @@ impl Written {
             }
         }
 
-        let gates = match &json["gate"] {
-            Value::Array(gates) => gates.iter().map(Value::to_string).collect(),
+        let gates = match json["gate"].take() {
+            Value::Array(gates) => gates.into_iter().map(WrittenGate::of).collect(),
             _ => Vec::new(),
         };
 
         Written {
             env: json["env"].to_string(),
             vars,
-            setup: json["setup"].to_string(),
+            setup: WrittenGate::of(json["setup"].take()),
             gates,
         }
     }
 
     /// The gate's whole table. Empty for `[cleanup]`, which has no result to reuse.
     pub fn gate(&self, id: GateId) -> &str {
+        self.find(id).map_or("", |gate| &gate.text)
+    }
+
+    fn find(&self, id: GateId) -> Option<&WrittenGate> {
         match id {
-            GateId::Setup => &self.setup,
-            GateId::Gate(index) => &self.gates[index],
-            GateId::Cleanup => "",
+            GateId::Setup => Some(&self.setup),
+            GateId::Gate(index) => Some(&self.gates[index]),
+            GateId::Cleanup => None,
         }
+    }
+}
+
+impl Config {
+    /// As [`Written::gate`], with just the keys that can change what is built.
+    pub(crate) fn build_text(&self, id: GateId) -> &str {
+        let Some(written) = self.written().find(id) else {
+            return "";
+        };
+
+        written.build_text.get_or_init(|| {
+            let gate = self.gate(id);
+            let mut table = written.table.clone();
+
+            keep_build_keys(&mut table, &gate.keys());
+            keep_build_keys_of_steps(table.get_mut("steps"), &gate.steps);
+            keep_build_keys_of_steps(table.get_mut("cleanup"), &gate.cleanup);
+            table.to_string()
+        })
+    }
+}
+
+fn keep_build_keys(table: &mut Value, keys: &Keys) {
+    let Value::Object(table) = table else {
+        return;
+    };
+
+    for key in keys.iter() {
+        if key.effect == Effect::LeavesBuild {
+            table.remove(key.name);
+        } else if let (Some(inner), [inner_keys]) = (table.get_mut(key.name), key.inner()) {
+            keep_build_keys(inner, inner_keys);
+        }
+    }
+}
+
+fn keep_build_keys_of_steps(written: Option<&mut Value>, steps: &[Step]) {
+    let Some(Value::Array(written)) = written else {
+        return;
+    };
+
+    for (table, step) in written.iter_mut().zip(steps) {
+        // A plain command becomes a table when it gets a `name`, and builds the same.
+        if table.is_string() {
+            *table = json!({ "run": table.take() });
+        }
+
+        keep_build_keys(table, &step.keys());
+        keep_build_keys_of_steps(table.get_mut("before-retry"), &step.before_retry);
     }
 }

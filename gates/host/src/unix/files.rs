@@ -90,6 +90,11 @@ impl Stamp {
         stamp_from(&fs::symlink_metadata(path)?)
     }
 
+    /// Of what any links lead to.
+    pub fn of_target(path: &Path) -> io::Result<Stamp> {
+        stamp_from(&fs::metadata(path)?)
+    }
+
     /// From the open folder, which spares the walk along the path.
     pub(crate) fn of_entry(entry: &fs::DirEntry) -> io::Result<Stamp> {
         stamp_from(&entry.metadata()?)

@@ -165,6 +165,15 @@ impl Stamp {
         })
     }
 
+    /// Of what any links lead to.
+    pub fn of_target(path: &Path) -> io::Result<Stamp> {
+        let stamp = Stamp::of(path)?;
+        if stamp.kind == Kind::Link {
+            return Stamp::of(&fs::canonicalize(path)?);
+        }
+        Ok(stamp)
+    }
+
     pub(crate) fn of_entry(entry: &fs::DirEntry) -> io::Result<Stamp> {
         Stamp::of(&entry.path())
     }

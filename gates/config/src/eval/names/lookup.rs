@@ -209,13 +209,8 @@ pub(super) fn variable(query: &Query) -> Found {
     }
 }
 
-/// A variable's value with the root taken out, since a snapshot and a checkout, or two checkouts,
-/// must agree on a path that lies inside each.
 pub(in crate::eval) fn variable_in_key(scope: &Scope, name: &str) -> String {
-    let value = scope.env().get(name).unwrap_or_default();
-    value
-        .to_string_lossy()
-        .replace(&files::slashed(scope.root()), "{{ root }}")
+    scope.without_root(scope.env().get(name).unwrap_or_default())
 }
 
 pub(super) fn secret(query: &Query) -> Found {

@@ -172,6 +172,13 @@ impl<'a> Keys<'a> {
         all
     }
 
+    /// Just the keys that can change what is built.
+    pub(super) fn that_change_build(self) -> Keys<'a> {
+        let mut keys = self.0;
+        keys.retain(|key| key.effect == Effect::ChangesBuild);
+        Keys(keys)
+    }
+
     /// The templated values, in the order declared. Conditions and commands are not among them.
     pub fn values(&self) -> Vec<KeyValue<'a>> {
         let mut given = Vec::new();
