@@ -17,6 +17,7 @@ mod contents;
 mod fingerprint;
 pub mod git_use;
 pub mod history;
+mod libraries;
 mod listing;
 mod mentions;
 mod packages;

@@ -205,6 +205,17 @@ impl GateHistory<'_> {
             );
         }
 
+        let touched = work.made.iter().chain(&read).map(String::as_str);
+        let touched = Vec::from_iter(touched.filter(|name| {
+            !is_outside(name)
+                && !matches!(self.role(name), Role::Unit | Role::Header | Role::Object)
+        }));
+        read.extend(crate::libraries::outside_libraries(
+            root,
+            &self.context.fingerprint.commands,
+            &touched,
+        ));
+
         // A container has files of its own outside the root, and tools in the state folder count by
         // their versions.
         read.retain(|name| {
