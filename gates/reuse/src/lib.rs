@@ -15,9 +15,12 @@
 pub mod clean_tree;
 mod contents;
 mod fingerprint;
+pub mod git_use;
 pub mod history;
+mod libraries;
 mod listing;
 mod mentions;
+mod packages;
 pub mod passes;
 mod programs;
 mod report;
