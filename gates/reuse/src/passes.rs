@@ -47,7 +47,7 @@ pub enum NotRemembered {
 pub struct Passes<'a> {
     home: Home,
     plan: &'a Plan,
-    tree: &'a str,
+    tree: String,
     /// The project's folder within the repository.
     prefix: String,
     owner: &'a Owner,
@@ -60,7 +60,7 @@ impl<'a> Passes<'a> {
     pub fn new(
         home: Home,
         plan: &'a Plan,
-        tree: &'a str,
+        tree: &str,
         prefix: String,
         owner: &'a Owner,
     ) -> Passes<'a> {
@@ -69,7 +69,7 @@ impl<'a> Passes<'a> {
         Passes {
             home,
             plan,
-            tree,
+            tree: tree.to_owned(),
             prefix,
             owner,
             fingerprinter,
@@ -122,7 +122,7 @@ impl<'a> Passes<'a> {
         let now = Passes::new(
             self.home.clone(),
             self.plan,
-            self.tree,
+            &self.tree,
             self.prefix.clone(),
             self.owner,
         );
@@ -143,7 +143,7 @@ impl<'a> Passes<'a> {
     }
 
     fn file(&self, index: usize, extent: &str) -> Option<PathBuf> {
-        let mut parts = vec![self.tree, &self.prefix, extent];
+        let mut parts = vec![self.tree.as_str(), &self.prefix, extent];
         for counted in self.counted_jobs(index) {
             parts.push(self.fingerprint(counted)?);
         }
@@ -164,7 +164,7 @@ impl<'a> Passes<'a> {
     /// Where a failure is noted. It goes by the gate alone, so that a run with `--only` counts too.
     fn failure_key(&self, index: usize) -> Option<String> {
         Some(hash::of_texts([
-            self.tree,
+            self.tree.as_str(),
             &self.prefix,
             FAILED,
             self.fingerprint(index)?,

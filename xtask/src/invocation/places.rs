@@ -9,13 +9,13 @@ use gates_exec::events::Work;
 use gates_exec::step::PreCommitAction;
 use gates_host::git::Repo;
 use gates_host::lock;
-use gates_reuse::clean_tree::{self, Stamps};
 use gates_reuse::results::RunKind;
 use hooks::snapshot::{self, HookSteps};
 use hooks::{HookInput, pre_commit};
 use tracing::debug;
 
 use super::index_watch::IndexWatch;
+use super::passes::Remember;
 use super::{Adjust, CheckOutcome, Invocation, Ready};
 use crate::error::Error;
 use crate::exit_code;
@@ -23,13 +23,6 @@ use crate::target::{TargetKind, hook_files_digest};
 
 /// Is called in a snapshot after each `pre-commit` step, with the snapshot's repository.
 type AfterHooks<'a> = &'a (dyn Fn(&Repo) -> io::Result<()> + Sync);
-
-/// Whether the run's passes may be remembered for a push. The engine then observes more.
-#[derive(Clone, Copy, PartialEq)]
-enum Remember {
-    Passes,
-    Nothing,
-}
 
 impl Invocation<'_> {
     pub(super) fn check_target(&self, ready: Ready, adjust: Adjust) -> Result<CheckOutcome, Error> {
@@ -80,68 +73,13 @@ impl Invocation<'_> {
         Ok(CheckOutcome::Done(self.conclude(plan, &report)))
     }
 
-    /// If the working tree holds just HEAD from start to end, the run counts for that commit.
     fn in_working_tree(&self, ready: Ready, hook_input: &HookInput) -> Result<RunReport, Error> {
-        let plan = ready.plan;
         let hooks: &PreCommitAction = &|context, keys| pre_commit::run(context, keys, hook_input);
 
-        let head = if self.concerns_a_push(&plan.config) {
-            self.head_tree()
-        } else {
-            None
-        };
-        let Some((repo, tree)) = head else {
-            return self.run_gates(ready, hook_input, Remember::Nothing, hooks);
-        };
-
-        let passes = self.passes(plan, &tree)?;
-        passes.take_fingerprints();
-
-        let mut stamps = None;
-        if self.may_remember() && !passes.cover(&[]) {
-            // The stamps come first, so that no change can fall between them and the comparison.
-            let taken = Stamps::take(repo)?;
-            if holds_just(repo, &tree)
-                && clean_tree::has_wanted_submodules(repo, plan.config.checkout)?
-            {
-                stamps = Some(taken);
-            }
-        }
-
-        let remember = if stamps.is_some() {
-            Remember::Passes
-        } else {
-            Remember::Nothing
-        };
-        let report = self.run_gates(ready, hook_input, remember, hooks)?;
-
-        // A hook that fixes a file fails and leaves the tree changed, so a clean start is enough.
-        if report.exit_code == exit_code::FAILED && (stamps.is_some() || holds_just(repo, &tree)) {
-            passes.record_failures(&report.gates)?;
-        }
-
-        if let Some(stamps) = stamps {
-            if let Some(path) = stamps.first_change(&ready.lock.root, &report.gates) {
-                debug!(
-                    "no pass is remembered, since {} changed during the run",
-                    path.display()
-                );
-            } else if holds_just(repo, &tree) {
-                self.remember(&passes, repo, &report, hook_input);
-            }
-        }
+        let passes = self.start_passes_in_working_tree(ready.plan)?;
+        let report = self.run_gates(ready, hook_input, passes.remember(), hooks)?;
+        self.finish_passes(passes, ready, &report, hook_input)?;
         Ok(report)
-    }
-
-    /// The repository, and the tree of its HEAD. Gates also run without them.
-    fn head_tree(&self) -> Option<(&Repo, String)> {
-        let found = self
-            .project
-            .require_repo("a push")
-            .and_then(|repo| Ok((repo, repo.tree_of("HEAD")?)));
-        found
-            .inspect_err(|error| debug!("no pass can be remembered: {error}"))
-            .ok()
     }
 
     fn in_snapshot(
@@ -155,22 +93,14 @@ impl Invocation<'_> {
         let repo = self.project.require_repo("a snapshot")?;
         let (copy, tree) = self.prepare_snapshot(repo, folder, ready)?;
 
-        let counts_for_a_push = self.target.commit().is_some()
-            && !self.project.has_config_override()
-            && !self.target.is_lint();
-        let passes = self.passes(plan, &tree)?;
-        let mut remember = Remember::Nothing;
-        if counts_for_a_push {
-            passes.take_fingerprints();
-            remember = Remember::Passes;
-        }
+        let passes = self.start_passes_in_snapshot(plan, &copy, &tree)?;
 
         let mut hook_steps = None;
         if plan.running_gates().any(|gate| gate.runs_pre_commit()) {
             hook_steps = Some(HookSteps::new(repo, &copy, self.target.content())?);
         }
 
-        let report = self.run_gates(ready, hook_input, remember, &|context, keys| {
+        let report = self.run_gates(ready, hook_input, passes.remember(), &|context, keys| {
             let report = match &hook_steps {
                 Some(steps) => steps.run(context, || pre_commit::run(context, keys, hook_input))?,
                 None => pre_commit::run(context, keys, hook_input)?,
@@ -191,14 +121,7 @@ impl Invocation<'_> {
             snapshot::invalidate(folder)?;
         }
 
-        if counts_for_a_push {
-            passes.record_failures(&report.gates)?;
-            if self.may_remember()
-                && clean_tree::has_wanted_submodules(&copy, plan.config.checkout)?
-            {
-                self.remember(&passes, &copy, &report, hook_input);
-            }
-        }
+        self.finish_passes(passes, ready, &report, hook_input)?;
         Ok(report)
     }
 
@@ -266,20 +189,5 @@ impl Invocation<'_> {
             .engine
             .run(ready.plan, ready.lock, options, hooks)?;
         Ok(report)
-    }
-}
-
-/// Whether the index and the working tree hold exactly `tree`. If git cannot tell, they do not.
-fn holds_just(repo: &Repo, tree: &str) -> bool {
-    match clean_tree::committed_tree(repo) {
-        Ok(Some(committed)) => committed == tree,
-        Ok(None) => {
-            debug!("the run does not count for a push, since there are uncommitted changes");
-            false
-        }
-        Err(error) => {
-            debug!("the run does not count for a push: {error}");
-            false
-        }
     }
 }
