@@ -19,8 +19,8 @@ pub use self::resolve::{canonical, link_target, locate, normalize, relative};
 use crate::cancel::TICK;
 use crate::sys::files as sys;
 pub use crate::sys::files::{
-    NULL_DEVICE, create_private_dir, file_clock, is_private_dir, link_to_existing, mode, set_mode,
-    symlink, umask,
+    NULL_DEVICE, create_private_dir, device_of, file_clock, is_private_dir, link_to_existing, mode,
+    set_mode, symlink, umask,
 };
 use crate::{Os, walk};
 

@@ -35,12 +35,13 @@ pub enum Section {
     Passes,
     Checkouts,
     Logs,
+    Trash,
     Tmp,
     Journals,
 }
 
 impl Section {
-    pub const ALL: [Section; 12] = [
+    pub const ALL: [Section; 13] = [
         Section::Results,
         Section::Reads,
         Section::Compiler,
@@ -51,6 +52,7 @@ impl Section {
         Section::Passes,
         Section::Checkouts,
         Section::Logs,
+        Section::Trash,
         Section::Tmp,
         Section::Journals,
     ];
@@ -68,6 +70,7 @@ impl Section {
             Section::Passes => "remembered passes",
             Section::Checkouts => "file hashes and verdicts",
             Section::Logs => "logs",
+            Section::Trash => "trash",
             Section::Tmp => "temporary files",
             Section::Journals => "journals",
         }
@@ -85,6 +88,7 @@ impl Section {
             Section::Passes => home.passes(),
             Section::Checkouts => home.checkouts(),
             Section::Logs => home.all_logs(),
+            Section::Trash => home.trash(),
             Section::Tmp => home.tmp(),
             Section::Journals => home.journals(),
         }
@@ -92,16 +96,21 @@ impl Section {
 
     /// What xtask has put there.
     pub fn items(self, home: &Home) -> Vec<PathBuf> {
-        let mut items = paths_in(&self.folder(home));
-        if self == Section::Snapshots {
-            items.extend(paths_in(&home.short_snapshots()));
-        }
-
+        let mut items = self.paths(home);
         items.retain(|path| self.is_own(path));
         items
     }
 
-    fn is_own(self, path: &Path) -> bool {
+    /// All that lies there, whoever's it is.
+    pub(super) fn paths(self, home: &Home) -> Vec<PathBuf> {
+        let mut paths = paths_in(&self.folder(home));
+        if self == Section::Snapshots {
+            paths.extend(paths_in(&home.short_snapshots()));
+        }
+        paths
+    }
+
+    pub(super) fn is_own(self, path: &Path) -> bool {
         let Some(name) = path.file_name().and_then(|name| name.to_str()) else {
             return false;
         };
@@ -136,6 +145,7 @@ impl Section {
             }
             Section::Checkouts => is_hex(name, 16) && is_folder_with_lock(path),
             Section::Logs => is_hex(name, 16) && holds_only_runs(path),
+            Section::Trash => is_hex(kind, 16) && is_hex(key, 16) && path.is_dir(),
             Section::Tmp => RunId::parse(name).is_some() && files::is_private_dir(path),
             Section::Journals => JournalName::parse(&name.replace(".damaged", ".jsonl")).is_some(),
         }

@@ -127,6 +127,11 @@ pub fn file_clock() -> i64 {
     nanoseconds(now.tv_sec, now.tv_nsec)
 }
 
+/// Tells one mounted file system from another.
+pub fn device_of(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|meta| meta.dev())
+}
+
 /// Whether a file made in one folder can be renamed into the other, and is then as if made there.
 pub fn can_move_unchanged(from: &Path, to: &Path) -> bool {
     let Some(place) = Place::of(from) else {

@@ -195,6 +195,11 @@ pub fn file_clock() -> i64 {
     crate::time::since_epoch().as_nanos() as i64 - 20_000_000
 }
 
+/// Tells one mounted file system from another. Here the path's drive does that already.
+pub fn device_of(_: &Path) -> Option<u64> {
+    None
+}
+
 /// Whether a file made in one folder can be renamed into the other, and is then as if made there.
 /// It never is: a file takes its access list from the folder in which it is made.
 pub fn can_move_unchanged(_: &Path, _: &Path) -> bool {

@@ -140,3 +140,22 @@ pub fn stage(
         Err(BadEntry::WrongContent.into())
     }
 }
+
+/// Whether an error of `stage` is the entry's fault, and not the host's, such as a full disk.
+pub fn is_corruption(error: &io::Error) -> bool {
+    use io::ErrorKind::{
+        AlreadyExists, InvalidData, InvalidInput, IsADirectory, NotADirectory, Other, UnexpectedEof,
+    };
+
+    // The last three come from names in the entry that collide.
+    matches!(
+        error.kind(),
+        Other
+            | InvalidData
+            | InvalidInput
+            | UnexpectedEof
+            | AlreadyExists
+            | IsADirectory
+            | NotADirectory
+    )
+}

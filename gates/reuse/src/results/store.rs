@@ -19,7 +19,7 @@ use gates_host::files::{self, At};
 use gates_host::git::{self, Repo};
 use gates_host::hash;
 use gates_host::stamp::Stamp;
-use gates_host::store::{Home, Section};
+use gates_host::store::{Home, prune};
 
 /// The name of a result that holds its root's path, and so serves only there.
 fn name_for_root(key: &str, root: &Path) -> String {
@@ -97,7 +97,7 @@ pub(super) fn fetch(
     None
 }
 
-/// `None` if the file is missing or corrupt.
+/// `None` if the file is missing or corrupt, or cannot be unpacked just now.
 fn stage(
     context: &Context,
     path: &Path,
@@ -119,6 +119,14 @@ fn stage(
             })
         }
         Err(_) if context.cancel().is_stopped() => None,
+        Err(error) if !entry::is_corruption(&error) => {
+            context.events.warn(format!(
+                "the {from} result of {} cannot be unpacked, and is not used: {error}",
+                context.label
+            ));
+            let _ = files::remove(&folder);
+            None
+        }
         Err(error) => {
             context.events.warn(format!(
                 "the {from} result of {} is corrupt, and is not used: {error}",
@@ -339,20 +347,6 @@ fn add_to_local_store(context: &Context, path: &Path, name: &str) -> Result<(), 
     context
         .scratch
         .move_file(path, &context.home.results().join(name), context.cancel())?;
-    let mut entries = Vec::new();
-    for path in Section::Results.items(context.home) {
-        if let Ok(meta) = path.metadata() {
-            entries.push((meta.modified()?, meta.len(), path));
-        }
-    }
-
-    entries.sort();
-    let mut total = 0;
-    for (_, size, path) in entries.iter().rev() {
-        total += size;
-        if total > most {
-            let _ = files::remove(path);
-        }
-    }
+    prune::evict_results(context.home, most);
     Ok(())
 }
