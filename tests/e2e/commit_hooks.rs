@@ -155,7 +155,7 @@ fn other_steps_check_what_hooks_have_staged_and_get_no_untracked_file() {
 
 #[test]
 fn what_the_user_stages_during_a_run_is_checked_too() {
-    let steps = "{ pre-commit = true }, 'test -e .git/xtask-purpose-1 || helper hold step', \
+    let steps = "{ pre-commit = true }, 'test -e .git/xtask-snapshot || helper hold step', \
                  'helper require 1 b'";
     let project = about_to_commit(&LINT.replace("{ pre-commit = true }", steps), "true");
     let running = project.start("hook run pre-commit");

@@ -342,7 +342,7 @@ fn a_failure_takes_the_pass_from_every_checkout_the_store_and_a_push() {
 fn a_change_that_was_undone_during_the_run_leaves_no_pass() {
     let project = project_of(&format!(
         "[hooks]\n{}",
-        gate_of("'test -e .git/xtask-purpose-1 || helper hold step'")
+        gate_of("'test -e .git/xtask-snapshot || helper hold step'")
     ));
     let commit = project.commit();
     let running = project.start("gate");
@@ -473,7 +473,7 @@ fn a_file_that_was_saved_among_the_outputs_during_a_run_is_not_lost() {
 
 #[test]
 fn the_index_is_checked_when_the_working_tree_changes_under_a_staged_run() {
-    let steps = "'test -e .git/xtask-purpose-1 || helper hold step', 'helper require good a.c'";
+    let steps = "'test -e .git/xtask-snapshot || helper hold step', 'helper require good a.c'";
     let project = project_of(&gate_of(steps));
     let running = project.write("a.c", "bad").stage().start("gate --staged");
     let step = project.held("step");

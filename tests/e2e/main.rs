@@ -69,6 +69,8 @@ mod timings;
 mod tools;
 #[cfg(unix)]
 mod tutorial;
+#[cfg(unix)]
+mod users_build;
 mod values;
 mod watch;
 #[cfg(windows)]

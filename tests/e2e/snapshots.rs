@@ -84,40 +84,64 @@ fn time_of_same(snapshot: &std::path::Path) -> std::time::SystemTime {
 }
 
 #[test]
-fn only_ignored_files_survive_in_a_snapshot_and_unchanged_ones_keep_their_time() {
-    let project = Project::with_steps(
-        "'test ! -e stray', 'test -s tracked.c', 'mkdir -p build; echo x >> build/runs; \
-         cat build/runs; touch stray; true > tracked.c', 'echo {{ root }}'",
-    );
+fn an_update_restores_tracked_files_and_touches_no_others() {
+    let project = Project::with_steps("'test -s tracked.c', 'true > tracked.c', 'echo {{ root }}'");
     project
-        .write(".gitignore", "build/\n")
         .write("tracked.c", "pure\n")
-        .write("old.c", "")
+        .write("old/file.c", "")
         .write("same", "")
         .commit();
 
     let snapshot = std::path::PathBuf::from(output_at_head(&project).lines().last().unwrap());
-
     let before = time_of_same(&snapshot);
-    project.write("old.c", "edited").settle().commit();
-    assert!(output_at_head(&project).starts_with("x\nx\n"));
-    assert!(
-        time_of_same(&snapshot) == before
-            && snapshot.starts_with(&project.home)
-            && !project.has("build")
-    );
 
-    // A change that is more than an edit, such as a removal, empties the snapshot.
-    std::fs::remove_file(project.path("old.c")).unwrap();
-    project.commit();
-    assert!(!output_at_head(&project).starts_with("x\nx\n") && !snapshot.join("old.c").exists());
-    assert!(
-        !project
-            .run("gate --rev HEAD --force --format json")
-            .passes()
-            .step_output()
-            .starts_with("x\nx\n")
-    );
+    // A folder of a step's is in the way of a new file.
+    std::fs::create_dir_all(snapshot.join("new.c/below")).unwrap();
+    project.remove("old/file.c").write("new.c", "").settle();
+    project.write("CMakeLists.txt", "").commit();
+
+    output_at_head(&project);
+    project.run("gate --rev HEAD --force").passes();
+    assert_eq!(time_of_same(&snapshot), before);
+    assert!(snapshot.join("new.c").is_file() && !snapshot.join("old").exists());
+}
+
+#[test]
+fn a_file_leaves_the_snapshot_with_its_commit_on_a_host_without_the_git_program() {
+    let project = Project::with_steps("'echo {{ root }}'").env("PATH", "");
+    project.write("old.c", "").commit();
+    let snapshot = std::path::PathBuf::from(output_at_head(&project).trim_end());
+
+    project.remove("old.c").commit();
+    output_at_head(&project);
+    assert!(!snapshot.join("old.c").exists());
+}
+
+#[test]
+fn a_snapshot_whose_update_was_cut_short_is_filled_from_empty() {
+    let project = Project::with_steps("'test ! -e half', 'echo {{ root }}'");
+    project.write(".gitignore", "half\n").commit();
+    let snapshot = std::path::PathBuf::from(output_at_head(&project).trim_end());
+
+    std::fs::write(snapshot.join("half"), "").unwrap();
+    std::fs::remove_file(snapshot.join(".git/xtask-snapshot")).unwrap();
+    project.run("gate --rev HEAD --force").passes();
+}
+
+#[test]
+fn hooks_alone_see_no_file_that_was_built_from_another_tree() {
+    let project = Project::with_steps("'echo good > built'");
+    let hook = "entry: helper require good built, pass_filenames: false";
+    project
+        .write(".gitignore", "built\n")
+        .write(".pre-commit-config.yaml", crate::pre_commit::local(&[hook]))
+        .commit();
+    project.run("gate --rev HEAD").passes();
+
+    project
+        .config(&crate::support::gate_of("{ pre-commit = true }"))
+        .commit();
+    project.run("gate --rev HEAD").exits(1);
 }
 
 #[test]

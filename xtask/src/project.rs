@@ -186,6 +186,11 @@ impl<'a> Project<'a> {
         Ok(self.repo.get_or_init(|| found).as_ref())
     }
 
+    /// The top of the repository, or the root outside of any.
+    pub fn top(&self) -> Result<&Path, Error> {
+        Ok(self.repo()?.map_or(&self.root, |repo| &repo.top))
+    }
+
     /// `needed_by` is the flag or the feature that the error names.
     pub fn require_repo(&self, needed_by: &'static str) -> Result<&Repo, Error> {
         let Some(repo) = self.repo()? else {

@@ -12,7 +12,7 @@ use gates_exec::step::{Context, Failure, PreCommitAction};
 use gates_host::cancel::CancelToken;
 use gates_host::env::Env;
 use gates_host::process::{Guardian, Owner, Processes, RunId, Watched};
-use gates_host::store::Home;
+use gates_host::store::{Home, Origin, Sweep};
 use gates_host::{clock, lock};
 use tracing::debug;
 
@@ -135,6 +135,7 @@ impl Engine {
         pre_commit: &PreCommitAction,
     ) -> io::Result<RunReport> {
         let started = clock::now();
+        let _sweep = start_housekeeping(lock);
         let (finished, logs) = self.in_new_run(&plan.scope, lock, |run, scope| {
             let finished = jobs::run_all(run, plan, scope, options, pre_commit)?;
             Ok((finished, run.logs.clone()))
@@ -146,16 +147,23 @@ impl Engine {
             _ => 1,
         };
 
-        self.events().send(Event::RunFinished {
-            outcome: finished.outcome,
-            exit_code,
-            repeat: command_to_repeat(plan, &finished),
-            ms: clock::ms_since(started),
-            logs,
-        });
+        if finished.is_abandoned {
+            self.events().send(Event::RunAbandoned);
+        } else {
+            self.events().send(Event::RunFinished {
+                outcome: finished.outcome,
+                exit_code,
+                repeat: command_to_repeat(plan, &finished),
+                ms: clock::ms_since(started),
+                logs,
+            });
+        }
+
         Ok(RunReport {
             exit_code,
             gates: finished.gates,
+            artifacts: finished.artifacts,
+            is_abandoned: finished.is_abandoned,
         })
     }
 
@@ -240,6 +248,18 @@ impl Engine {
         logs::prune(lock);
         result
     }
+}
+
+/// Notes whose the run's state is, and now and then sweeps the state folder. A run needs neither.
+fn start_housekeeping(lock: &CheckoutLock) -> Option<Sweep> {
+    if lock.is_held_by_another() {
+        return None;
+    }
+
+    Origin::note(&lock.home, &lock.origin, &lock.root)
+        .and_then(|()| Sweep::start_if_due(&lock.home))
+        .inspect_err(|error| debug!("the state folder is not looked after: {error}"))
+        .ok()?
 }
 
 fn prepare_and_work<T>(

@@ -1,6 +1,7 @@
 //! The outcome of a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use gates_exec::events::Outcome;
 use gates_reuse::GateReport;
@@ -11,6 +12,23 @@ pub struct RunReport {
     pub exit_code: u8,
     /// For each job that had its turn, by its index in the plan.
     pub gates: BTreeMap<usize, GateReport>,
+    /// The files that the gates hand to people: those that they name, and their archives.
+    pub artifacts: BTreeSet<PathBuf>,
+    /// The run rested on a build of the user's and has reported no outcome. The caller must run
+    /// the plan again in a snapshot.
+    pub is_abandoned: bool,
+}
+
+impl RunReport {
+    /// The builds of the user's on which the run rested. With any, it says nothing about the tree.
+    pub fn users_builds(&self) -> Vec<String> {
+        users_builds(&self.gates)
+    }
+}
+
+pub(super) fn users_builds(gates: &BTreeMap<usize, GateReport>) -> Vec<String> {
+    let paths = gates.values().filter_map(|gate| gate.users_build.clone());
+    Vec::from_iter(BTreeSet::from_iter(paths))
 }
 
 /// A failure that came before a cancel stands, unless the cancel cut a gate short.

@@ -50,6 +50,8 @@ pub(super) struct Run {
     /// The folder of the run's logs.
     pub logs: PathBuf,
     pub journal: Journal,
+    /// The files that `archive` steps have written.
+    pub archives: Mutex<Vec<PathBuf>>,
 }
 
 impl Run {
@@ -84,6 +86,7 @@ impl Run {
             scratch: Scratch::at(home.tmp().join(header.run.to_string())),
             logs: header.logs,
             journal,
+            archives: Mutex::default(),
         }
     }
 

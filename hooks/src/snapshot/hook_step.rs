@@ -141,7 +141,7 @@ impl<'a> HookSteps<'a> {
         });
         drop(worktree);
         if cleared.is_err() {
-            super::invalidate(&self.copy.top)?;
+            super::mark_unusable(&self.copy.top)?;
         }
 
         context.cancel().check()?;
@@ -160,7 +160,7 @@ impl<'a> HookSteps<'a> {
             .iter()
             .any(|path| files::remove(&self.copy.top.join(path)).is_err())
         {
-            super::invalidate(&self.copy.top)?;
+            super::mark_unusable(&self.copy.top)?;
         }
         Ok(())
     }
@@ -262,7 +262,7 @@ impl<'a> HookSteps<'a> {
             return Ok(None);
         };
 
-        let is_removed = now.is_none() && self.content == Content::Index;
+        let is_removed = now.is_none() && self.content != Content::Commit;
         if now == Some(old) || !(is_removed || now.is_some_and(|now| now.is_file())) {
             return Ok(None);
         }
@@ -292,8 +292,8 @@ impl<'a> HookSteps<'a> {
         }))
     }
 
-    /// The content that the snapshot started with: as git writes it, unless `sync_metadata` has
-    /// copied a file of the user's with other line ends.
+    /// The content that the snapshot started with: as git writes it, unless it is a copy of a
+    /// file of the user's with other line ends.
     fn content_as_prepared(&self, file: &CheckedOut, stamp: Stamp) -> io::Result<Vec<u8>> {
         let checked_out = self.checked_out_form(&file.entry)?;
         if checked_out.len() as u64 == stamp.size {
@@ -305,11 +305,18 @@ impl<'a> HookSteps<'a> {
 
         // The stamp is taken after the read, so that it vouches for what was read.
         match Stamp::of(&users) {
-            Ok(own) if own.size == stamp.size && own.mtime == stamp.mtime => {
-                content.at("read", &users)
-            }
+            Ok(own) if self.is_copy_of(&own, &stamp) => content.at("read", &users),
             _ => Ok(checked_out),
         }
+    }
+
+    /// `sync_metadata` gives a copy the user's time. One of the working tree has its own.
+    fn is_copy_of(&self, users: &Stamp, copy: &Stamp) -> bool {
+        let is_unchanged = match self.content {
+            Content::WorkingTree => users.ctime <= copy.mtime,
+            Content::Commit | Content::Index => users.mtime == copy.mtime,
+        };
+        is_unchanged && users.size == copy.size
     }
 
     /// While the copy is attached as a worktree, only the git program finds its objects. Without

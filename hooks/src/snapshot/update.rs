@@ -6,10 +6,11 @@ use std::path::Path;
 use gates_config::Checkout;
 use gates_exec::events::Events;
 use gates_host::files::{self, At};
-use gates_host::git::{self, Entry, Repo};
+use gates_host::git::{self, Entry, Repo, Untracked};
 
 pub(super) struct Update<'a> {
     pub checkout: Checkout,
+    pub untracked: Untracked,
     pub events: &'a Events,
 }
 
@@ -23,7 +24,7 @@ impl Update<'_> {
         tree: &str,
     ) -> io::Result<Repo> {
         let wants_lfs = self.checkout.lfs != Some(false);
-        let copy = repo.check_out(folder, head, tree, wants_lfs)?;
+        let copy = repo.check_out(folder, head, tree, wants_lfs, self.untracked)?;
 
         for entry in copy.index()? {
             if entry.mode == git::SUBMODULE {
@@ -65,7 +66,7 @@ impl Update<'_> {
     }
 }
 
-fn leave_empty(submodule: &Path) -> io::Result<()> {
+pub(super) fn leave_empty(submodule: &Path) -> io::Result<()> {
     files::remove(submodule)?;
     files::create_dir_all(submodule)
 }
@@ -83,6 +84,9 @@ pub(super) fn empty(folder: &Path) -> io::Result<()> {
         }
     }
     paths.push(folder.join(".git/index"));
+
+    // Version 0.2 goes by this file, and would trust what a later version builds here.
+    paths.push(folder.join(".git/xtask-purpose-1"));
 
     if paths.iter().all(|path| files::remove(path).is_ok()) || files::remove(folder).is_ok() {
         return Ok(());

@@ -3,8 +3,9 @@
 mod index_watch;
 mod passes;
 mod places;
+mod users_build;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gates_config::plan::{Plan, Request};
@@ -16,8 +17,10 @@ use gates_host::files;
 use gates_host::store::{InUse, InstallDir};
 use gates_toolchain::{HostCompilerVerdict, MissingTool, ProbeFor, ToolProbe};
 use hooks::HookInput;
+use hooks::snapshot::{self, Content};
 use tracing::debug;
 
+use self::users_build::UsersBuilds;
 use crate::error::Error;
 use crate::project::Project;
 use crate::readiness;
@@ -47,6 +50,8 @@ enum CheckOutcome {
     Done(Conclusion),
     /// Another run holds the checkout, or the checkout does not hold what is staged.
     NeedsSnapshot,
+    /// A verdict in the checkout would rest on something that no gate made.
+    RestsOn(UsersBuilds),
     /// What was checked is not what would be committed now.
     Outdated,
 }
@@ -60,6 +65,8 @@ struct Ready<'a> {
     plan: &'a Plan,
     lock: &'a CheckoutLock,
     snapshot: Option<&'a Path>,
+    /// Empty unless the run is in a snapshot because of these.
+    users_builds: &'a [String],
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -85,13 +92,20 @@ impl<'a> Invocation<'a> {
         let mut outcome = match self.target.kind {
             TargetKind::Commit(_) => CheckOutcome::NeedsSnapshot,
             TargetKind::WorkingTree | TargetKind::Staged => {
-                self.run_in(None, config.clone(), &adjust)?
+                self.run_in(None, &[], config.clone(), &adjust)?
             }
         };
 
+        let mut users_builds = Vec::new();
+        if let CheckOutcome::RestsOn(builds) = outcome {
+            self.announce_clean_copy(&builds);
+            users_builds = builds.paths;
+            outcome = CheckOutcome::NeedsSnapshot;
+        }
+
         if let CheckOutcome::NeedsSnapshot = outcome {
-            let snapshot = self.target.snapshot_folder(self.project)?;
-            outcome = self.run_in(Some(&snapshot), config, &adjust)?;
+            let snapshot = self.snapshot_folder(&users_builds)?;
+            outcome = self.run_in(Some(&snapshot), &users_builds, config, &adjust)?;
         }
 
         if let CheckOutcome::Outdated = outcome {
@@ -99,14 +113,14 @@ impl<'a> Invocation<'a> {
                 "the working tree has changed meanwhile, or the index has; what was checked no \
                  longer stands for the index",
             );
-            let snapshot = self.target.snapshot_folder(self.project)?;
+            let snapshot = self.snapshot_folder(&users_builds)?;
             let config = self.target.require_config(self.project)?;
-            outcome = self.run_in(Some(&snapshot), config, &adjust)?;
+            outcome = self.run_in(Some(&snapshot), &users_builds, config, &adjust)?;
         }
 
         match outcome {
             CheckOutcome::Done(conclusion) => Ok(conclusion),
-            CheckOutcome::NeedsSnapshot | CheckOutcome::Outdated => {
+            CheckOutcome::NeedsSnapshot | CheckOutcome::RestsOn(_) | CheckOutcome::Outdated => {
                 Err(Error::host(IndexKeepsChanging))
             }
         }
@@ -116,16 +130,36 @@ impl<'a> Invocation<'a> {
         self.project.engine.events()
     }
 
+    /// What the run's snapshot holds.
+    fn content(&self, users_builds: &[String]) -> Content {
+        match self.target.kind {
+            TargetKind::Commit(_) => Content::Commit,
+            TargetKind::WorkingTree if !users_builds.is_empty() => Content::WorkingTree,
+            // The hooks of a commit's message go there when another run holds the checkout.
+            TargetKind::Staged | TargetKind::WorkingTree => Content::Index,
+        }
+    }
+
+    fn snapshot_folder(&self, users_builds: &[String]) -> Result<PathBuf, Error> {
+        let project = self.project;
+        let content = self.content(users_builds);
+        let folder = snapshot::folder(&project.home()?, project.top()?, &project.root, content);
+
+        // GATES_HOME may lie behind a link, and every root is spelt without links.
+        Ok(files::normalize(&resolve_existing_part(folder)))
+    }
+
     fn run_in(
         &self,
         snapshot: Option<&Path>,
+        users_builds: &[String],
         config: Arc<Config>,
         adjust: Adjust,
     ) -> Result<CheckOutcome, Error> {
         let project = self.project;
         let root = match snapshot {
             Some(top) => {
-                let prefix = project.require_repo("a snapshot")?.prefix(&project.root);
+                let prefix = files::relative(&project.root, project.top()?);
                 files::normalize(&top.join(prefix))
             }
             None => project.root.clone(),
@@ -174,6 +208,7 @@ impl<'a> Invocation<'a> {
                 plan: &plan,
                 lock: &lock,
                 snapshot,
+                users_builds,
             },
             adjust,
         )
@@ -271,7 +306,14 @@ impl<'a> Invocation<'a> {
         Ok(installed)
     }
 
-    fn conclude(&self, plan: &Plan, report: &RunReport) -> Conclusion {
+    fn conclude(&self, plan: &Plan, report: &RunReport) -> CheckOutcome {
+        if report.is_abandoned {
+            return CheckOutcome::RestsOn(UsersBuilds {
+                paths: report.users_builds(),
+                are_new: true,
+            });
+        }
+
         let mut failed = Vec::new();
         for (&job, gate) in &report.gates {
             if gate.outcome.is_failure() {
@@ -279,11 +321,21 @@ impl<'a> Invocation<'a> {
             }
         }
 
-        Conclusion {
+        CheckOutcome::Done(Conclusion {
             exit_code: report.exit_code,
             program_exit_code: report.gates.values().find_map(|gate| gate.exit_code),
             failed,
             ran_lint: self.target.is_lint(),
+        })
+    }
+}
+
+/// Follows the links in as much of `path` as exists yet.
+fn resolve_existing_part(path: PathBuf) -> PathBuf {
+    for above in path.ancestors() {
+        if let (Ok(real), Ok(rest)) = (files::canonical(above), path.strip_prefix(above)) {
+            return real.join(rest);
         }
     }
+    path
 }

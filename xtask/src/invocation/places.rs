@@ -8,14 +8,15 @@ use gates_engine::{Options, RunReport};
 use gates_exec::events::Work;
 use gates_exec::step::PreCommitAction;
 use gates_host::git::Repo;
-use gates_host::lock;
+use gates_host::{files, lock};
 use gates_reuse::results::RunKind;
-use hooks::snapshot::{self, HookSteps};
+use hooks::snapshot::{self, Content, HookSteps, WorkingTree};
 use hooks::{HookInput, pre_commit};
 use tracing::debug;
 
 use super::index_watch::IndexWatch;
-use super::passes::Remember;
+use super::passes::{PendingPasses, Remember};
+use super::users_build::limit_to_tracked_files;
 use super::{Adjust, CheckOutcome, Invocation, Ready};
 use crate::error::Error;
 use crate::exit_code;
@@ -26,18 +27,28 @@ type AfterHooks<'a> = &'a (dyn Fn(&Repo) -> io::Result<()> + Sync);
 
 impl Invocation<'_> {
     pub(super) fn check_target(&self, ready: Ready, adjust: Adjust) -> Result<CheckOutcome, Error> {
+        if ready.snapshot.is_none()
+            && let Some(builds) = self.known_users_builds(&ready.lock.home, ready.plan)
+        {
+            return Ok(CheckOutcome::RestsOn(builds));
+        }
         if let TargetKind::Staged = self.target.kind {
             return self.check_index(ready, adjust);
         }
 
         let mut hook_input = self.target.hook_input(self.project)?;
         adjust(&mut hook_input);
+        if !ready.users_builds.is_empty()
+            && let Some(repo) = self.project.repo()?
+        {
+            limit_to_tracked_files(&mut hook_input, repo)?;
+        }
 
         let report = match ready.snapshot {
             Some(folder) => self.in_snapshot(ready, folder, &hook_input, &|_| Ok(()))?,
             None => self.in_working_tree(ready, &hook_input)?,
         };
-        Ok(CheckOutcome::Done(self.conclude(ready.plan, &report)))
+        Ok(self.conclude(ready.plan, &report))
     }
 
     fn check_index(&self, ready: Ready, adjust: Adjust) -> Result<CheckOutcome, Error> {
@@ -70,7 +81,7 @@ impl Invocation<'_> {
         if has_passed && lock(&index).is_outdated(&ready.lock.root, &report)? {
             return Ok(CheckOutcome::Outdated);
         }
-        Ok(CheckOutcome::Done(self.conclude(plan, &report)))
+        Ok(self.conclude(plan, &report))
     }
 
     fn in_working_tree(&self, ready: Ready, hook_input: &HookInput) -> Result<RunReport, Error> {
@@ -78,7 +89,9 @@ impl Invocation<'_> {
 
         let passes = self.start_passes_in_working_tree(ready.plan)?;
         let report = self.run_gates(ready, hook_input, passes.remember(), hooks)?;
-        self.finish_passes(passes, ready, &report, hook_input)?;
+        if report.users_builds().is_empty() {
+            self.finish_passes(passes, ready, &report, hook_input)?;
+        }
         Ok(report)
     }
 
@@ -90,16 +103,27 @@ impl Invocation<'_> {
         after_hooks: AfterHooks,
     ) -> Result<RunReport, Error> {
         let plan = ready.plan;
-        let repo = self.project.require_repo("a snapshot")?;
-        let (copy, tree) = self.prepare_snapshot(repo, folder, ready)?;
+        let checkout = self.working_tree(&ready.lock.home, ready.users_builds)?;
+        let (copy, tree) = self.events().span(None, Work::Snapshot, || {
+            self.prepare_snapshot(&checkout, folder, ready)
+        })?;
 
-        let passes = self.start_passes_in_snapshot(plan, &copy, &tree)?;
+        let passes = match &tree {
+            Some(tree) => self.start_passes_in_snapshot(plan, &copy, tree)?,
+            None => PendingPasses::None,
+        };
 
         let mut hook_steps = None;
         if plan.running_gates().any(|gate| gate.runs_pre_commit()) {
-            hook_steps = Some(HookSteps::new(repo, &copy, self.target.content())?);
+            let repo = self.project.require_repo("a `pre-commit` step")?;
+            hook_steps = Some(HookSteps::new(
+                repo,
+                &copy,
+                self.content(ready.users_builds),
+            )?);
         }
 
+        let started = files::file_clock();
         let report = self.run_gates(ready, hook_input, passes.remember(), &|context, keys| {
             let report = match &hook_steps {
                 Some(steps) => steps.run(context, || pre_commit::run(context, keys, hook_input))?,
@@ -112,57 +136,49 @@ impl Invocation<'_> {
         if let Some(steps) = hook_steps {
             steps.finish()?;
         }
-        if report
-            .gates
-            .values()
-            .any(|gate| gate.provenance.doubt.is_some())
-        {
-            debug!("the snapshot may hold stale files, and is emptied before its next use");
-            snapshot::invalidate(folder)?;
+
+        // The user asked for a run in place, and expects its artifacts there.
+        if !ready.users_builds.is_empty() && !checkout.owner.cancel.is_stopped() {
+            snapshot::return_artifacts(&checkout, &copy, &report.artifacts, started)?;
         }
 
         self.finish_passes(passes, ready, &report, hook_input)?;
         Ok(report)
     }
 
-    /// Makes `folder` hold the target. Returns the repository there, and the id of its tree.
+    /// Makes `folder` hold the target. Returns the repository there, and the id of its tree, which
+    /// the working tree does not have.
     fn prepare_snapshot(
         &self,
-        repo: &Repo,
+        checkout: &WorkingTree,
         folder: &Path,
         ready: Ready,
-    ) -> Result<(Repo, String), Error> {
-        let events = self.events();
+    ) -> Result<(Repo, Option<String>), Error> {
+        let content = self.content(ready.users_builds);
+        if content == Content::WorkingTree {
+            return Ok((snapshot::prepare_working_tree(checkout, folder)?, None));
+        }
+
+        let repo = self.project.require_repo("a snapshot")?;
         let (head, tree) = match self.target.commit() {
             Some(commit) => (Some(commit.id.clone()), commit.tree.clone()),
             None => (repo.resolve("HEAD")?, repo.staged_tree()?),
         };
 
-        let what = match self.target.commit() {
-            Some(_) => self.target.to_string(),
-            None => "the index".to_owned(),
-        };
-        events.info(format!(
-            "checking {what} in a snapshot, apart from your files"
-        ));
-
-        if self.options.force {
-            snapshot::invalidate(folder)?;
+        let events = self.events();
+        if ready.users_builds.is_empty() {
+            let what = match self.target.commit() {
+                Some(_) => self.target.to_string(),
+                None => "the index".to_owned(),
+            };
+            events.info(format!(
+                "checking {what} in a snapshot, apart from your files"
+            ));
         }
 
-        let content = self.target.content();
-        let copy = events.span(None, Work::Snapshot, || {
-            snapshot::prepare(
-                repo,
-                folder,
-                content,
-                head.as_deref(),
-                &tree,
-                ready.plan,
-                events,
-            )
-        })?;
-        Ok((copy, tree))
+        let head = head.as_deref();
+        let copy = snapshot::prepare(repo, folder, content, head, &tree, ready.plan, events)?;
+        Ok((copy, Some(tree)))
     }
 
     fn run_gates(

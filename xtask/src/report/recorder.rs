@@ -31,6 +31,10 @@ impl Recorder {
 impl Reporter for Recorder {
     fn event(&mut self, timed: &Timed) {
         self.timeline.note(timed);
+        if let Event::RunAbandoned = timed.event {
+            self.timeline = Timeline::default();
+        }
+
         let Event::RunFinished { logs, .. } = &timed.event else {
             return;
         };

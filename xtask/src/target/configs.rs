@@ -7,7 +7,6 @@ use gates_config::eval::load_config;
 use gates_config::{Config, FILE};
 use gates_host::git::Repo;
 use hooks::pre_commit::{CONFIG_FILE, ConfigFile};
-use hooks::snapshot::Content;
 
 use super::{Mode, Target, TargetError, TargetKind};
 use crate::error::Error;
@@ -107,7 +106,7 @@ impl Target {
             }
         }
 
-        if self.content() != Content::Index {
+        if self.commit().is_some() {
             return Ok(None);
         }
         let on_disk = ConfigFile::for_project(&project.root);

@@ -4,16 +4,14 @@
 mod configs;
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use gates_config::plan::{Plan, Request};
 use gates_config::{Config, Exec, HookKind};
-use gates_host::files;
 use gates_host::hash::Digest;
 use gates_toolchain::{ProbeFor, ToolProbe};
 use hooks::HookInput;
-use hooks::snapshot::Content;
 use tracing::debug;
 
 use crate::cli::SelectArgs;
@@ -153,22 +151,6 @@ impl Target {
         matches!(self.mode, Mode::Lint)
     }
 
-    /// What the target's snapshot holds.
-    pub fn content(&self) -> Content {
-        match self.kind {
-            TargetKind::Commit(_) => Content::Commit,
-            TargetKind::Staged | TargetKind::WorkingTree => Content::Index,
-        }
-    }
-
-    pub fn snapshot_folder(&self, project: &Project) -> Result<PathBuf, Error> {
-        let repo = project.require_repo("a snapshot")?;
-        let folder = hooks::snapshot::folder(&project.home()?, repo, &project.root, self.content());
-
-        // GATES_HOME may lie behind a link, and every root is spelt without links.
-        Ok(files::normalize(&resolve_existing_part(folder)))
-    }
-
     /// Plans a run of the target. `root` is where the steps will run.
     pub fn plan(
         &self,
@@ -264,14 +246,4 @@ fn resolve(project: &Project, revision: &str) -> Result<Commit, Error> {
         id,
         branch,
     })
-}
-
-/// Follows the links in as much of `path` as exists yet.
-fn resolve_existing_part(path: PathBuf) -> PathBuf {
-    for above in path.ancestors() {
-        if let (Ok(real), Ok(rest)) = (files::canonical(above), path.strip_prefix(above)) {
-            return real.join(rest);
-        }
-    }
-    path
 }

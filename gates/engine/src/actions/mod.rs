@@ -39,7 +39,10 @@ pub(super) fn perform(
         }
         Action::Script { text, shell } => script::run(context, executor, text.require(os)?, shell)?,
         Action::Copy(keys) => copy::run(context, keys)?,
-        Action::Archive(keys) => archive::run(context, keys)?,
+        Action::Archive(keys) => {
+            let written = archive::run(context, keys)?;
+            gates_host::lock(&run.archives).extend(written);
+        }
         Action::Bundle(keys) => bundle::run(context, keys)?,
         Action::Audit(keys) => audit::run(context, keys)?,
         Action::Index(keys) => index::run(context, keys)?,

@@ -3,7 +3,8 @@
 
 mod handover;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::{io, thread};
@@ -11,10 +12,10 @@ use std::{io, thread};
 use gates_config::GateId;
 use gates_config::eval::Scope;
 use gates_config::plan::{Decision, Label, Plan};
-use gates_exec::events::{Event, Outcome};
+use gates_exec::events::{self, Event, Outcome};
 use gates_exec::step::{Failure, PreCommitAction};
-use gates_host::files;
 use gates_host::store::InUse;
+use gates_host::{files, lock};
 use gates_reuse::GateReport;
 use gates_reuse::results::Upstream;
 use tracing::{Level, debug};
@@ -31,6 +32,21 @@ pub(super) struct Finished {
     /// For each job that had its turn, by its index in the plan.
     pub gates: BTreeMap<usize, GateReport>,
     pub outcome: Outcome,
+    pub artifacts: BTreeSet<PathBuf>,
+    pub is_abandoned: bool,
+}
+
+/// What the reports call the failure of a run that can neither stand nor be repeated.
+const VERDICT: &str = "[verdict]";
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{paths} was not made by a gate, so this run gives no verdict. It is not repeated in a clean \
+     copy, since {gate} has secrets or uploads and has run already; remove {paths}, or run again"
+)]
+struct NotRepeated<'a> {
+    paths: String,
+    gate: &'a Label,
 }
 
 /// Runs the gates and `[cleanup]`. An error means that none of them started.
@@ -63,10 +79,13 @@ pub(super) fn run_all(
         upstream: Arc::default(),
         reports: BTreeMap::new(),
         changes: 0,
+        rests_on_users_build: false,
         handover,
     };
     jobs.run_gates();
-    jobs.report_gates_that_never_started();
+    if !jobs.rests_on_users_build {
+        jobs.report_gates_that_never_started();
+    }
 
     // Sending comes before `[cleanup]`, which may remove what a later CI job needs.
     if jobs.outcome() == Outcome::Passed {
@@ -77,13 +96,24 @@ pub(super) fn run_all(
     }
     caches.close(plan.jobs.len());
 
+    let mut is_abandoned = false;
     let outcome = match jobs.outcome() {
         Outcome::Passed if jobs.handover.has_failed => Outcome::Failed,
+        _ if jobs.rests_on_users_build && !run.cancel.is_stopped() => {
+            match jobs.gate_that_cannot_run_again() {
+                Some(gate) => jobs.report_not_repeated(gate),
+                None => is_abandoned = true,
+            }
+            Outcome::Failed
+        }
         other => other,
     };
+
     Ok(Finished {
+        artifacts: jobs.artifacts(),
         gates: jobs.reports,
         outcome,
+        is_abandoned,
     })
 }
 
@@ -125,6 +155,8 @@ struct JobLoop<'a> {
     reports: BTreeMap<usize, GateReport>,
     /// How many jobs have ended that may have changed files.
     changes: usize,
+    /// A gate has used a build of the user's, so the run can give no verdict.
+    rests_on_users_build: bool,
     handover: Handover<'a>,
 }
 
@@ -179,7 +211,7 @@ impl<'a> JobLoop<'a> {
 
     /// The index of the next job that may start now.
     fn start_next(&mut self) -> Option<usize> {
-        if self.run.cancel.is_stopped() || self.handover.has_failed {
+        if self.run.cancel.is_stopped() || self.handover.has_failed || self.rests_on_users_build {
             return None;
         }
 
@@ -259,6 +291,7 @@ impl<'a> JobLoop<'a> {
         let outcome = finished.report.outcome;
         debug!("{label} has ended: {}", outcome.words());
         self.scheduler.finish(index, outcome.is_ok());
+        self.rests_on_users_build |= finished.report.users_build.is_some();
         self.reports.insert(index, finished.report);
 
         if !finished.captures.is_empty() {
@@ -316,9 +349,53 @@ impl<'a> JobLoop<'a> {
         self.reports.insert(index, report);
     }
 
-    /// The outcome of the jobs that have ended so far.
+    /// The outcome of the jobs that have ended so far. Cleanup must not take a run that gives no
+    /// verdict for a pass or a failure.
     fn outcome(&self) -> Outcome {
+        if self.rests_on_users_build {
+            return Outcome::Cancelled;
+        }
         report::outcome_of_run(&self.reports, self.run.cancel.is_stopped())
+    }
+
+    fn gate_that_cannot_run_again(&self) -> Option<&'a Label> {
+        for (&index, report) in &self.reports {
+            let job = &self.plan.jobs[index];
+            let has_run = !matches!(report.outcome, Outcome::Skipped | Outcome::Cached);
+            if has_run && self.plan.gate(job).must_run_once() {
+                return Some(&job.label);
+            }
+        }
+        None
+    }
+
+    /// Every gate may have passed, so the reports get a row that says why the run has not.
+    fn report_not_repeated(&self, gate: &Label) {
+        let paths = report::users_builds(&self.reports).join(", ");
+        let label = Arc::new(Label {
+            gate: VERDICT.to_owned(),
+            cell: None,
+        });
+
+        let reason = format!("{paths} was not made by a gate");
+        let event = Event::gate_not_started(&label, Outcome::Failed, reason);
+        self.run.events.send(event);
+
+        let error = NotRepeated { paths, gate }.to_string();
+        self.run.events.notice(events::Level::Error, error);
+    }
+
+    fn artifacts(&self) -> BTreeSet<PathBuf> {
+        let mut paths = BTreeSet::from_iter(lock(&self.run.archives).drain(..));
+        for report in self.reports.values() {
+            paths.extend(
+                report
+                    .artifacts
+                    .iter()
+                    .map(|name| self.scope.root().join(name)),
+            );
+        }
+        paths.iter().map(|path| files::normalize(path)).collect()
     }
 }
 

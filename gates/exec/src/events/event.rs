@@ -163,6 +163,8 @@ pub enum Event {
         level: Level,
         message: String,
     },
+    /// The run ends without an outcome, and nothing that it has reported counts. Another follows.
+    RunAbandoned,
     RunFinished {
         outcome: Outcome,
         exit_code: u8,
@@ -215,6 +217,7 @@ impl Event {
     pub(super) fn texts(&mut self) -> Vec<&mut String> {
         match self {
             Event::RunStarted { .. }
+            | Event::RunAbandoned
             | Event::Span { .. }
             | Event::CompilerCache { .. }
             | Event::Output { .. } => Vec::new(),

@@ -1,16 +1,19 @@
 //! A copy: a second working tree that borrows a repository's objects, and changes nothing in that
 //! repository.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::library::Library;
-use super::program::Program;
+use super::program::{Program, path_list};
+use super::reader::Untracked;
 use super::settings::Borrowed;
-use super::{Backend, PROMISORS, Repo, folders};
+use super::{Backend, Entry, IndexChanges, PROMISORS, Repo, SUBMODULE, folders};
 use crate::env::Env;
 use crate::files::{self, At};
+use crate::process::Owner;
 use crate::{Os, RelPath, hash};
 
 /// No hook of the user's may run in the copy. The borrowed settings have a file of their own, so
@@ -32,21 +35,23 @@ const STALE: [&str; 7] = [
 ];
 
 impl Repo {
-    /// Makes `folder` hold `tree` and nothing else but ignored files, with HEAD at `head`. Files
-    /// that are already right keep their times, so builds there stay incremental.
+    /// Makes `folder` hold `tree`, with HEAD at `head`. Files that are already right are not
+    /// touched, so builds there stay incremental.
     pub fn check_out(
         &self,
         folder: &Path,
         head: Option<&str>,
         tree: &str,
         lfs: bool,
+        untracked: Untracked,
     ) -> io::Result<Repo> {
-        let git_dir = folder.join(".git");
-        self.prepare_copy(folder, &git_dir, head)?;
+        let copy = self.open_copy(folder, head)?;
+        let entries = self.tree_entries(tree)?;
+        copy.remove_former_submodules(&entries)?;
 
         let Ok(git) = self.program() else {
-            self.reset_with_library(folder, tree)?;
-            return Repo::open(folder, git_dir, &self.env, &self.owner);
+            self.reset_with_library(folder, tree, untracked)?;
+            return Ok(copy);
         };
 
         // A partial clone always has this backend.
@@ -54,19 +59,134 @@ impl Repo {
             fetch_missing_objects(git, tree)?;
         }
 
-        let env = self.copy_settings(git, &git_dir)?;
-        self.link_folders_of_filters(&git_dir)?;
-        self.drop_index_if_rules_changed(&git_dir, tree, lfs)?;
-
-        let copy = Repo::open(folder, git_dir, &env, &self.owner)?;
         let skips_lfs = if lfs { "0" } else { "1" };
         let in_copy = copy.program()?.with_env("GIT_LFS_SKIP_SMUDGE", skips_lfs);
+        let index = copy.git_dir.join("index");
+        let must_rewrite = note_rules(&copy.git_dir, &entries, lfs)? && index.exists();
         in_copy.run(&["read-tree", "--reset", "-u", tree])?;
-        in_copy.run(&["clean", "-ffdq"])?;
+
+        // Git does not rewrite a file when only the rules for writing it have changed. Without its
+        // index, git must. It needed that above, to remove the files that the tree no longer has.
+        if must_rewrite {
+            tracing::debug!("writing every file of the copy, since the checkout's rules are new");
+            files::remove(&index)?;
+            in_copy.run(&["read-tree", "--reset", "-u", tree])?;
+        }
+
+        match untracked {
+            Untracked::Keep => {}
+            Untracked::KeepIgnored => drop(in_copy.run(&["clean", "-ffdq"])?),
+            Untracked::Remove => drop(in_copy.run(&["clean", "-ffdqx"])?),
+        }
         Ok(copy)
     }
 
-    fn reset_with_library(&self, folder: &Path, tree: &str) -> io::Result<()> {
+    /// Gives `folder` a repository with this one's objects, tags and settings, and HEAD at `head`.
+    /// Its files and its index stay as they are.
+    pub fn open_copy(&self, folder: &Path, head: Option<&str>) -> io::Result<Repo> {
+        let git_dir = folder.join(".git");
+        self.prepare_copy(folder, &git_dir, head)?;
+
+        let Ok(git) = self.program() else {
+            return Repo::open(folder, git_dir, &self.env, &self.owner);
+        };
+
+        let env = self.copy_settings(git, &git_dir)?;
+        self.link_folders_of_filters(&git_dir)?;
+        Repo::open(folder, git_dir, &env, &self.owner)
+    }
+
+    /// As `open_copy`, for the copy of a folder that is in no repository.
+    pub fn open_private(folder: &Path, env: &Env, owner: &Owner) -> io::Result<Repo> {
+        let git_dir = folder.join(".git");
+        if git_dir.join("objects/info/alternates").exists() {
+            files::remove(&git_dir)?;
+        }
+
+        for stale in STALE {
+            files::remove(&git_dir.join(stale))?;
+        }
+        Library::init(folder)?;
+        Repo::open(folder, git_dir, env, owner)
+    }
+
+    /// Git leaves a submodule's folder when a tree no longer has it.
+    fn remove_former_submodules(&self, entries: &[Entry]) -> io::Result<()> {
+        let submodules = HashSet::<&RelPath>::from_iter(
+            entries
+                .iter()
+                .filter(|entry| entry.mode == SUBMODULE)
+                .map(|entry| &entry.path),
+        );
+
+        for old in self.index()? {
+            if old.mode == SUBMODULE && !submodules.contains(&old.path) {
+                self.remove_from_copy(&old.path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes a file or a submodule of this copy, and the folders that it leaves empty.
+    pub fn remove_from_copy(&self, path: &RelPath) -> io::Result<()> {
+        let path = path.under(&self.top);
+        let folders = path.ancestors().skip(1);
+        let folders = Vec::from_iter(folders.take_while(|folder| *folder != self.top));
+
+        // A step may have put a link in a folder's place. What lies behind that is not the copy's.
+        if folders.iter().any(|folder| folder.is_symlink()) {
+            return Ok(());
+        }
+
+        files::remove(&path)?;
+        for folder in folders {
+            files::remove_if_empty(folder);
+        }
+        Ok(())
+    }
+
+    /// Makes this copy's index hold `paths` as they are on disk. `changes` apply first: they take
+    /// out former paths, and give new ones the modes that a file system may not know.
+    pub fn index_copied_files(&self, changes: &IndexChanges, paths: &[&RelPath]) -> io::Result<()> {
+        if let Backend::Library(library) = &self.backend {
+            library.update_index(&changes.removed, paths)?;
+        } else {
+            self.stage(changes)?;
+
+            // No commit is made from this index, so a lossy change of line ends does no harm.
+            let words = "-c core.safecrlf=false update-index --add --remove --replace -z --stdin";
+            self.program()?
+                .run_with_input(&Vec::from_iter(words.split(' ')), path_list(paths))?;
+        }
+
+        self.remove_unindexed_objects()
+    }
+
+    /// Each edit adds an object to the copy. `git prune` would walk the whole borrowed history.
+    fn remove_unindexed_objects(&self) -> io::Result<()> {
+        let indexed: HashSet<String> = self.index()?.iter().map(Entry::id).collect();
+
+        for folder in files::list(&self.git_dir.join("objects"))? {
+            let start = folder.file_name().to_string_lossy().into_owned();
+            if !hash::is_hex(&start, 2) {
+                continue;
+            }
+
+            for object in files::list(&folder.path())? {
+                if !indexed.contains(&format!("{start}{}", object.file_name().display())) {
+                    files::remove(&object.path())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn reset_with_library(
+        &self,
+        folder: &Path,
+        tree: &str,
+        untracked: Untracked,
+    ) -> io::Result<()> {
         let top = folder.to_owned();
         let tree = tree.to_owned();
 
@@ -74,7 +194,7 @@ impl Repo {
         self.owner
             .cancel
             .detach(move || match Library::open(&top) {
-                Some(library) => library.reset_to(&tree),
+                Some(library) => library.reset_to(&tree, untracked),
                 None => Err(super::needs_program(&top)),
             })?
     }
@@ -172,34 +292,6 @@ impl Repo {
         out.commit()
     }
 
-    /// Git does not rewrite a file when only the rules for writing it have changed. Without its
-    /// index, git must.
-    fn drop_index_if_rules_changed(&self, git_dir: &Path, tree: &str, lfs: bool) -> io::Result<()> {
-        let mut rules = Vec::new();
-        for entry in self.tree_entries(tree)? {
-            let path = entry.path.as_bytes();
-            if path.ends_with(b".gitattributes") {
-                rules.push([entry.id().as_bytes(), path].concat());
-            }
-        }
-
-        for name in ["borrowed", "info/attributes"] {
-            let path = git_dir.join(name);
-            let content = files::if_present(std::fs::read(&path)).at("read", &path)?;
-            rules.push(content.unwrap_or_default());
-        }
-        rules.push(vec![u8::from(lfs)]);
-
-        let digest = hash::of_texts(rules).into_bytes();
-        let record = git_dir.join("written-by");
-        if files::read_if_readable(&record).as_ref() != Some(&digest) {
-            tracing::debug!("writing every file of the copy, since the checkout's rules are new");
-            files::remove(&git_dir.join("index"))?;
-            files::write_atomic(&record, &digest)?;
-        }
-        Ok(())
-    }
-
     /// The repository that holds a submodule's objects here, if it was ever initialised. `top` has
     /// the `.gitmodules` that names it.
     pub fn submodule_source(&self, top: &Path, path: &RelPath) -> Option<Repo> {
@@ -250,6 +342,33 @@ impl Repo {
         self.program()?.run(&args)?;
         Ok(())
     }
+}
+
+/// Records the rules by which git writes a copy's files. Returns whether they have changed.
+fn note_rules(git_dir: &Path, entries: &[Entry], lfs: bool) -> io::Result<bool> {
+    let mut rules = Vec::new();
+    for entry in entries {
+        let path = entry.path.as_bytes();
+        if path.ends_with(b".gitattributes") {
+            rules.push([entry.id().as_bytes(), path].concat());
+        }
+    }
+
+    for name in ["borrowed", "info/attributes"] {
+        let path = git_dir.join(name);
+        let content = files::if_present(std::fs::read(&path)).at("read", &path)?;
+        rules.push(content.unwrap_or_default());
+    }
+    rules.push(vec![u8::from(lfs)]);
+
+    let digest = hash::of_texts(rules).into_bytes();
+    let record = git_dir.join("written-by");
+    if files::read_if_readable(&record).as_ref() == Some(&digest) {
+        return Ok(false);
+    }
+
+    files::write_atomic(&record, &digest)?;
+    Ok(true)
 }
 
 /// A partial clone can fetch what it lacks, and a borrower of its objects cannot.

@@ -10,7 +10,7 @@ use git2::{ErrorCode, ObjectType, Repository};
 use super::entry::{Entry, Id};
 use super::error::GitError;
 use super::index_file::FolderIds;
-use super::reader::{CommitWithParents, Listing, ObjectKind, Reader, Status};
+use super::reader::{CommitWithParents, Listing, ObjectKind, Reader, Status, Untracked};
 use crate::files::At;
 use crate::{RelPath, lock};
 
@@ -128,14 +128,44 @@ impl Library {
         })
     }
 
+    pub fn untracked(&self) -> io::Result<Vec<RelPath>> {
+        let mut options = git2::DiffOptions::new();
+        options.include_untracked(true).recurse_untracked_dirs(true);
+
+        self.with(|repo| {
+            let index = index_of(repo, None)?;
+            let diff = repo.diff_index_to_workdir(Some(&index), Some(&mut options))?;
+            let untracked = diff
+                .deltas()
+                .filter(|delta| delta.status() == git2::Delta::Untracked);
+            Ok(untracked.filter_map(new_path).collect())
+        })
+    }
+
+    pub fn update_index(&self, removed: &[Entry], paths: &[&RelPath]) -> io::Result<()> {
+        self.with(|repo| {
+            let mut index = index_of(repo, None)?;
+            for entry in removed {
+                index.remove_path(&entry.path.as_path())?;
+            }
+            for path in paths {
+                if_found(index.add_path(&path.as_path()))?;
+            }
+            index.write()
+        })
+    }
+
     pub fn write_tree(&self, index_file: Option<&Path>) -> io::Result<String> {
         self.with(|repo| Ok(index_of(repo, index_file)?.write_tree_to(repo)?.to_string()))
     }
 
     /// Makes the index and the working tree hold `tree`.
-    pub fn reset_to(&self, tree: &str) -> io::Result<()> {
+    pub fn reset_to(&self, tree: &str, untracked: Untracked) -> io::Result<()> {
         let mut options = git2::build::CheckoutBuilder::new();
-        options.force().remove_untracked(true);
+        options
+            .force()
+            .remove_untracked(untracked != Untracked::Keep)
+            .remove_ignored(untracked == Untracked::Remove);
 
         self.with(|repo| {
             let tree = repo.revparse_single(tree)?.peel_to_tree()?;

@@ -35,6 +35,7 @@ pub use self::index_file::Index;
 use self::library::Library;
 pub use self::patch::{exact_patch, patch};
 use self::program::Program;
+pub use self::reader::Untracked;
 use self::reader::{ObjectKind, Reader};
 pub use self::staging::{IndexChanges, merge};
 pub use self::working_tree::{tracked, tracked_from};

@@ -71,3 +71,11 @@ pub(super) trait Reader: Send + Sync {
     /// A setting that is true by default.
     fn is_on(&self, key: &str) -> bool;
 }
+
+/// What a checkout does with the untracked files of a copy. One in a tracked file's way always goes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Untracked {
+    Keep,
+    KeepIgnored,
+    Remove,
+}

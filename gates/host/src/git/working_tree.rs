@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::index_file::FolderIds;
+use super::program::records;
 use super::reader::Status;
 use super::{Backend, Entry, Index, Repo, SUBMODULE, folders, index_file, top_of};
 use crate::env::Env;
@@ -85,6 +86,22 @@ impl Repo {
     /// As `unstaged`, without untracked files and submodules.
     pub fn edited(&self) -> io::Result<Vec<RelPath>> {
         self.status(Status::TrackedFiles)
+    }
+
+    /// Each untracked file that is not ignored. A repository among them counts as one path.
+    pub fn untracked(&self) -> io::Result<Vec<RelPath>> {
+        let paths = match &self.backend {
+            Backend::Both(_, program) | Backend::Program(program) => {
+                let listed = program.run(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+                records(&listed).map(RelPath::from).collect()
+            }
+            Backend::Library(library) => library.untracked()?,
+        };
+
+        let names = paths.iter().map(RelPath::as_bytes);
+        Ok(names
+            .map(|name| RelPath::from(name.strip_suffix(b"/").unwrap_or(name)))
+            .collect())
     }
 
     fn status(&self, what: Status) -> io::Result<Vec<RelPath>> {

@@ -7,7 +7,7 @@ mod gzip;
 mod write;
 
 use std::io::Seek;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gates_config::{Archive, ArchiveFormat, Problem};
 use gates_exec::events::Event;
@@ -21,7 +21,8 @@ use self::error::ArchiveError;
 use crate::package::{Package, PackageFile};
 
 /// Packs a folder, and writes the archive's SHA-256 into a file beside it.
-pub fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
+/// Returns the archive and its checksum file.
+pub fn run(context: &Context, archive: &Archive) -> Result<[PathBuf; 2], Failure> {
     let from = context.scope.path(&archive.from)?;
     let to = context.scope.path(&archive.to)?;
 
@@ -64,7 +65,7 @@ pub fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
         size,
         sha256,
     });
-    Ok(())
+    Ok([to, checksum])
 }
 
 /// Whether the archive would be in the folder, by its path or through a link.

@@ -148,6 +148,7 @@ impl Reporter for Github {
                 self.issue("::endgroup::");
                 self.is_in_group = false;
             }
+            Event::RunAbandoned => self.annotations = Annotations::default(),
             event => self.annotations.update(&self.root, event),
         }
 
