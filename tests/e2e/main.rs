@@ -71,6 +71,8 @@ mod timings;
 mod tools;
 #[cfg(unix)]
 mod tutorial;
+#[cfg(unix)]
+mod users_build;
 mod values;
 mod watch;
 #[cfg(windows)]
