@@ -186,6 +186,35 @@ fn hooks_have_checked_a_staged_file_and_not_an_untracked_one() {
 }
 
 #[test]
+fn a_pass_from_a_clean_copy_stands_as_one_in_place_does() {
+    let build = "'mkdir -p build; test -e build/a.o || cp data build/a.o; cat build/a.o'";
+    let project = project_with(&format!("{build}, {{ pre-commit = true }}"));
+    let hooks = crate::pre_commit::stock("{id: trailing-whitespace}");
+    project.write(".pre-commit-config.yaml", hooks).commit();
+
+    project
+        .write("build/a.o", "mine")
+        .write("data", "new")
+        .write("new.c", "");
+    project.settle().run("gate").passes().says("clean copy");
+    project.git("commit -am edit");
+    check_head(&project).passes().says(REMEMBERED);
+
+    project.commit();
+    check_head(&project).says("new.c was untracked when it passed");
+}
+
+#[test]
+fn a_pass_of_a_gate_that_asked_git_for_head_stands_for_that_commit_alone() {
+    let project = project_with("'git rev-parse HEAD'");
+    pass(&project);
+    check_head(&project).passes().says(REMEMBERED);
+
+    project.git("commit --allow-empty -m other");
+    check_head(&project).passes().says("since g ran git");
+}
+
+#[test]
 fn a_failure_takes_the_pass_on_its_content_away_and_no_other() {
     let project = project_with(&format!("{CHECK}, 'test ! -e ../broken'"));
     pass(&project);

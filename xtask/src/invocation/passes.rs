@@ -56,16 +56,16 @@ impl Invocation<'_> {
         }
     }
 
-    /// `copy` is the snapshot's repository, and holds `tree`.
+    /// `copy` is the snapshot's repository, and holds `tree`, or else the working tree's files.
     pub(super) fn start_passes_in_snapshot<'a>(
         &'a self,
         plan: &'a Plan,
         copy: &'a Repo,
-        tree: &str,
+        tree: Option<&str>,
     ) -> Result<PendingPasses<'a>, Error> {
-        if self.concerns_a_push(&plan.config) {
-            return self.start_passes_on_files(plan, copy);
-        }
+        let Some(tree) = tree else {
+            return self.start_passes_in_copy(plan, copy);
+        };
 
         let counts_for_a_push = self.target.commit().is_some()
             && !self.project.has_config_override()
@@ -82,6 +82,25 @@ impl Invocation<'_> {
             look: None,
         };
         Ok(PendingPasses::All(passes, checked))
+    }
+
+    fn start_passes_in_copy<'a>(
+        &'a self,
+        plan: &'a Plan,
+        copy: &'a Repo,
+    ) -> Result<PendingPasses<'a>, Error> {
+        let Some(repo) = self.project.repo()? else {
+            return Ok(PendingPasses::None);
+        };
+        if !self.concerns_a_push(&plan.config) {
+            return Ok(PendingPasses::None);
+        }
+
+        let mut pending = self.start_passes_on_files(plan, copy)?;
+        if let PendingPasses::All(_, checked) = &mut pending {
+            checked.content.track_only(&repo.index()?);
+        }
+        Ok(pending)
     }
 
     /// For a run on the working tree of `repo`, whatever that holds.

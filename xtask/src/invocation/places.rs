@@ -15,7 +15,7 @@ use hooks::{HookInput, pre_commit};
 use tracing::debug;
 
 use super::index_watch::IndexWatch;
-use super::passes::{PendingPasses, Remember};
+use super::passes::Remember;
 use super::users_build::limit_to_tracked_files;
 use super::{Adjust, CheckOutcome, Invocation, Ready};
 use crate::error::Error;
@@ -108,10 +108,7 @@ impl Invocation<'_> {
             self.prepare_snapshot(&checkout, folder, ready)
         })?;
 
-        let passes = match &tree {
-            Some(tree) => self.start_passes_in_snapshot(plan, &copy, tree)?,
-            None => PendingPasses::None,
-        };
+        let passes = self.start_passes_in_snapshot(plan, &copy, tree.as_deref())?;
 
         let mut hook_steps = None;
         if plan.running_gates().any(|gate| gate.runs_pre_commit()) {

@@ -70,6 +70,15 @@ pub(super) struct Version {
 }
 
 impl Change {
+    fn version(&self) -> Option<&Version> {
+        match self {
+            Change::Edited(version) | Change::Added(version) | Change::Untracked(version) => {
+                Some(version)
+            }
+            Change::Removed | Change::Unknown => None,
+        }
+    }
+
     pub(super) fn is_new(&self) -> bool {
         matches!(self, Change::Added(_) | Change::Untracked(_))
     }
@@ -149,13 +158,32 @@ impl Content {
         }
     }
 
+    /// For a copy of a working tree, whose own index may have files that the user's lacks.
+    pub fn track_only(&mut self, index: &[Entry]) {
+        let entries = index.iter().filter(|entry| !entry.unmerged);
+        let tracked: HashSet<&[u8]> = entries.map(|entry| entry.path.as_bytes()).collect();
+
+        for (name, change) in &mut self.changes {
+            if let Change::Added(version) = change
+                && !tracked.contains(name.as_bytes())
+            {
+                *change = Change::Untracked(version.clone());
+            }
+        }
+    }
+
     /// The files that are otherwise in `later`.
     pub(super) fn changed_in(&self, later: &Content) -> Vec<String> {
         let names = self.changes.keys().chain(later.changes.keys());
         names
-            .filter(|name| self.changes.get(*name) != later.changes.get(*name))
+            .filter(|name| self.version_of(name) != later.version_of(name))
             .cloned()
             .collect()
+    }
+
+    /// `None` if the file is as in the base, and `Some(None)` if it is gone or unknown.
+    fn version_of(&self, name: &str) -> Option<Option<&Version>> {
+        self.changes.get(name).map(Change::version)
     }
 
     /// Whether a commit that holds this content could have the file, or a file in the folder.
@@ -271,7 +299,6 @@ impl<'a> Disk<'a> {
 /// The commit that a pass is looked up for. It is listed only if the id of its tree does not answer.
 pub(super) struct Commit<'a> {
     repo: &'a Repo,
-    pub id: &'a str,
     tree: &'a str,
     entries: OnceCell<BTreeMap<RelPath, Entry>>,
     /// The digests of the files that have been asked for.
@@ -280,10 +307,9 @@ pub(super) struct Commit<'a> {
 }
 
 impl<'a> Commit<'a> {
-    pub fn new(repo: &'a Repo, id: &'a str, tree: &'a str) -> Commit<'a> {
+    pub fn new(repo: &'a Repo, tree: &'a str) -> Commit<'a> {
         Commit {
             repo,
-            id,
             tree,
             entries: OnceCell::new(),
             digests: RefCell::default(),
@@ -379,11 +405,11 @@ impl<'a> Commit<'a> {
             return Ok(*change == Change::Removed || change.is_new());
         };
 
-        match change {
-            Change::Edited(version) | Change::Added(version) | Change::Untracked(version) => {
+        match change.version() {
+            Some(version) => {
                 Ok(entry.mode == version.mode && self.digest(entry)? == version.digest)
             }
-            Change::Removed | Change::Unknown => Ok(false),
+            None => Ok(false),
         }
     }
 

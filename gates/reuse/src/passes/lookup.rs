@@ -13,6 +13,7 @@ use super::needs::Need;
 use super::reason::MustRun;
 use super::runs::{Pass, Run};
 use crate::fingerprint::Fingerprint;
+use crate::git_use::{GitState, is_git_state};
 use crate::listing::FileDigests;
 use crate::results;
 
@@ -23,6 +24,8 @@ type CheckedDetails = RefCell<HashMap<String, Option<String>>>;
 struct Lookup<'a> {
     passes: &'a Passes<'a>,
     commit: Commit<'a>,
+    /// What git would tell a gate that ran on the commit.
+    git: GitState,
     bases: &'a [String],
     /// Newest first, each with whether the commit holds its content.
     runs: Vec<(Run, OnceCell<Option<bool>>)>,
@@ -36,7 +39,8 @@ impl Passes<'_> {
         let runs = self.runs.newest_first();
         let lookup = Lookup {
             passes: self,
-            commit: Commit::new(self.repo, commit, tree),
+            commit: Commit::new(self.repo, tree),
+            git: GitState::of_commit(&self.repo.top.join(&self.prefix), commit),
             bases,
             runs: runs.map(|run| (run, OnceCell::new())).collect(),
             checked: RefCell::default(),
@@ -76,7 +80,8 @@ impl Passes<'_> {
 
     /// A look's digest leaves ignored files out, so a pass that needed one may be bettered.
     fn is_as_good_as_can_be(&self, run: &Run, gate: usize, checked: &CheckedDetails) -> bool {
-        let Ok(passes) = self.valid_passes(run, gate, "HEAD", checked) else {
+        let git = GitState::of_checkout(self.plan.scope.root());
+        let Ok(passes) = self.valid_passes(run, gate, &git, checked) else {
             return false;
         };
         let mut needs = passes.iter().flat_map(|(_, pass)| &pass.needs);
@@ -89,7 +94,7 @@ impl Passes<'_> {
         &self,
         run: &'r Run,
         gate: usize,
-        commit: &str,
+        git: &GitState,
         checked: &CheckedDetails,
     ) -> Result<Vec<(usize, &'r Pass)>, MustRun> {
         let job = self.label(gate);
@@ -104,7 +109,7 @@ impl Passes<'_> {
             let Some(pass) = run.passed.get(&job) else {
                 return Err(MustRun::NeverPassed { job });
             };
-            self.validate(pass, index, commit, checked)?;
+            self.validate(pass, index, git, checked)?;
             passes.push((index, pass));
         }
         Ok(passes)
@@ -114,7 +119,7 @@ impl Passes<'_> {
         &self,
         pass: &Pass,
         index: usize,
-        commit: &str,
+        git: &GitState,
         checked: &CheckedDetails,
     ) -> Result<(), MustRun> {
         let job = self.label(index);
@@ -142,10 +147,11 @@ impl Passes<'_> {
             let Some(details) = self.runs.details(pass) else {
                 return Err(MustRun::NeverPassed { job });
             };
-            let changed = self.first_outside_change(&details.outside, commit);
+            let changed = self.first_outside_change(&details.outside, git);
             checked.borrow_mut().insert(pass.details.clone(), changed);
         }
         match checked.borrow()[&pass.details].clone() {
+            Some(part) if is_git_state(&part) => Err(MustRun::GitDiffers { job, part }),
             Some(file) => Err(MustRun::OutsideChanged { job, file }),
             None => Ok(()),
         }
@@ -161,16 +167,14 @@ impl Passes<'_> {
         earlier.into_keys().next()
     }
 
-    /// `commit` is the revision that the pass is to stand for.
-    fn first_outside_change(&self, outside: &FileDigests, commit: &str) -> Option<String> {
+    fn first_outside_change(&self, outside: &FileDigests, git: &GitState) -> Option<String> {
         let now = self
             .fingerprinter
-            .digests_of(outside.keys(), &self.owner.cancel);
+            .digests_at(outside.keys(), git, &self.owner.cancel);
         let (name, _) = outside
             .iter()
             .find(|(name, digest)| !now.as_ref().is_ok_and(|now| now.get(*name) == Some(digest)))?;
 
-        debug!("a pass does not stand for {commit}, since {name} has changed");
         Some(name.clone())
     }
 }
@@ -264,7 +268,7 @@ impl Lookup<'_> {
 
         let passes = self
             .passes
-            .valid_passes(run, gate, self.commit.id, &self.checked)?;
+            .valid_passes(run, gate, &self.git, &self.checked)?;
         for (index, pass) in passes {
             let job = self.passes.label(index);
             match self.objection(run, pass, job.clone()) {

@@ -14,6 +14,8 @@ pub enum MustRun {
     InputDiffers { job: String, input: String },
     #[error("{file}, which {job} read, has changed")]
     OutsideChanged { job: String, file: String },
+    #[error("{job} ran git, whose answer may differ for this commit ({part})")]
+    GitDiffers { job: String, part: String },
     #[error("{job} has failed on this content")]
     Failed { job: String },
     #[error("{job} passed after other gates than those that it needs now")]
