@@ -90,7 +90,7 @@ pub fn config(tool: Tool, keeps_results: bool) -> String {
 
 impl Project {
     pub fn in_c(tool: Tool, keeps_results: bool) -> Project {
-        let project = Project::new(&config(tool, keeps_results));
+        let project = Project::with_c_sources(&config(tool, keeps_results));
         match tool {
             Tool::Ninja | Tool::Makefiles => project.write("CMakeLists.txt", CMAKE_LISTS),
             Tool::MakeWithDepfiles => {
@@ -99,6 +99,12 @@ impl Project {
             Tool::PlainMake => project.write("Makefile", MAKEFILE.replace("DEPFILES", "")),
         };
 
+        project
+    }
+
+    /// The program and its compiler, without a build file.
+    pub fn with_c_sources(config: &str) -> Project {
+        let project = Project::new(config);
         project
             .write("src/main.c", main_c("0"))
             .write("src/b.c", b_c("0"))
@@ -114,14 +120,16 @@ impl Project {
     }
 
     /// Writes the compiler script, always to the same path. While `../hold` exists, the script
-    /// writes half an object and waits.
+    /// writes half an object and waits. While `../pause` exists, it waits and then compiles.
     pub fn install_compiler(&self, version: usize) -> &Project {
         let script = format!(
             "#!/bin/sh\nfor word; do [ \"$last\" = -o ] && out=$word; last=$word; done\n\
              case \"$*\" in *' -E '*|-E*) ;; *-c*src/*.c*)\n\
              [ -e '{hold}' ] && echo half > \"$out\" && exec helper hold compile\n\
+             [ -e '{pause}' ] && helper hold compile\n\
              helper mark \"$(basename \"$out\" | cut -d. -f1)\" ;; esac\nexec gcc -DCOMPILER={version} \"$@\"\n",
-            hold = self.outside.join("hold").display()
+            hold = self.outside.join("hold").display(),
+            pause = self.outside.join("pause").display()
         );
 
         // Another process writes the program, for the reason given in `fake_tool`.
