@@ -27,19 +27,21 @@ pub fn cmake(work: &Work) {
     let peer_name = "the bare commands";
     let bare_commands = format!("sh -c '{}'", CMAKE_COMMANDS.join(" && "));
 
-    work.compare(
+    work.compare_with_difference(
         &format!("A CMake build of {count} files, cold"),
         peer_name,
         || ours.remove("build").remove("../state").command("gate"),
         || external(peer.remove("build"), &bare_commands),
     );
 
-    work.compare(
-        "The same after an edit to one file",
-        peer_name,
-        || edit_one_file(&ours).command("gate"),
-        || external(edit_one_file(&peer), &bare_commands),
-    );
+    for command in ["run build", "gate"] {
+        work.compare_with_difference(
+            &format!("The same after an edit to one file, `xtask {command}`"),
+            peer_name,
+            || edit_one_file(&ours).command(command),
+            || external(edit_one_file(&peer), &bare_commands),
+        );
+    }
 
     wait_for_next_second();
     ours.git("commit --quiet -am edit; status");

@@ -24,10 +24,11 @@ mod workload;
 type Case = fn(&measure::Work);
 
 #[cfg(unix)]
-const CASES: [(&str, Case); 14] = [
+const CASES: [(&str, Case); 15] = [
     ("steps", runner::steps),
     ("output", runner::output),
     ("unchanged", runner::unchanged),
+    ("ignored", runner::ignored),
     ("watch", runner::watch),
     ("hooks", git_hooks::hooks),
     ("commit", git_hooks::commit),

@@ -36,6 +36,8 @@ pub struct Medians {
     pub peer_ms: f64,
     /// The median of the rounds' ratios, which is steadier than the ratio of the medians.
     pub ratio: f64,
+    /// The median of the rounds' differences.
+    pub extra_ms: f64,
 }
 
 impl Medians {
@@ -44,6 +46,7 @@ impl Medians {
             own_ms: median(rounds.iter().map(|round| round.own)) * 1000.0,
             peer_ms: median(rounds.iter().map(|round| round.peer)) * 1000.0,
             ratio: median(rounds.iter().map(|round| round.own / round.peer)),
+            extra_ms: median(rounds.iter().map(|round| round.own - round.peer)) * 1000.0,
         }
     }
 }
@@ -116,9 +119,34 @@ impl Work {
         &self,
         label: &str,
         peer_name: &str,
+        ours: impl FnMut() -> Command,
+        peer: impl FnMut() -> Command,
+    ) {
+        self.measure_and_print(label, peer_name, ours, peer);
+    }
+
+    /// As `compare`, with a second row for the time that xtask adds.
+    pub fn compare_with_difference(
+        &self,
+        label: &str,
+        peer_name: &str,
+        ours: impl FnMut() -> Command,
+        peer: impl FnMut() -> Command,
+    ) {
+        let Medians { extra_ms, .. } = self.measure_and_print(label, peer_name, ours, peer);
+
+        if !self.alone {
+            println!("| Of that, beyond {peer_name} | {extra_ms:+.1} ms | | | | |");
+        }
+    }
+
+    fn measure_and_print(
+        &self,
+        label: &str,
+        peer_name: &str,
         mut ours: impl FnMut() -> Command,
         mut peer: impl FnMut() -> Command,
-    ) {
+    ) -> Medians {
         let started = Instant::now();
         let mut rounds = Vec::new();
         let mut peaks_kib = Vec::new();
@@ -141,11 +169,13 @@ impl Work {
             peaks_kib.push(own.peak_kib as f64);
         }
 
+        let medians = Medians::of(&rounds);
         let Medians {
             own_ms,
             peer_ms,
             ratio,
-        } = Medians::of(&rounds);
+            ..
+        } = medians;
         let peak_mib = median(peaks_kib.into_iter()) / 1024.0;
         let peer_columns = if self.alone {
             "| |".to_owned()
@@ -153,6 +183,7 @@ impl Work {
             format!("{peer_name} | {peer_ms:.1} ms | {ratio:.3}")
         };
         println!("| {label} | {own_ms:.1} ms | {peak_mib:.0} MiB | {peer_columns} |");
+        medians
     }
 
     fn time_peer(&self, prepare: impl FnOnce() -> Command) -> f64 {

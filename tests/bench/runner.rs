@@ -9,7 +9,7 @@ use gates_host::files;
 
 use crate::measure::{Medians, Round, Work, time};
 use crate::support::{Dice, Project, Running, gate_of};
-use crate::workload::{external, tree};
+use crate::workload::{external, tree, wait_for_next_second};
 
 /// Steps that do nothing, so that only the cost of starting them is left.
 pub fn steps(work: &Work) {
@@ -88,6 +88,32 @@ pub fn unchanged(work: &Work) {
     );
 }
 
+/// Gates that do nothing, beside a large ignored folder that none of them touches.
+pub fn ignored(work: &Work) {
+    let gates: String = (0..5)
+        .map(|number| format!("[[gate]]\nname = 'g{number}'\nsteps = ['/bin/true']\n"))
+        .collect();
+    let project = Project::new(&gates);
+    project.write(".gitignore", ".venv/\n").commit();
+
+    let count = 100_000 * work.scale;
+    for n in 0..count {
+        let folder = format!(".venv/lib/package{}/module{}", n / 500, n / 20);
+        project.write(&format!("{folder}/file{n}.py"), "");
+    }
+
+    wait_for_next_second();
+    project.git("status");
+    time(&mut project.command("gate"));
+
+    work.compare(
+        &format!("5 gates of `/bin/true`, beside {count} ignored files"),
+        "`git status`",
+        || project.command("gate"),
+        || external(&project, "git status"),
+    );
+}
+
 /// The time from a save to the start of the first step. The peer is the same config, run by hand.
 pub fn watch(work: &Work) {
     let (project, size) = tree(work, &gate_of("'helper hold step'"), "");
@@ -115,6 +141,7 @@ pub fn watch(work: &Work) {
         own_ms,
         peer_ms,
         ratio,
+        ..
     } = Medians::of(&rounds);
     println!(
         "| From a save to the first step, {size} | {own_ms:.1} ms | | \
