@@ -18,13 +18,9 @@ fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
         let project = Project::in_c(tool, keeps_results);
         let case = format!("{tool:?} {keeps_results}");
         push_new(&project, &project.commit()).passes();
-        project
-            .write("notes.txt", "")
-            .remove("build")
-            .run("gate --force")
-            .passes();
+        project.remove("build").run("gate --force").passes();
 
-        project.remove("notes.txt").take_compiled();
+        project.take_compiled();
         let repeated = project.run("gate").passes();
         assert_eq!(
             (project.take_compiled(), repeated.all().contains("$ ")),
@@ -34,11 +30,11 @@ fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
 
         // The snapshot has its own build.
         push_new(&project, &project.write("src/b.c", b_c("1")).commit()).passes();
-        assert_eq!(project.take_compiled(), ["b"], "{case}");
+        assert_eq!(project.take_compiled(), compiled_for("b", tool), "{case}");
 
         let commit = project.write("src/b.c", b_c("2")).commit();
-        project.run("gate").passes().never_says("not remembered");
-        assert_eq!(project.take_compiled(), ["b"], "{case}");
+        project.run("gate").passes();
+        assert_eq!(project.take_compiled(), compiled_for("b", tool), "{case}");
 
         push_new(&project, &commit)
             .passes()
@@ -48,16 +44,22 @@ fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
         project
             .write("second/v.h", "#define V 1\n")
             .run("gate")
-            .passes()
-            .never_says("stays in this checkout");
+            .passes();
 
-        let expected = if tool == Tool::PlainMake {
-            &["b", "main"][..]
-        } else {
-            &["main"]
-        };
+        assert_eq!(
+            project.take_compiled(),
+            compiled_for("main", tool),
+            "{case}"
+        );
+    }
+}
 
-        assert_eq!(project.take_compiled(), expected, "{case}");
+/// Without depfiles, any edit is built from clean.
+fn compiled_for(file: &str, tool: Tool) -> Vec<&str> {
+    if tool == Tool::PlainMake {
+        vec!["b", "main"]
+    } else {
+        vec![file]
     }
 }
 
@@ -187,39 +189,36 @@ fn cmake_keeps_no_old_option_program_or_generated_file() {
 
 #[test]
 #[ignore = "needs CMake, Ninja and make"]
-fn a_build_from_before_xtask_is_redone_by_make_and_not_vouched_for_under_cmake() {
-    let project = Project::in_c(Tool::PlainMake, true);
-    finish(project.tool("make").arg("PARAM=9")).passes();
-    project
-        .run("gate")
-        .passes()
-        .never_says("stays in this checkout");
-    assert_eq!(project.printed(), "0 0 0 0 0 0");
+fn a_build_from_before_xtask_is_the_users_until_it_is_removed() {
+    let by_hand = [
+        (Tool::PlainMake, "make PARAM=9"),
+        (
+            Tool::Ninja,
+            "cmake -B build -G Ninja -DCMAKE_C_FLAGS=-DBY_HAND",
+        ),
+    ];
 
-    let project = Project::in_c(Tool::Ninja, true);
-    finish(
+    for (tool, command) in by_hand {
+        let project = Project::in_c(tool, true);
+        finish(project.tool("sh").args(["-c", command])).passes();
         project
-            .tool("cmake")
-            .args(["-B", "build", "-G", "Ninja", "-DCMAKE_C_FLAGS=-DBY_HAND"]),
-    )
-    .passes();
+            .run("gate")
+            .passes()
+            .says("remove build/ to run in place");
 
-    project
-        .run("gate")
-        .passes()
-        .says("remove build for a clean run");
+        project
+            .write("src/b.c", b_c("1"))
+            .run("gate")
+            .passes()
+            .says("in a clean copy");
 
-    project
-        .write("src/b.c", b_c("1"))
-        .run("gate")
-        .passes()
-        .says("stays in this checkout");
-
-    project
-        .remove("build")
-        .run("gate")
-        .passes()
-        .never_says("stays in this checkout");
+        project
+            .remove("build")
+            .run("gate")
+            .passes()
+            .never_says("in a clean copy");
+        assert_eq!(project.printed(), "0 1 0 0 0 0", "{tool:?}");
+    }
 }
 
 #[test]
@@ -496,19 +495,20 @@ fn a_cargo_build_by_hand_hides_no_input() {
 }
 
 #[test]
-#[ignore = "needs CMake, Ninja and make"]
-fn objects_outlast_a_new_configure() {
-    for tool in [Tool::Ninja, Tool::Makefiles] {
-        let project = Project::in_c(tool, true);
-        project.run("gate").passes();
-        project
-            .write(
-                "CMakeLists.txt",
-                project.read("CMakeLists.txt") + "# more\n",
-            )
-            .take_compiled();
+#[ignore = "needs CMake and Ninja"]
+fn ninjas_objects_outlast_a_clean() {
+    let project = Project::in_c(Tool::Ninja, true);
+    project.run("gate").passes();
+    project
+        .write(
+            "CMakeLists.txt",
+            project.read("CMakeLists.txt") + "# more\n",
+        )
+        .take_compiled();
 
-        project.run("gate -v").passes().says("is configured anew");
-        assert_eq!(project.take_compiled(), NOTHING, "{tool:?}");
-    }
+    project
+        .run("gate -v")
+        .passes()
+        .says("from clean, since CMakeLists.txt changed");
+    assert_eq!(project.take_compiled(), NOTHING);
 }

@@ -173,14 +173,14 @@ fn a_library_goes_where_the_run_path_points_or_into_the_named_folder() {
 #[test]
 fn a_copy_is_refreshed_and_the_projects_own_library_is_kept() {
     let project = bundling(", search = 'ext'", TREE);
-    project.run("gate").passes();
+    project.run("run g").passes();
     compile(&project, "NAME=inner lib ext/libinner.so.1 8");
-    project.run("gate").passes().never_says("warning");
+    project.run("run g").passes().never_says("warning");
     assert_eq!(exit_code_elsewhere(&project, "bin/app"), Some(8));
 
     compile(&project, "NAME=inner lib stage/lib/libinner.so.1 9");
     project
-        .run("gate")
+        .run("run g")
         .passes()
         .says("stage/lib/libinner.so.1 differs from ext/libinner.so.1");
     assert_eq!(exit_code_elsewhere(&project, "bin/app"), Some(9));
@@ -190,7 +190,7 @@ fn a_copy_is_refreshed_and_the_projects_own_library_is_kept() {
         "strip -o stage/lib/libinner.so.1 ext/libinner.so.1",
     );
 
-    project.run("gate").passes().never_says("warning");
+    project.run("run g").passes().never_says("warning");
 }
 
 #[test]
@@ -236,18 +236,18 @@ fn a_link_that_leads_outside_becomes_a_copy_and_nothing_is_written_through_one()
     let script = r#"lib ext/libouter.so 5; app stage/app ext/libouter.so -Wl,-rpath,'$ORIGIN'
 ln -s ../ext/libouter.so stage/libouter.so; ln -s "$PWD/stage/app" stage/alias"#;
     let project = bundling("", script);
-    project.run("gate").passes().never_says("warning");
+    project.run("run g").passes().never_says("warning");
     assert_eq!(exit_code_elsewhere(&project, "alias"), Some(5));
 
     compile(&project, "lib ext/libouter.so 6");
-    project.run("gate").passes();
+    project.run("run g").passes();
     assert_eq!(exit_code_elsewhere(&project, "app"), Some(6));
 
     let script = "lib ext/libouter.so 5; app stage/app ext/libouter.so -Wl,-rpath,'$ORIGIN/lib'; \
                   mkdir mine; ln -s ../mine stage/lib";
     let project = bundling(", search = 'ext'", script);
     project
-        .run("gate")
+        .run("run g")
         .exits(1)
         .says("stage/lib is a link that leads out of the package");
     assert!(!project.has("mine/libouter.so"));
@@ -286,7 +286,7 @@ fn the_package_is_what_a_fresh_clone_would_make() {
     let script = r#"lib ext/libutil.so 4; lib ext/libplug_b.so 0; lib stage/libplug_a.so 0; mkfifo ext/libplug_c.so
 app stage/app ext/libutil.so -Wl,-rpath,'$ORIGIN'"#;
     let project = bundling(", search = 'ext', also = 'libplug_*'", script);
-    project.run("gate").passes().never_says("warning");
+    project.run("run g").passes().never_says("warning");
     assert_eq!(
         staged(&project),
         ["app", "libplug_a.so", "libplug_b.so", "libutil.so"]
@@ -301,7 +301,7 @@ app stage/app ext/libutil.so -Wl,-rpath,'$ORIGIN'"#;
 
     project
         .config(&gate_of(steps))
-        .run("gate")
+        .run("run g")
         .passes()
         .says("libutil.so is no longer needed");
     assert_eq!(

@@ -1,6 +1,7 @@
 //! No cache or remembered pass gives a false pass. `helper remake` stands in for make, and
 //! `builds.rs` has the real tools.
 
+use crate::cleaning::trash;
 use crate::pre_commit::{stock, with_hooks};
 use crate::snapshots::push_new;
 use crate::support::{Project, finish, gate_of};
@@ -34,7 +35,7 @@ fn an_edit_with_an_old_time_is_built() {
         .write_with_old_time("a.c", "other ")
         .run("gate -v")
         .passes()
-        .says("a.c has changed and is no newer");
+        .says("from clean, since a.c changed");
     assert_eq!(project.read("out/app"), "other header");
 
     project.take_marks();
@@ -45,14 +46,14 @@ fn an_edit_with_an_old_time_is_built() {
 #[test]
 fn an_edit_during_a_build_is_built_next_time() {
     let project = project_of(&gate_of(&format!(
-        "{REMAKE}, 'test -e go.local || helper hold step', 'touch out/app'"
+        "{REMAKE}, 'test -e ../go || helper hold step', 'touch out/app'"
     )));
     let running = project.start("gate");
     let step = project.held("step");
     project
         .settle()
         .write("a.c", "other ")
-        .write("go.local", "")
+        .write("../go", "")
         .settle();
 
     step.release();
@@ -79,43 +80,38 @@ fn a_header_or_a_value_that_the_build_does_not_follow_is_built() {
 #[test]
 fn what_a_killed_run_left_is_made_again() {
     let steps =
-        "'helper remake out/a.o a.c', 'test -e go.local || helper append cut out/a.o + hold step'";
+        "'helper remake out/a.o a.c', 'test -e ../go || helper append cut out/a.o + hold step'";
     let project = project_of(&gate_of(steps));
     let mut running = project.start("gate");
     let _step = project.held("step");
     running.child.kill().unwrap();
 
-    project.write("go.local", "").run("gate").passes();
+    project.write("../go", "").run("gate").passes();
     assert_eq!(project.read("out/a.o"), "good ");
 }
 
 #[test]
-fn a_pass_on_an_output_that_was_edited_by_hand_is_not_shared() {
+fn an_output_that_was_edited_by_hand_is_made_again_and_the_edit_is_in_the_trash() {
     let project = stored_build(&format!("steps = [{REMAKE}]"));
     let commit = project.commit();
     project.run("gate --only build").passes();
 
     gates_host::files::remove(&project.home.join("results")).unwrap();
-    let outcome = project
+    project
         .settle()
         .write("out/app", "mine")
         .run("gate")
-        .passes();
-
-    outcome
-        .says("stays in this checkout, since out/app was not made by a gate")
-        .says("is not remembered for a push");
-    assert_eq!(project.read("out/app"), "mine");
+        .passes()
+        .says("cleaning has moved out/app");
+    assert_eq!(project.read("out/app"), "good header");
+    assert_eq!(trash(&project), ["out/app: mine"]);
 
     project.run("gate").passes().says("nothing has changed");
-    push_new(&project, &commit)
-        .passes()
-        .never_says(REMEMBERED)
-        .never_says(RESTORED);
+    push_new(&project, &commit).passes().says(REMEMBERED);
 }
 
 #[test]
-fn a_pass_on_a_file_that_is_no_longer_generated_does_not_stand_for_a_push() {
+fn a_file_that_is_no_longer_generated_fails_the_gate_and_the_push() {
     let project = project_of(&format!(
         "[hooks]\n{}",
         gate_of("'helper remake out/gen.h a.c', 'helper require good out/gen.h'")
@@ -128,11 +124,8 @@ fn a_pass_on_a_file_that_is_no_longer_generated_does_not_stand_for_a_push() {
             gate_of("'helper require good out/gen.h'")
         ))
         .commit();
-    project
-        .run("gate")
-        .passes()
-        .says("out/gen.h is left from a run with other steps");
 
+    project.run("gate").exits(1);
     push_new(&project, &commit).exits(1);
 }
 
@@ -153,7 +146,7 @@ fn a_file_read_beside_the_sources_joins_the_key_and_is_named_once() {
 
     project
         .write("notes.md", "new")
-        .write("a.h", "new")
+        .write_unread("a.h", "new")
         .run("gate")
         .passes()
         .says("nothing has changed");
@@ -180,12 +173,11 @@ fn a_pass_that_read_an_ignored_file_does_not_stand_for_a_push() {
     ));
     let commit = project.write("my.local", "good").commit();
 
-    project
-        .run("gate")
-        .passes()
-        .says("g read my.local, which the commit lacks");
-
-    push_new(&project, &commit).exits(1);
+    project.run("gate").passes();
+    push_new(&project, &commit)
+        .exits(1)
+        .says("the gates must run, since")
+        .says("g read my.local");
 }
 
 #[test]
@@ -231,13 +223,14 @@ fn a_file_that_setup_reads_counts_for_the_gates() {
          steps = ['helper build out a.h']\n\
          [[gate]]\n\
          name = 'g'\n\
+         hermetic = true\n\
          sources = ['a.c']\n\
          steps = ['true']",
     );
 
     project.run("gate").passes();
     project
-        .write("other", "")
+        .write_unread("other", "")
         .run("gate")
         .passes()
         .says("nothing has changed");
@@ -453,22 +446,16 @@ fn a_file_that_was_saved_among_the_outputs_during_a_run_is_not_lost() {
         "[[gate]]\n\
          name = 'g'\n\
          outputs = ['out']\n\
-         steps = ['helper require good data', 'test -e out || helper hold step']",
+         steps = ['helper require good data', 'test -e ../go || helper hold step']",
     );
     let running = project.write("data", "good").start("gate");
     let step = project.held("step");
-    project.write("out/notes.txt", "mine");
+    project.write("out/notes.txt", "mine").write("../go", "");
     step.release();
     running.finish().passes();
 
     project.write("data", "still good").run("gate").passes();
-    let checkout = gates_host::store::key_of(&project.root);
-    assert_eq!(
-        project.read(&format!(
-            "../state/checkouts/{checkout}/removed/out/notes.txt"
-        )),
-        "mine"
-    );
+    assert_eq!(trash(&project), ["out/notes.txt: mine"]);
 }
 
 #[test]
@@ -518,9 +505,10 @@ mod on_linux {
     #[test]
     fn a_file_that_a_script_opens_and_a_folder_that_it_lists_count() {
         let project = with_script("sources = ['check.sh']", "! grep -q bad data/*");
+        project.write("docs/old.txt", "");
         project.write("data/one", "good").run("gate").passes();
         project
-            .write("unrelated.txt", "")
+            .write("docs/new.txt", "")
             .run("gate")
             .passes()
             .says("nothing has changed");
@@ -662,17 +650,14 @@ fn build_then_test(build: &str) -> String {
 }
 
 #[test]
-fn a_pass_on_a_file_that_an_earlier_gate_no_longer_makes_does_not_stand_for_a_push() {
+fn a_file_that_an_earlier_gate_no_longer_makes_fails_the_gate_and_the_push() {
     let project = project_of(&build_then_test("helper remake out/app a.c"));
     project.run("gate").passes();
     let commit = project
         .config(&build_then_test("helper remake out/renamed a.c"))
         .commit();
-    project
-        .run("gate")
-        .passes()
-        .says("out is left from a run with other steps");
 
+    project.run("gate").exits(1).says("test failed");
     push_new(&project, &commit).exits(1);
 }
 
@@ -682,30 +667,27 @@ fn appending_gate(word: &str) -> String {
          name = 'g'\n\
          sources = ['a.c']\n\
          outputs = ['out']\n\
-         steps = ['helper append {word} out/log']"
+         steps = ['helper mkdir out + append {word} out/log + show out/log']"
     )
 }
 
 #[test]
-fn a_users_file_that_a_gate_appends_to_is_kept_and_not_shared() {
+fn a_users_file_that_a_gate_appends_to_is_kept_and_the_verdict_is_a_clean_copys() {
     let project = project_of(&appending_gate("one"));
-    project
-        .write("out/log", "months ")
-        .settle()
-        .run("gate")
-        .passes()
-        .says("stays in this checkout");
+    project.write("out/log", "months ").settle();
 
-    project
-        .config(&appending_gate("two"))
-        .run("gate")
-        .passes()
-        .says("stays in this checkout");
-    assert!(
-        project.read("out/log").starts_with("months one"),
-        "{}",
-        project.read("out/log")
-    );
+    for word in ["one", "two"] {
+        let outcome = project
+            .config(&appending_gate(word))
+            .run("gate --format json")
+            .passes()
+            .says("in a clean copy");
+        let last_output = outcome.fields("output", "text").pop().unwrap();
+        assert_eq!(last_output, format!("{word}\n"));
+
+        let log = project.read("out/log");
+        assert!(log.starts_with("months "), "{log}");
+    }
 }
 
 fn gate_that_makes(name: &str) -> String {
@@ -719,18 +701,17 @@ fn gate_that_makes(name: &str) -> String {
 }
 
 #[test]
-fn an_output_that_is_no_longer_made_is_moved_aside_in_plain_sight() {
+fn an_output_that_is_no_longer_made_goes_to_a_trash_that_is_named() {
     let project = project_of(&gate_that_makes("old.txt"));
     project.run("gate").passes();
     let outcome = project
         .config(&gate_that_makes("new.txt"))
         .run("gate")
         .passes()
-        .says("out/old.txt")
         .all();
 
-    let (_, rest) = outcome.split_once("kept in ").unwrap();
-    let folder = rest.lines().next().unwrap().trim();
+    let (_, rest) = outcome.split_once("moved out/old.txt to ").unwrap();
+    let (folder, _) = rest.split_once(", for 30 days").unwrap();
     assert_eq!(
         std::fs::read_to_string(format!("{folder}/out/old.txt")).unwrap(),
         "good "

@@ -113,10 +113,11 @@ fn path_counts_by_the_programs_that_it_leads_to() {
     let [one, two, missing] = ["one", "two", "missing"].map(|name| project.outside.join(name));
     write_program(&one, "generator", "1");
     write_program(&two, "other", "1");
+    write_program(&project.path("bin"), "own", "");
     fate(&project, &[path_with(&[&one, &two])]);
 
     write(&one.join("notes.txt"), "");
-    write_program(&project.path("bin"), "own", "");
+
     let shuffled = path_with(&[&missing, &two, &project.path("bin"), &one, &two]);
     assert_eq!(fate(&project, &[shuffled]), CACHED);
 

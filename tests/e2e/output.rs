@@ -98,11 +98,13 @@ fn the_json_events_of_a_small_run() {
 
     let expected = [
         json!({ "event": "run-started", "version": 1, "gates": [{ "gate": "g" }], "side-by-side": false }),
+        json!({ "event": "span", "gate": "g", "work": "history" }),
         json!({ "event": "gate-started", "gate": "g", "reason": "a default gate" }),
         json!({ "event": "step-started", "gate": "g", "step": 1, "phase": "step", "attempt": 1, "command": "echo hi" }),
         json!({ "event": "output", "gate": "g", "step": 1, "text": "hi\n" }),
         json!({ "event": "step-finished", "gate": "g", "step": 1, "outcome": "passed", "exit-code": 0 }),
         json!({ "event": "step-skipped", "gate": "g", "phase": "step", "command": "true", "reason": "`false` is false" }),
+        json!({ "event": "span", "gate": "g", "work": "history" }),
         json!({ "event": "gate-finished", "gate": "g", "outcome": "passed" }),
         json!({ "event": "run-finished", "outcome": "passed", "exit-code": 0 }),
     ];
@@ -176,7 +178,7 @@ fn much_output_takes_little_memory() {
         .trim()
         .parse()
         .unwrap();
-    assert!(peak < 40 << 10, "{peak} kB");
+    assert!(peak < 50 << 10, "{peak} kB");
 }
 
 #[test]

@@ -41,7 +41,10 @@ fn a_pass_stands_for_edits_that_are_committed_afterwards() {
 
     project.git("commit -am one; add new; commit -m two");
     check_head(&project).passes().says(REMEMBERED);
-    project.run("gate --rev HEAD~").passes().says(REMEMBERED);
+
+    // On Windows, the gate may have read the source that this commit lacks.
+    let earlier = project.run("gate --rev HEAD~").passes();
+    assert_eq!(earlier.all().contains(REMEMBERED), cfg!(unix));
 }
 
 #[test]
@@ -131,9 +134,11 @@ fn a_pass_needs_what_a_step_or_a_variable_names() {
     ] {
         let project = project_with(step);
         pass(project.write("src/my.local", ""));
-        check_head(&project).says(
-            "g may need src/my.local, which the commit lacks (its steps or variables name it)",
-        );
+        check_head(&project).says(if cfg!(unix) {
+            "g may need src/my.local, which the commit lacks (its steps or variables name it)"
+        } else {
+            "g read src/my.local, which the commit lacks"
+        });
     }
 }
 
@@ -195,13 +200,13 @@ fn a_pass_from_a_clean_copy_stands_as_one_in_place_does() {
     project
         .write("build/a.o", "mine")
         .write("data", "new")
-        .write("new.c", "");
+        .write("new.txt", "");
     project.settle().run("gate").passes().says("clean copy");
     project.git("commit -am edit");
     check_head(&project).passes().says(REMEMBERED);
 
     project.commit();
-    check_head(&project).says("new.c was untracked when it passed");
+    check_head(&project).says("new.txt was untracked when it passed");
 }
 
 #[test]

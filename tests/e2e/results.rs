@@ -37,18 +37,10 @@ fn fate(project: &Project, flags: &str) -> String {
     }
 
     let reason = outcome.fields("gate-started", "reason").pop().unwrap();
-    let parts: Vec<&str> = reason
-        .split("; ")
-        .filter(|part| !is_about_old_files(part))
-        .collect();
-    format!("ran: {}", parts.join("; "))
-}
 
-/// After the reason for a run, xtask says what it does about old files. That differs by system.
-fn is_about_old_files(part: &str) -> bool {
-    ["a new time", "out of date", "made again"]
-        .iter()
-        .any(|end| part.ends_with(end))
+    // Why it is cleaned comes last, or stands alone if that is also why it runs.
+    let reason = reason.split("; from clean, since ").next().unwrap();
+    format!("ran: {}", reason.trim_start_matches("from clean, since "))
 }
 
 fn modified(project: &Project, name: &str) -> SystemTime {
@@ -66,7 +58,7 @@ fn a_change_to_a_source_is_named_and_other_files_do_not_count() {
     project
         .write("src/notes.md", "")
         .write("src/x.log", "")
-        .write("other", "")
+        .write_unread("other", "")
         .write("src/a.c", "1");
     assert_eq!(fate(&project, "-j 7"), UNCHANGED);
 
@@ -190,7 +182,15 @@ fn a_needed_gate_adds_its_outputs_or_its_key_or_the_whole_tree() {
             [("other", UNCHANGED), ("dep/x", UNCHANGED)],
         ),
     ] {
-        let project = built(&format!("name = 'dep'\n{need}\n[[gate]]\n{BUILD}"));
+        // Without `hermetic`, every file counts on Windows.
+        let hermetic = if need.contains("sources") {
+            "hermetic = true"
+        } else {
+            ""
+        };
+        let project = built(&format!(
+            "name = 'dep'\n{need}\n{hermetic}\n[[gate]]\nhermetic = true\n{BUILD}"
+        ));
         project
             .write("dep/x", "")
             .write(".pre-commit-config.yaml", "repos: []");
@@ -363,7 +363,7 @@ fn a_restore_never_replaces_the_users_work() {
         ("out/mine", false, "out/mine is not as"),
         ("", true, "git tracks out/0.o"),
     ] {
-        let project = built(BUILD);
+        let project = built(&format!("hermetic = true\n{BUILD}"));
         fate(&project, "");
         fate(project.write("src/a.c", "2"), "");
         if tracked {
@@ -670,5 +670,15 @@ fn each_variable_that_points_at_a_toolkit_counts_in_the_key() {
         let project = project.env(variable, "other");
         project.run("gate").passes();
         assert_eq!(project.marks(), ["build", "build"], "{variable}");
+    }
+}
+
+#[test]
+#[cfg(windows)]
+fn on_windows_every_file_counts_unless_the_gate_is_hermetic() {
+    for (key, expected) in [("", "ran: other is new"), ("hermetic = true", UNCHANGED)] {
+        let project = built(&format!("{key}\n{BUILD}"));
+        fate(&project, "");
+        assert_eq!(fate(project.write("other", ""), ""), expected);
     }
 }

@@ -357,7 +357,7 @@ fn a_remembered_pass_ends_when_a_tool_changes() {
         "[tools]\nmaker = {{ bin = '{{{{ env.MAKER }}}}' }}\n{CONFIG}"
     ));
     let commit = project.write("state", "good").commit();
-    let maker = project.fake_tool("maker", "maker 1.0");
+    let maker = project.fake_tool("kit/maker", "maker 1.0");
     let project = project.env("MAKER", maker);
 
     project.run("gate").passes();
@@ -365,7 +365,7 @@ fn a_remembered_pass_ends_when_a_tool_changes() {
         .passes()
         .says("has passed these gates before");
 
-    project.fake_tool("maker", "maker 1.1");
+    project.fake_tool("kit/maker", "maker 1.1");
     push_new(&project, &commit)
         .passes()
         .never_says("has passed these gates before");

@@ -51,10 +51,13 @@ fn a_step_passes_only_if_it_wrote_a_report_in_which_a_test_ran_and_none_failed()
         "{ run = 'true', tests = 'out/*.xml' }",
     ));
 
+    // `gate` cleans the old report away, and `run` leaves it.
     project
-        .run("gate")
+        .run("run g")
         .exits(1)
         .says("those of earlier runs do not count");
+    project.run("gate").exits(1).says("the step wrote no file");
+    assert!(!project.has("out/r.xml"));
 }
 
 #[test]

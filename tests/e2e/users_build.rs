@@ -185,8 +185,13 @@ fn a_project_without_a_repository_gets_a_copy_too() {
         .write("build/a.o", "bad")
         .settle();
 
-    project.run("gate").passes().says(ADVICE);
+    // No rule of git's ignores the folder, so it may hold more than the build.
+    project
+        .run("gate")
+        .passes()
+        .says("in a clean copy; remove build/a.o to run in place");
     project.run("gate").passes();
+    assert_eq!(project.read("build/a.o"), "bad");
     assert!(!project.has(".git"));
 }
 

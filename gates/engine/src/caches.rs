@@ -11,7 +11,8 @@ use gates_exec::container::SharedCache;
 use gates_exec::events::Work;
 use gates_exec::remote::Remote;
 use gates_exec::step::Failure;
-use gates_reuse::results::Results;
+use gates_host::files;
+use gates_reuse::results::{Purpose, Results, first_few};
 use tracing::debug;
 
 use super::scheduler::Options;
@@ -28,6 +29,7 @@ pub(super) struct Caches<'a> {
     pub results: Results<'a>,
     /// Ignore remembered results.
     pub force: bool,
+    pub purpose: Purpose,
     /// For every job that `of_cells` does not cover.
     common: BuildCaches<'a>,
     /// By the cell's slug. Filled only if each cell has a place of its own in the remote store.
@@ -60,6 +62,7 @@ impl<'a> Caches<'a> {
         Caches {
             results: Results::new(&run.home, plan, options.kind),
             force: options.force,
+            purpose: options.kind.purpose,
             common: BuildCaches::new(run, scope.clone(), remote),
             of_cells,
         }
@@ -72,8 +75,14 @@ impl<'a> Caches<'a> {
     }
 
     /// Saves and stops the caches after the last gate. `log_number` names the log of that work.
-    pub fn close(&self, log_number: usize) {
-        self.results.save_hashes();
+    pub fn close(&self, log_number: usize, has_passed: bool) {
+        if let Some(trashed) = self.results.close(!has_passed, &self.common.run.scratch) {
+            let names = first_few(&trashed.names);
+            let folder = files::slashed(&trashed.folder);
+            self.common.run.events.info(format!(
+                "cleaning has moved {names} to {folder}, for 30 days"
+            ));
+        }
 
         let mut steps = StepRunner::for_internal_steps(self.common.run, log_number, "[cache]");
         for caches in self.of_cells.values().chain([&self.common]) {

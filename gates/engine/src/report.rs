@@ -27,7 +27,7 @@ impl RunReport {
 }
 
 pub(super) fn users_builds(gates: &BTreeMap<usize, GateReport>) -> Vec<String> {
-    let paths = gates.values().filter_map(|gate| gate.users_build.clone());
+    let paths = gates.values().flat_map(|gate| gate.users_builds.clone());
     Vec::from_iter(BTreeSet::from_iter(paths))
 }
 

@@ -21,7 +21,7 @@
 //!
 //! | For | Modules |
 //! |---|---|
-//! | Noticing changes | [`stamp`], [`scan`], [`opened`], [`file_watcher`], [`hash`] |
+//! | Noticing changes | [`stamp`], [`survey`], [`activity`], [`file_watcher`], [`hash`] |
 //! | Choosing files | [`glob`], [`ignored`], [`letter_case`] |
 //! | Writing and reading packed files | [`scratch`], [`pack`], [`unpack`], [`binary`], [`meter`] |
 //! | The network | [`http`], [`s3`], [`login`] |
@@ -32,6 +32,7 @@
     reason = "this crate wraps them for all others"
 )]
 
+pub mod activity;
 pub mod binary;
 pub mod bytes;
 pub mod cancel;
@@ -50,18 +51,19 @@ pub mod letter_case;
 pub mod login;
 pub mod markup;
 pub mod meter;
-pub mod opened;
+
 pub mod pack;
 mod platform;
 pub mod process;
 mod proxy;
 mod rel_path;
 pub mod s3;
-pub mod scan;
+
 pub mod scratch;
 pub mod signals;
 pub mod stamp;
 pub mod store;
+pub mod survey;
 pub mod text;
 pub mod threads;
 pub mod time;
@@ -82,6 +84,6 @@ pub use sys::machine::{
     free_memory, grow_heap_in_large_steps, host_name, keep_to_built_in_name_lookup, stored_path,
     user_and_group,
 };
-pub use sys::watch::Watch;
+
 pub use sys::{console, pipe};
 pub use threads::{cores, lock, parallel, parallel_on, thread};

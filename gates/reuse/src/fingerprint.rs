@@ -1,5 +1,5 @@
 //! All that can change a gate's verdict, apart from the files in the checkout. A result's key, a
-//! remembered pass and a build folder's history are each built on it.
+//! remembered pass and a gate's record are each built on it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -36,12 +36,6 @@ impl Fingerprint {
         digest_of(&self.inputs)
     }
 
-    /// A digest of [`Fingerprint::recipe_inputs`].
-    pub fn recipe(&self) -> String {
-        let inputs = self.recipe_inputs();
-        hash::of_texts(inputs.iter().flat_map(|(name, value)| [name, value]))
-    }
-
     /// A hash of each thing that can change what is built, under the name that users know it by.
     /// They are the same whether or not the run has asked for the versions of its tools.
     pub fn recipe_inputs(&self) -> BTreeMap<String, String> {
@@ -62,33 +56,12 @@ impl Fingerprint {
         self.compilers.clone()
     }
 
-    /// A digest of the versions of `[tools]`, if this run has asked them all.
-    pub fn versions(&self, scope: &Scope) -> Option<String> {
-        let has_asked_all = scope
-            .found_tools()
-            .tools
-            .values()
-            .all(|tool| tool.version.is_some());
-
-        let mut versions = self.inputs.clone();
-        versions
-            .0
-            .retain(|input, _| matches!(input, Input::ToolVersion(_)));
-        has_asked_all.then(|| digest_of(&versions))
-    }
-
     /// Whether some command's program is known only at run time. No result can be reused then,
     /// since that program may have changed.
     pub(crate) fn has_unknown_program(&self) -> bool {
         self.commands
             .iter()
             .any(|command| command.has_unknown_program)
-    }
-
-    pub(crate) fn runs_programs(&self) -> bool {
-        self.commands
-            .iter()
-            .any(|command| command.program.is_some())
     }
 }
 

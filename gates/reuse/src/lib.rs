@@ -6,7 +6,7 @@
 //! | Module | Remembers | So that |
 //! |---|---|---|
 //! | [`results`] | A gate's outputs, under a key of its fingerprint and its sources | The gate is skipped, or restored |
-//! | [`history`] | What each gate has made and read in a checkout | An incremental build sees every change |
+//! | [`record`] | What each gate has made and read in a checkout | It continues its build only where that is safe, and otherwise runs from clean |
 //! | [`passes`] | That a gate passed on some content | A push need not run it again |
 //!
 //! This crate runs no step, and knows neither the scheduler nor git hooks. An error in a store
@@ -14,16 +14,18 @@
 
 pub mod clean_tree;
 mod contents;
+mod declared;
 mod fingerprint;
 pub mod git_use;
-pub mod history;
 mod libraries;
 mod listing;
 mod mentions;
 mod packages;
 pub mod passes;
 mod programs;
+pub mod record;
 mod report;
 pub mod results;
+mod run_kind;
 
 pub use report::GateReport;

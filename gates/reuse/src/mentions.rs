@@ -4,6 +4,7 @@
 //! listing, from a command, or from a file that it read. So a file that none of these mentions can
 //! hardly matter.
 
+use std::borrow::Cow;
 use std::io::Read;
 use std::path::Path;
 
@@ -12,14 +13,26 @@ use memchr::memmem;
 
 /// A larger file is data, and is searched only this far.
 const MOST_BYTES: u64 = 8 << 20;
+/// A NUL among these marks a file that is no text.
+const FIRST_BYTES: u64 = 4096;
 
 /// The start of a file, to search in. Empty for one that is gone, or is no text.
 pub(crate) fn text_of(path: &Path) -> Vec<u8> {
     let mut text = Vec::new();
-    let read =
-        files::open_regular(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut text));
+    let read = files::open_regular(path).and_then(|file| {
+        (&file).take(FIRST_BYTES).read_to_end(&mut text)?;
+        if text.len() as u64 == FIRST_BYTES && !text.contains(&0) {
+            file.take(MOST_BYTES).read_to_end(&mut text)?;
+        }
+        Ok(())
+    });
 
-    if read.is_err() || text.iter().take(1024).any(|&byte| byte == 0) {
+    if read.is_err()
+        || text
+            .iter()
+            .take(FIRST_BYTES as usize)
+            .any(|&byte| byte == 0)
+    {
         text.clear();
     }
     text
@@ -27,14 +40,27 @@ pub(crate) fn text_of(path: &Path) -> Vec<u8> {
 
 /// Whether `name` stands in `text` as a whole part of a path, and not in a comment or a sentence.
 pub(crate) fn mentions(text: &[u8], name: &str) -> bool {
-    memmem::find_iter(text, name).any(|start| {
+    paths_after(text, name).next().is_some()
+}
+
+/// For each mention of `name`, the rest of that path, such as `/installed`.
+pub(crate) fn paths_after<'t>(text: &'t [u8], name: &'t str) -> impl Iterator<Item = Cow<'t, str>> {
+    let may_be_a_word = name.bytes().all(|byte| byte.is_ascii_alphabetic());
+
+    memmem::find_iter(text, name).filter_map(move |start| {
         let before = &text[..start];
         let after = &text[start + name.len()..];
-
         let is_whole =
             !before.last().is_some_and(is_in_names) && !after.first().is_some_and(is_in_names);
-        let may_be_a_word = name.bytes().all(|byte| byte.is_ascii_alphabetic());
-        is_whole && !is_in_comment(before) && !(may_be_a_word && is_in_sentence(before, after))
+        if !is_whole || is_in_comment(before) || (may_be_a_word && is_in_sentence(before, after)) {
+            return None;
+        }
+
+        let length = after
+            .iter()
+            .take_while(|byte| is_in_names(byte) || **byte == b'/')
+            .count();
+        Some(String::from_utf8_lossy(&after[..length]))
     })
 }
 

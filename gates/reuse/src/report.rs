@@ -2,7 +2,7 @@
 
 use gates_exec::events::Outcome;
 
-use crate::history::Touch;
+use crate::record::Touch;
 use crate::results::Provenance;
 
 #[derive(Clone, Debug)]
@@ -13,9 +13,9 @@ pub struct GateReport {
     /// A step checked less than it would for a push, so this pass cannot stand for one.
     pub partial: bool,
     pub provenance: Provenance,
-    /// A build folder or a built file of the user's, on which the outcome rests. It is no verdict
+    /// The build folders and built files of the user's on which the outcome rests. It is no verdict
     /// then, and the run must be made in a snapshot.
-    pub users_build: Option<String>,
+    pub users_builds: Vec<String>,
     /// The files that xtask gave a new time before the gate's steps.
     pub touched: Vec<Touch>,
     /// From the root, if they lie inside it.
@@ -29,7 +29,7 @@ impl GateReport {
             exit_code: None,
             partial: false,
             provenance: Provenance::default(),
-            users_build: None,
+            users_builds: Vec::new(),
             touched: Vec::new(),
             artifacts: Vec::new(),
         }

@@ -11,7 +11,7 @@ use gates_host::process::Owner;
 use gates_host::stamp::{Kind, Stamp};
 use gates_host::store::Home;
 use gates_host::{RelPath, files};
-use gates_reuse::history::KnownFiles;
+use gates_reuse::record::KnownFiles;
 use tracing::debug;
 
 use super::returned::Returned;
@@ -96,7 +96,7 @@ impl WorkingTree<'_> {
         selector.select(self.repo, &RelPath::default())
     }
 
-    /// Leaves out the names that lie outside the root.
+    /// Leaves out the names that lie outside the repository.
     fn paths_from_top<'n>(
         &self,
         names: impl IntoIterator<Item = &'n String>,
@@ -104,7 +104,7 @@ impl WorkingTree<'_> {
         names
             .into_iter()
             .map(|name| files::normalize(&self.root.join(name)))
-            .filter(|path| path.starts_with(self.root) && path != self.root)
+            .filter(|path| path.starts_with(self.top()) && !self.root.starts_with(path))
             .map(|path| RelPath::of(&path, self.top()))
     }
 }

@@ -14,6 +14,8 @@ use super::paths::{canonical, helper, repository, xtask};
 
 /// Variables whose names start with one of these are not passed on from the test's environment.
 const FOREIGN_PREFIXES: &[&str] = &[
+    // Git for Windows' shell rewrites the Unix paths in these, so a hook would see other values.
+    "CARGO_TARGET_X86_64_PC_WINDOWS_",
     "CI",
     "CUDA",
     "NVCC",
@@ -164,6 +166,14 @@ impl Project {
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Project {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    /// Writes a file that no gate reads, where that can be told. On Windows every file counts.
+    pub fn write_unread(&self, name: &str, content: &str) -> &Project {
+        if cfg!(unix) {
+            self.write(name, content);
+        }
         self
     }
 

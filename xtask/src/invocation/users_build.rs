@@ -8,7 +8,8 @@ use gates_config::plan::Plan;
 use gates_host::RelPath;
 use gates_host::git::Repo;
 use gates_host::store::Home;
-use gates_reuse::results::Purpose;
+use gates_reuse::record::known_users_builds;
+use gates_reuse::results::{Purpose, first_few};
 use hooks::snapshot::WorkingTree;
 use hooks::{Files, HookInput};
 
@@ -25,14 +26,14 @@ pub(super) struct UsersBuilds {
 
 impl Invocation<'_> {
     /// What earlier runs have found, and this plan would use again.
-    pub(super) fn known_users_builds(&self, _home: &Home, _plan: &Plan) -> Option<UsersBuilds> {
+    pub(super) fn known_users_builds(&self, home: &Home, plan: &Plan) -> Option<UsersBuilds> {
         // Whoever leaves gates out means to use what is there.
         let is_whole = !self.request.only && self.request.skip.is_empty();
         if !is_whole || self.options.kind.purpose != Purpose::Verdict {
             return None;
         }
 
-        let paths: Vec<String> = Vec::new();
+        let paths = known_users_builds(home, plan);
         (!paths.is_empty()).then_some(UsersBuilds {
             paths,
             are_new: false,
@@ -48,7 +49,7 @@ impl Invocation<'_> {
         }
 
         let verb = if names.len() == 1 { "was" } else { "were" };
-        let names = names.join(", ");
+        let names = first_few(&names);
         let mut line =
             format!("{names} {verb} not made by a gate, so the gates run in a clean copy");
         if builds.are_new {

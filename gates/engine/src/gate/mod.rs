@@ -18,8 +18,8 @@ use gates_exec::executor::Executor;
 use gates_exec::step::{Failure, PreCommitAction};
 use gates_host::{clock, files};
 use gates_reuse::GateReport;
-use gates_reuse::history::Touch;
-use gates_reuse::results::{KeyContribution, Provenance, Upstream};
+use gates_reuse::record::Touch;
+use gates_reuse::results::{KeyContribution, Provenance, Started, Upstream};
 use tracing::debug;
 
 use super::artifacts;
@@ -111,6 +111,7 @@ pub(super) struct GateRun<'a> {
     image: Option<String>,
     unchanged: Option<KeyContribution>,
     provenance: Provenance,
+    users_builds: Vec<String>,
     touched: Vec<Touch>,
     artifacts: Vec<String>,
 }
@@ -145,6 +146,7 @@ impl<'a> GateRun<'a> {
             image: None,
             unchanged: None,
             provenance: Provenance::default(),
+            users_builds: Vec::new(),
             touched: Vec::new(),
             artifacts: Vec::new(),
         }
@@ -226,16 +228,19 @@ impl<'a> GateRun<'a> {
         }
 
         let inside = outside.enter(gate.settings())?;
-        let mut executor = Executor::for_gate(gate, &inside, self.run.id)?;
+        let executor = self.executor_for(gate, &inside)?;
+        self.reuse_or_run(gate, &inside, executor)
+    }
 
-        // The image comes first, since its id is part of the key.
+    /// The image is fetched at once, since its id is part of the key.
+    fn executor_for(&mut self, gate: &Gate, inside: &Scope) -> Result<Executor, Failure> {
+        let mut executor = Executor::for_gate(gate, inside, self.run.id)?;
         if executor.needs_setup() {
-            self.image = self.steps.internal_step(Work::Image, &inside, |context| {
+            self.image = self.steps.internal_step(Work::Image, inside, |context| {
                 executor.fetch_image(context, gate)
             })?;
         }
-
-        self.reuse_or_run(gate, executor)
+        Ok(executor)
     }
 
     /// `outside` is the scope from which the gate is entered.
@@ -243,6 +248,7 @@ impl<'a> GateRun<'a> {
         &mut self,
         gate: &Gate,
         outside: &Scope,
+        started: &Started,
     ) -> Result<GateOutcome, Failure> {
         let scope = outside.inside(gate)?;
         let timeout = scope.duration(gate.timeout.as_ref())?;
@@ -253,7 +259,7 @@ impl<'a> GateRun<'a> {
         };
         let mut failures = Vec::new();
         let mut status = Status::Passed;
-        if let Err(cause) = self.steps.run_steps(&scope, &gate.steps, StepKind::Step) {
+        if let Err(cause) = self.run_steps(gate, &scope, started) {
             status = cleanup::status_of(cause.outcome);
             failures.push(cause);
         }
@@ -265,6 +271,25 @@ impl<'a> GateRun<'a> {
         }
 
         Ok(GateOutcome::after(failures))
+    }
+
+    fn run_steps(&mut self, gate: &Gate, scope: &Scope, started: &Started) -> Result<(), Cause> {
+        for (index, step) in gate.steps.iter().enumerate() {
+            // A cancel is for the step to report.
+            if index > 0
+                && let Err(error) = started.before_next_step()
+                && !self.run.cancel.is_stopped()
+            {
+                return Err(self.steps.failure_outside_steps(
+                    scope,
+                    &scope.config.gate(self.job.gate).span,
+                    error.into(),
+                ));
+            }
+            self.steps
+                .run_steps(scope, std::slice::from_ref(step), StepKind::Step)?;
+        }
+        Ok(())
     }
 
     fn register_cleanup(&self, gate: &Gate) -> Result<Option<PendingCleanup>, Failure> {
@@ -330,7 +355,7 @@ impl<'a> GateRun<'a> {
             exit_code,
             partial: self.steps.partial,
             provenance: std::mem::take(&mut self.provenance),
-            users_build: None,
+            users_builds: std::mem::take(&mut self.users_builds),
             touched: std::mem::take(&mut self.touched),
             artifacts: std::mem::take(&mut self.artifacts),
         }

@@ -7,6 +7,7 @@ use gates_config::eval::Scope;
 use gates_exec::events::Work;
 use gates_exec::executor::Executor;
 use gates_exec::step::Failure;
+use gates_reuse::results::Started;
 use tracing::debug;
 
 use super::{GateOutcome, GateRun};
@@ -37,15 +38,20 @@ impl GateRun<'_> {
         &mut self,
         gate: &Gate,
         mut executor: Executor,
+        started: &Started,
     ) -> Result<GateOutcome, Failure> {
         let outside = self.start_compiler_cache(gate, &executor);
         let mut outside = self.lease_gpus(gate, &executor, outside)?;
         artifacts::ask_inner_runs(self.run, self.index, &mut outside.environment.variables);
 
+        for (name, value) in started.variables() {
+            outside.environment.variables.set(name, value);
+        }
+
         self.run.register_executor(&self.job.label, &executor)?;
-        let started = self.start_executor(gate, &mut executor, &outside);
+        let is_ready = self.start_executor(gate, &mut executor, &outside);
         self.steps.executor = executor;
-        let ending = started.and_then(|()| self.run_steps_and_cleanup(gate, &outside));
+        let ending = is_ready.and_then(|()| self.run_steps_and_cleanup(gate, &outside, started));
 
         let executor = std::mem::take(&mut self.steps.executor);
         let is_removed = self.run.remove_executor(&executor, self.scope.env());

@@ -54,7 +54,7 @@ pub(super) fn run_all(
     run: &Run,
     plan: &Plan,
     scope: &Scope,
-    options: Options,
+    mut options: Options,
     pre_commit: &PreCommitAction,
 ) -> io::Result<Finished> {
     let mut scope = scope.clone();
@@ -64,11 +64,19 @@ pub(super) fn run_all(
     let _lasting_folders = hold_lasting_folders(run, &scope)?;
     let final_cleanup = register_final_cleanup(run, plan, &scope)?;
 
+    let caches = Caches::new(run, plan, &scope, options);
+    if caches
+        .results
+        .open(options.force, &run.scratch, &run.owner())?
+    {
+        debug!("the gates run one at a time, to show which of them makes which file");
+        options.most_at_once = Some(1);
+    }
+
     let is_parallel = Scheduler::new(plan, options).runs_side_by_side();
     run.events
         .send(Event::run_started(run.id, plan, is_parallel));
 
-    let caches = Caches::new(run, plan, &scope, options);
     let mut jobs = JobLoop {
         run,
         plan,
@@ -94,7 +102,7 @@ pub(super) fn run_all(
     if let Some(pending) = final_cleanup {
         jobs.run_final_cleanup(pending);
     }
-    caches.close(plan.jobs.len());
+    caches.close(plan.jobs.len(), jobs.outcome() == Outcome::Passed);
 
     let mut is_abandoned = false;
     let outcome = match jobs.outcome() {
@@ -291,7 +299,7 @@ impl<'a> JobLoop<'a> {
         let outcome = finished.report.outcome;
         debug!("{label} has ended: {}", outcome.words());
         self.scheduler.finish(index, outcome.is_ok());
-        self.rests_on_users_build |= finished.report.users_build.is_some();
+        self.rests_on_users_build |= !finished.report.users_builds.is_empty();
         self.reports.insert(index, finished.report);
 
         if !finished.captures.is_empty() {

@@ -85,6 +85,13 @@ impl<'a> StepRunner<'a> {
         StepRunner::new(run, log_number, Arc::new(label), None)
     }
 
+    /// Before the gate's steps run a second time.
+    pub fn forget_earlier_steps(&mut self) {
+        self.captures.clear();
+        self.tolerated_a_failure = false;
+        self.partial = false;
+    }
+
     /// Runs steps until one fails.
     pub fn run_steps(
         &mut self,

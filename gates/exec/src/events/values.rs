@@ -183,7 +183,7 @@ impl fmt::Display for Work {
             Work::Image => "finding the image",
             Work::Key => "hashing the inputs",
             Work::Restore => "looking for a stored result",
-            Work::History => "comparing the checkout with the gate's history",
+            Work::History => "comparing the checkout with the gate's record",
             Work::Handover => "handing files between jobs",
             Work::CompilerCache => "the compiler cache's own work",
             Work::Container => "starting the container",

@@ -121,6 +121,11 @@ fn stamp_from(meta: &Metadata) -> io::Result<Stamp> {
     })
 }
 
+/// How many folders a folder says that it holds. Some file systems do not keep count.
+pub(crate) fn count_of_subfolders(folder: &Metadata) -> Option<u64> {
+    folder.nlink().checked_sub(2)
+}
+
 fn nanoseconds(seconds: i64, rest: i64) -> i64 {
     seconds.saturating_mul(1_000_000_000).saturating_add(rest)
 }

@@ -1,4 +1,4 @@
-//! Seeing which files are opened, through inotify.
+//! Seeing which files are opened and written, through inotify.
 //!
 //! inotify sees every process, so also a compiler cache's server and a container, and costs
 //! microseconds for an open. It cannot tell who opened a file, and sees neither `stat` nor an open
@@ -16,8 +16,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use crate::opened::Opened;
-use crate::{lock, scan, threads};
+use crate::activity::{self, Access, Accesses};
+use crate::{lock, threads};
 
 /// Events are left to gather for this long, so that a build does not wake the reader for each one.
 const REST: Duration = Duration::from_millis(3);
@@ -27,7 +27,7 @@ const LONGEST_POLL: Timespec = Timespec {
     tv_nsec: 100_000_000,
 };
 
-/// Notes what is opened in some folders, from its start to its finish.
+/// Notes what is done to the entries of some folders.
 pub struct Watch {
     descriptor: Arc<OwnedFd>,
     seen: Arc<Mutex<Seen>>,
@@ -37,7 +37,7 @@ pub struct Watch {
 struct Seen {
     /// Links may give one folder several names.
     names: HashMap<i32, Vec<String>>,
-    opened: Opened,
+    accesses: Accesses,
     has_overflowed: bool,
 }
 
@@ -84,44 +84,53 @@ fn read_events(descriptor: Arc<OwnedFd>, seen: Weak<Mutex<Seen>>) {
 }
 
 impl Watch {
-    /// Watches these folders, and what these links lead to. `None` on a system that cannot.
-    pub fn start<'a>(
-        root: &Path,
-        names: impl Iterator<Item = &'a String>,
-    ) -> io::Result<Option<Watch>> {
+    /// `None` on a system that cannot watch.
+    pub fn start() -> io::Result<Option<Watch>> {
         let descriptor =
             inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).map_err(explain)?;
-        let events = WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE;
-
-        let mut seen = Seen::default();
-        for name in names {
-            match inotify::add_watch(&descriptor, root.join(name), events) {
-                Ok(id) => seen.names.entry(id).or_default().push(name.clone()),
-                // No step can open anything there either.
-                Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS | Errno::LOOP) => {}
-                Err(error) => return Err(explain(error).into()),
-            }
-        }
-
         let watch = Watch {
             descriptor: Arc::new(descriptor),
-            seen: Arc::new(Mutex::new(seen)),
+            seen: Arc::default(),
         };
+
         let descriptor = watch.descriptor.clone();
         let seen = Arc::downgrade(&watch.seen);
         threads::spawn(move || read_events(descriptor, seen))?;
         Ok(Some(watch))
     }
 
-    /// What has been opened. Fails if some events were lost.
-    pub fn finish(self) -> io::Result<Opened> {
+    /// Watches the folder at `path`, or whatever a link there leads to, under this name.
+    pub fn add(&self, path: &Path, name: &str) -> io::Result<()> {
+        let reads = WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE;
+        let writes = WatchFlags::MODIFY | WatchFlags::ATTRIB;
+        let renames = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+        let flags = reads | writes | renames;
+
+        // The reader must not take an event of this folder before it knows the name.
+        let mut seen = lock(&self.seen);
+        match inotify::add_watch(&*self.descriptor, path, flags) {
+            Ok(id) => {
+                let names = seen.names.entry(id).or_default();
+                if !names.iter().any(|known| known == name) {
+                    names.push(name.to_owned());
+                }
+                Ok(())
+            }
+            // No step can open anything there either.
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS | Errno::LOOP) => Ok(()),
+            Err(error) => Err(explain(error).into()),
+        }
+    }
+
+    /// What has been done since the last call. Fails if some events were lost.
+    pub fn take(&self) -> io::Result<Accesses> {
         let mut seen = lock(&self.seen);
         seen.take_events(&self.descriptor);
         if seen.has_overflowed {
             return Err(InotifyError::Overflow.into());
         }
 
-        Ok(std::mem::take(&mut seen.opened))
+        Ok(std::mem::take(&mut seen.accesses))
     }
 }
 
@@ -130,60 +139,88 @@ impl Seen {
         let mut buffer = [MaybeUninit::uninit(); 32 << 10];
         let mut events = inotify::Reader::new(descriptor, &mut buffer);
         while let Ok(event) = events.next() {
-            let flags = event.events();
-            self.has_overflowed |= flags.contains(ReadFlags::QUEUE_OVERFLOW);
-            if !flags.intersects(ReadFlags::OPEN | ReadFlags::CLOSE_NOWRITE) {
+            self.has_overflowed |= event.events().contains(ReadFlags::QUEUE_OVERFLOW);
+            let Some(access) = access_of(event.events()) else {
                 continue;
-            }
+            };
 
             for watched in self.names.get(&event.wd()).into_iter().flatten() {
                 let name = match event.file_name() {
-                    Some(own) => scan::join(watched, &own.to_string_lossy()),
+                    Some(own) => activity::join(watched, &own.to_string_lossy()),
+                    // A write to what a link leads to leaves the link as it is.
+                    None if access.written => continue,
                     None => watched.clone(),
                 };
-                if flags.contains(ReadFlags::ISDIR) {
-                    self.opened.folders.insert(name);
-                } else if flags.contains(ReadFlags::OPEN) {
-                    self.opened.files.insert(name);
-                } else {
-                    self.opened.read_only.insert(name);
-                }
+                activity::add(&mut self.accesses, &name, access);
             }
         }
     }
+}
+
+fn access_of(flags: ReadFlags) -> Option<Access> {
+    let is_folder = flags.contains(ReadFlags::ISDIR);
+    let is_new = flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
+    let is_gone = flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM);
+    let is_changed = !is_folder && flags.intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB);
+    let read = flags.contains(ReadFlags::CLOSE_NOWRITE);
+
+    let access = Access {
+        is_folder,
+        is_new,
+        created: is_new,
+        written: is_new || is_gone || is_changed,
+        opened: read || flags.contains(ReadFlags::OPEN),
+        read,
+        read_first: read,
+        ..Access::default()
+    };
+    (access.written || access.opened).then_some(access)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn watch(root: &Path) -> Watch {
+        let watch = Watch::start().unwrap().unwrap();
+        watch.add(root, "").unwrap();
+        watch
+    }
+
     #[test]
-    fn reads_writes_and_listings_are_told_apart() {
+    fn reads_writes_and_their_order_are_told_apart() {
         let root = tempfile::tempdir().unwrap();
         let path = |name: &str| root.path().join(name);
-        for name in ["read", "written", "sub/unread"] {
-            crate::files::write_atomic(&path(name), b"").unwrap();
+        for name in ["read", "updated", "replaced", "sub/unread"] {
+            crate::files::write_atomic(&path(name), b"old").unwrap();
         }
 
-        let watch = Watch::start(root.path(), [String::new(), "sub".to_owned()].iter())
-            .unwrap()
-            .unwrap();
-        std::fs::read(path("read")).unwrap();
-        std::fs::write(path("written"), "").unwrap();
+        let watch = watch(root.path());
+        for name in ["read", "updated"] {
+            std::fs::read(path(name)).unwrap();
+        }
+        for name in ["updated", "replaced", "new"] {
+            std::fs::write(path(name), "new").unwrap();
+            std::fs::read(path(name)).unwrap();
+        }
         std::fs::read_dir(path("sub")).unwrap();
-        let opened = watch.finish().unwrap();
-        assert_eq!(Vec::from_iter(opened.files), ["read", "written"]);
-        assert!(!opened.read_only.contains("written"));
-        assert_eq!(Vec::from_iter(opened.folders), ["sub"]);
+
+        let accesses = watch.take().unwrap();
+        let facts = ["read", "updated", "replaced", "new", "sub"]
+            .map(|name| accesses[name])
+            .map(|access| [access.was_used(), access.written, access.is_new].map(u8::from));
+        assert_eq!(
+            facts,
+            [[1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 1, 1], [1, 0, 0]]
+        );
+        assert!(watch.take().unwrap().is_empty());
     }
 
     #[test]
     fn an_overflow_is_an_error() {
         let root = tempfile::tempdir().unwrap();
         std::fs::write(root.path().join("a"), "").unwrap();
-        let watch = Watch::start(root.path(), [String::new()].iter())
-            .unwrap()
-            .unwrap();
+        let watch = watch(root.path());
         let most: usize = std::fs::read_to_string("/proc/sys/fs/inotify/max_queued_events")
             .unwrap()
             .trim()
@@ -195,10 +232,7 @@ mod tests {
         }
 
         drop(reader_waits);
-        assert!(
-            watch
-                .finish()
-                .is_err_and(|error| error.to_string().contains("max_queued_events"))
-        );
+        let error = watch.take().unwrap_err();
+        assert!(error.to_string().contains("max_queued_events"));
     }
 }

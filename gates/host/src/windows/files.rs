@@ -179,6 +179,11 @@ impl Stamp {
     }
 }
 
+/// Windows does not keep count.
+pub(crate) fn count_of_subfolders(_: &fs::Metadata) -> Option<u64> {
+    None
+}
+
 /// The standard library does not give the change time.
 fn basic_info(file: &File) -> io::Result<FILE_BASIC_INFO> {
     let mut info = FILE_BASIC_INFO::default();

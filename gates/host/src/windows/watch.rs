@@ -3,17 +3,21 @@
 use std::io;
 use std::path::Path;
 
-use crate::opened::Opened;
+use crate::activity::Accesses;
 
 /// There is never one here.
 pub enum Watch {}
 
 impl Watch {
-    pub fn start<'a>(_: &Path, _: impl Iterator<Item = &'a String>) -> io::Result<Option<Watch>> {
+    pub fn start() -> io::Result<Option<Watch>> {
         Ok(None)
     }
 
-    pub fn finish(self) -> io::Result<Opened> {
-        match self {}
+    pub fn add(&self, _: &Path, _: &str) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub fn take(&self) -> io::Result<Accesses> {
+        match *self {}
     }
 }

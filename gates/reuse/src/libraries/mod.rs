@@ -15,6 +15,7 @@ use std::path::Path;
 use gates_config::plan::commands::PlannedCommand;
 use gates_host::files;
 
+pub(crate) use self::words::MakeVariables;
 use crate::packages::system;
 
 /// `touched` are the names, from the root, of the files that the gate has made or opened, other

@@ -64,7 +64,7 @@ pub(super) fn split(line: &str) -> Vec<String> {
 }
 
 /// The variables of a gate's makefiles, for the likes of `-L$(SDK)/lib`.
-pub(super) struct MakeVariables<'a> {
+pub(crate) struct MakeVariables<'a> {
     /// Conditions are not evaluated, so a variable has each value that it is given anywhere.
     values: HashMap<&'a str, Vec<&'a str>>,
     environments: Vec<&'a Env>,
@@ -99,17 +99,21 @@ impl<'a> MakeVariables<'a> {
 
     /// The words of the lines about libraries, each once for every value of its variables.
     pub fn words_of(&self, text: &str) -> Vec<String> {
+        let words = lines_about_libraries(text).flat_map(split);
+        words.flat_map(|word| self.expansions(word)).collect()
+    }
+
+    /// The word once for every value of its variables.
+    pub fn expansions(&self, word: String) -> Vec<String> {
         let mut words = Vec::new();
-        for word in lines_about_libraries(text).flat_map(split) {
-            let mut pending = vec![word];
-            for _ in 0..MOST_EXPANSIONS {
-                let Some(word) = pending.pop() else {
-                    break;
-                };
-                match self.expand_first(&word) {
-                    Some(expanded) => pending.extend(expanded),
-                    None => words.push(word),
-                }
+        let mut pending = vec![word];
+        for _ in 0..MOST_EXPANSIONS {
+            let Some(word) = pending.pop() else {
+                break;
+            };
+            match self.expand_first(&word) {
+                Some(expanded) => pending.extend(expanded),
+                None => words.push(word),
             }
         }
         words

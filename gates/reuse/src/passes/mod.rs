@@ -9,6 +9,7 @@
 //! | `record`, `runs` | Remembering a run, and the stored format |
 //! | `lookup`, `reason` | Finding a pass for a commit, or saying why there is none |
 
+mod checked;
 mod content;
 mod look;
 mod lookup;
@@ -30,10 +31,10 @@ use gates_host::process::Owner;
 use gates_host::store::Home;
 use tracing::debug;
 
+pub use self::checked::Checked;
 pub use self::content::Content;
 pub use self::look::Look;
 pub use self::reason::MustRun;
-pub use self::record::Checked;
 use self::runs::Runs;
 use crate::fingerprint::{Fingerprint, Fingerprinter};
 

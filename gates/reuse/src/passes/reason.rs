@@ -65,5 +65,5 @@ pub enum Flaw {
     #[error("it checked less than a push does")]
     Partial,
     #[error("{0}")]
-    Doubt(String),
+    Caveat(crate::record::Reason),
 }

@@ -5,10 +5,11 @@ use std::io;
 
 use gates_exec::events::Outcome;
 use gates_host::RelPath;
-use gates_host::git::{self, Repo};
+use gates_host::git;
 use tracing::debug;
 
 use super::Passes;
+use super::checked::Checked;
 use super::content::{Change, Content};
 use super::look::Look;
 use super::needs::Findings;
@@ -19,15 +20,6 @@ use crate::fingerprint::{Fingerprint, Fingerprinter};
 use crate::{GateReport, clean_tree};
 
 type Reports = BTreeMap<usize, GateReport>;
-
-/// What a run started on.
-pub struct Checked<'a> {
-    /// The user's repository, or a snapshot's.
-    pub repo: &'a Repo,
-    pub content: Content,
-    /// `None` for a snapshot of a commit, which nobody else writes to.
-    pub look: Option<Look>,
-}
 
 impl Passes<'_> {
     /// Takes away the passes on this content of the gates that failed.
@@ -104,7 +96,8 @@ impl Passes<'_> {
     fn passed_jobs(&self, reports: &Reports) -> Vec<usize> {
         for (&index, report) in reports {
             // `[setup]` and `[cleanup]` are part of every pass.
-            if report.users_build.is_some() || (!self.is_gate(index) && !report.outcome.is_ok()) {
+            if !report.users_builds.is_empty() || (!self.is_gate(index) && !report.outcome.is_ok())
+            {
                 return Vec::new();
             }
         }
@@ -130,8 +123,8 @@ impl Passes<'_> {
             inputs: fingerprint.inputs.by_id(),
             outside: provenance.outside.clone(),
         })?;
-        let flaw = match &provenance.doubt {
-            Some(doubt) => Some(Flaw::Doubt(doubt.to_string())),
+        let flaw = match &provenance.caveat {
+            Some(caveat) => Some(Flaw::Caveat(caveat.clone())),
             None => report.partial.then_some(Flaw::Partial),
         };
 

@@ -9,7 +9,7 @@ use gates_host::files;
 use serde_json::Value;
 
 use super::uncommitted::{Uncommitted, file_name};
-use crate::history::KnownFiles;
+
 use crate::{GateReport, results};
 
 /// The keys of a gate or a step whose values no program is given.
@@ -32,9 +32,8 @@ pub(super) struct Trace {
 impl Uncommitted<'_> {
     pub fn trace(&self, job: usize, report: &GateReport) -> Trace {
         let plan = self.passes.plan;
-        let root = plan.scope.root();
         let gate = self.gate(job);
-        let known = KnownFiles::read_by(&self.passes.home.checkout(root), &plan.jobs[job].label);
+        let known = self.records.read_by(&plan.jobs[job].label);
 
         let mut trace = Trace {
             read: self.all_from_top(&known.read),
@@ -55,6 +54,7 @@ impl Uncommitted<'_> {
         trace.words += &self.link_targets;
         trace.listed = self.all_from_top(&known.listed);
         trace.texts.extend(trace.read.iter().cloned());
+        trace.texts.extend(self.all_from_top(&known.assumed));
 
         let scope = plan.scope.in_cell(plan.jobs[job].cell.as_ref());
         if trace.read.is_empty()
@@ -82,6 +82,7 @@ impl Uncommitted<'_> {
             add_strings(&table, &mut trace.words);
         }
 
+        let inherited = plan.scope.inherited_env();
         let mut values = BTreeSet::new();
         for command in self
             .passes
@@ -97,9 +98,15 @@ impl Uncommitted<'_> {
                 .texts
                 .extend(command.paths().filter_map(|path| self.name_from_top(path)));
 
-            // OLDPWD only says where the user was.
-            for (_, value) in command.env.iter().filter(|(name, _)| *name != "OLDPWD") {
-                values.extend(std::env::split_paths(value).map(|part| files::slashed(&part)));
+            // A full path that the user's shell has given, such as that of an activated environment,
+            // leads to the same place from a snapshot.
+            for (name, value) in command.env.iter() {
+                let from_shell = name
+                    .to_str()
+                    .map_or(Vec::new(), |name| inherited.folders(name));
+                let parts = std::env::split_paths(value)
+                    .filter(|part| !part.is_absolute() || !from_shell.contains(part));
+                values.extend(parts.map(|part| files::slashed(&part)));
             }
         }
         trace

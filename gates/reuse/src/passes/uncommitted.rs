@@ -9,11 +9,11 @@ use gates_host::file_set::FileSet;
 use gates_host::{RelPath, files, git};
 
 use super::Passes;
+use super::checked::Checked;
 use super::content::{Change, Content};
 use super::look::{Look, entries_of};
-use super::record::Checked;
 use super::search::Search;
-use crate::history::KnownFiles;
+use crate::record::StoredRecords;
 
 /// A gate that mentions one of these may take its files from git's index.
 pub(super) const GIT_WORDS: [&str; 2] = ["git", "ls-files"];
@@ -38,6 +38,7 @@ pub(super) struct Uncommitted<'a> {
     pub committed: HashSet<String>,
     /// Where the committed links lead, one a line.
     pub link_targets: String,
+    pub records: StoredRecords,
     pub made: HashSet<String>,
     pub items: Vec<Item>,
     /// `None` if there are no items.
@@ -56,6 +57,7 @@ impl<'a> Uncommitted<'a> {
             content,
             committed: HashSet::new(),
             link_targets: String::new(),
+            records: StoredRecords::load(&passes.home.checkout(passes.plan.scope.root())),
             made: HashSet::new(),
             items: Vec::new(),
             search: None,
@@ -116,8 +118,8 @@ impl<'a> Uncommitted<'a> {
 
     fn add_untracked(&mut self, look: &Look) -> io::Result<()> {
         let root = self.passes.plan.scope.root();
-        let known = KnownFiles::load(&self.passes.home.checkout(root), root);
-        let files = self.all_from_top(&known.made);
+        let known = self.records.known_files(root);
+        let files = self.all_from_top(&(&known.made - &known.doubtful));
         let folders = self.all_from_top(&known.made_folders);
 
         let mut holders: HashSet<&str> = HashSet::new();

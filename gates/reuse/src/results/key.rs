@@ -7,15 +7,16 @@ use std::path::Path;
 use super::Results;
 use super::error::NotStored;
 use super::observed::Observed;
-use super::state::{Key, State};
+use super::state::Key;
+pub(super) use crate::declared::{KeyError, output_set, pattern_set, patterns, source_set};
 use crate::listing::{FileDigests, Listing};
 use gates_config::eval::{Input, Inputs, Scope};
 use gates_config::plan::{Job, Walk};
-use gates_config::{Gate, GateId, Templated};
+use gates_config::{Gate, GateId};
 use gates_host::file_set::FileSet;
 use gates_host::glob::Pattern;
 use gates_host::process::Owner;
-use gates_host::{files, git, hash};
+use gates_host::{files, git, hash, lock};
 
 /// What a gate adds to the keys of the gates that need it.
 #[derive(Clone)]
@@ -25,38 +26,17 @@ pub enum KeyContribution {
     /// A digest of its `outputs`. What it needs counts by itself.
     Outputs(String),
     /// Its own key, which stands for whatever it leaves behind, and covers all that it needs.
-    Key {
-        text: String,
-        stamps: String,
-        doubt: Option<String>,
-    },
+    Key(String),
 }
 
 impl KeyContribution {
-    pub(super) fn of(gate: &Gate, key: &Key, outputs: &Listing, state: &State) -> KeyContribution {
+    pub(super) fn of(gate: &Gate, key: &Key, outputs: &Listing) -> KeyContribution {
         if gate.only_checks() {
             KeyContribution::Nothing
         } else if gate.outputs.is_some() {
             KeyContribution::Outputs(outputs.digest())
         } else {
-            KeyContribution::of_key(key, state)
-        }
-    }
-
-    fn of_key(key: &Key, state: &State) -> KeyContribution {
-        let doubt = state.doubt.clone().or(key.doubt.clone());
-
-        // What was built on a doubtful run must not stand once that run has been repeated cleanly.
-        let text = if doubt.is_some() {
-            hash::of_texts([&key.text, "in doubt"])
-        } else {
-            key.text.clone()
-        };
-
-        KeyContribution::Key {
-            text,
-            stamps: key.stamps.clone(),
-            doubt,
+            KeyContribution::Key(key.text.clone())
         }
     }
 }
@@ -68,62 +48,6 @@ pub struct Upstream {
     pub images: BTreeMap<usize, String>,
     /// Known only while no gate has touched a file since. The others are found out afresh.
     pub key_parts: BTreeMap<usize, KeyContribution>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum KeyError {
-    /// The config asks for something that is not there, so the gate fails.
-    #[error("{0}")]
-    Mistake(String),
-    /// Some input cannot be read or vouched for, so the gate runs.
-    #[error("{0}")]
-    Uncertain(String),
-}
-
-impl From<io::Error> for KeyError {
-    fn from(error: io::Error) -> KeyError {
-        KeyError::Uncertain(error.to_string())
-    }
-}
-
-fn patterns(scope: &Scope, gate: &Gate, key: Option<&Templated>) -> Result<Vec<Pattern>, KeyError> {
-    let evaluated = scope
-        .before_gate(gate)
-        .and_then(|scope| scope.optional_patterns(key));
-    let patterns = evaluated.map_err(|error| KeyError::Uncertain(error.to_string()))?;
-    if patterns.iter().any(|pattern| pattern.text().is_empty()) {
-        return Err(KeyError::Mistake(format!(
-            "a path in the `sources` or `outputs` of {} came out empty",
-            gate.name()
-        )));
-    }
-    Ok(patterns)
-}
-
-pub fn output_set(scope: &Scope, gate: &Gate) -> Result<FileSet, KeyError> {
-    let root = scope.root();
-    let outputs = FileSet::new(root, &patterns(scope, gate, gate.outputs.as_ref())?)?;
-    if let Some(start) = outputs
-        .starts()
-        .find(|start| !start.starts_with(root) || start.starts_with(root.join(".git")))
-    {
-        return Err(KeyError::Mistake(format!(
-            "the output {} is not inside the project",
-            files::slashed(start)
-        )));
-    }
-    Ok(outputs)
-}
-
-/// `None` for a gate without `sources`.
-pub(crate) fn source_set(scope: &Scope, gate: &Gate) -> Result<Option<FileSet>, KeyError> {
-    let Some(key) = &gate.sources else {
-        return Ok(None);
-    };
-    Ok(Some(FileSet::new(
-        scope.root(),
-        &patterns(scope, gate, Some(key))?,
-    )?))
 }
 
 /// The outputs of these gates. With a `!` of its own, a gate's outputs are not all that its globs
@@ -203,8 +127,7 @@ impl<'a> KeyBuilder<'a> {
             self.sources(&scope, gate)?
         };
 
-        let mut stamps = sources.digest_of_stamps();
-        let mut doubt = None;
+        let stamps = sources.digest_of_stamps();
         inputs.0.insert(Input::Sources, sources.digest());
         if gate.runs_pre_commit() {
             inputs
@@ -227,12 +150,7 @@ impl<'a> KeyBuilder<'a> {
                 KeyContribution::Outputs(digest) => {
                     inputs.0.insert(Input::OutputsOf(name), digest);
                 }
-                KeyContribution::Key {
-                    text,
-                    stamps: its_stamps,
-                    doubt: its_doubt,
-                } => {
-                    doubt = doubt.or(its_doubt);
+                KeyContribution::Key(text) => {
                     let is_whole_tree = needed.gate != GateId::Setup
                         && self.results.plan.gate(needed).sources.is_none();
                     inputs.0.insert(
@@ -243,7 +161,6 @@ impl<'a> KeyBuilder<'a> {
                         },
                         text,
                     );
-                    stamps = hash::short(format!("{stamps}{its_stamps}").as_bytes());
                 }
             }
         }
@@ -257,7 +174,6 @@ impl<'a> KeyBuilder<'a> {
             sources,
             reads: FileDigests::new(),
             stamps,
-            doubt,
         })
     }
 
@@ -269,8 +185,25 @@ impl<'a> KeyBuilder<'a> {
         observed: &Observed,
     ) -> Result<(), KeyError> {
         let mut digests = FileDigests::new();
-        if observed.depends_on_names() {
+        if observed.reads_everything {
+            // What the config says is in the fingerprint.
+            let mut names = self.other_files(index)?;
+            names.retain(|name| name != gates_config::FILE);
+            digests = self
+                .results
+                .contents
+                .digests_of(&names, &self.owner.cancel)?;
+        } else if observed.depends_on_names() {
             digests = observed.marks_of_names(&self.other_files(index)?);
+        }
+
+        let root = self.scope.root();
+        for name in observed
+            .tested_for
+            .iter()
+            .filter(|name| root.join(name).exists())
+        {
+            digests.insert(name.clone(), "present".to_owned());
         }
 
         digests.append(&mut self.results.contents.digests_of(
@@ -294,7 +227,7 @@ impl<'a> KeyBuilder<'a> {
         let listing = self.results.contents.checkout.list(cancel, || {
             let mut matches = set.outputs(cancel)?;
             self.results
-                .histories
+                .records
                 .drop_later_additions(gate.name(), &mut matches.files);
             let mut names = matches.files.iter().map(|file| file.path.to_string_lossy());
             if !secrets.is_empty() && names.any(|name| secrets.mask_text(&name) != name) {
@@ -329,6 +262,11 @@ impl<'a> KeyBuilder<'a> {
             return Ok(part.clone());
         }
 
+        let settled = lock(&self.results.settled).get(&index).cloned();
+        if let Some(Some(part)) = settled {
+            return Ok(part);
+        }
+
         let (job, gate, _) = self.job(index);
         let part = if gate.only_checks() {
             KeyContribution::Nothing
@@ -352,14 +290,18 @@ impl<'a> KeyBuilder<'a> {
                 )));
             }
 
-            if let (Some(gap), true) = (&state.gap, job.runs()) {
+            if let (Some(caveat), true) = (&state.caveat, job.runs() || job.is_left_out()) {
                 return Err(KeyError::Uncertain(format!(
-                    "it is not known what {} read, since {gap}",
+                    "nothing can be built on {}, since {caveat}",
                     job.label
                 )));
             }
 
-            KeyContribution::of_key(&key, &state)
+            let part = KeyContribution::Key(key.text);
+            if settled.is_some() {
+                lock(&self.results.settled).insert(index, Some(part.clone()));
+            }
+            part
         };
 
         self.found_key_parts.insert(index, part.clone());

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::GateResult;
 use super::observed::Observed;
-use crate::history::is_within_any;
-use crate::history::kinds::is_within;
+use crate::record::names::is_within;
 use gates_config::GateId;
 use gates_config::plan::Label;
 use gates_config::plan::commands::planned_commands;
+use gates_host::activity::prefixes;
 use gates_host::files;
 
 impl GateResult<'_> {
@@ -26,13 +26,12 @@ impl GateResult<'_> {
         }
 
         let reads_one = |list: &Observed| {
-            let listed = list.listings.iter().map(|(folder, _)| folder);
             list.is_incomplete
                 || list
                     .made
                     .iter()
                     .chain(&list.files)
-                    .chain(listed)
+                    .chain(&list.folders)
                     .any(|name| is_within_any(name, extras))
         };
 
@@ -86,4 +85,13 @@ impl GateResult<'_> {
             is_within_any(&name, extras) || extras.iter().any(|extra| is_within(extra, &name))
         })
     }
+}
+
+/// `paths` are sorted.
+fn is_within_any(name: &str, paths: &[String]) -> bool {
+    prefixes(name).any(|above| {
+        paths
+            .binary_search_by(|path| path.as_str().cmp(above))
+            .is_ok()
+    })
 }

@@ -7,12 +7,13 @@ use super::key::{KeyContribution, KeyError};
 use super::reads_index::ReadsIndex;
 use super::reason::{self, Change, HitReason, MissReason, NotRestored};
 use super::state::{Details, Key, Provenance, State};
-use super::{GateResult, Needs, failures};
+use super::{GateResult, Needs, Purpose, failures};
 use crate::listing::{FileDigests, Listing};
 use gates_config::GateId;
 use gates_config::eval::{Captures, Input};
 use gates_config::plan::Label;
 use gates_host::file_set::FileSet;
+use gates_host::lock;
 
 pub enum Lookup {
     Hit(Box<Hit>),
@@ -133,12 +134,20 @@ impl GateResult<'_> {
             return miss(MissReason::LastRunFailed, Some(key));
         }
 
+        let is_verdict = self.results.kind.purpose == Purpose::Verdict;
+        if let (Some(caveat), true) = (&state.caveat, has_passed && is_verdict) {
+            return miss(MissReason::NoVerdict(caveat.clone()), Some(key));
+        }
+
         if has_passed {
-            if let Some(later) = self.later_gate_that_misses_files(&state) {
+            if let Some(later) = self.later_gate_that_misses_files(&state, &key) {
                 return miss(MissReason::NeededBy(later), Some(key));
             }
 
-            let unchanged = Some(KeyContribution::of(self.gate(), &key, &outputs, &state));
+            self.results
+                .records
+                .enter(&self.job().label, &key.fingerprint);
+            let unchanged = state.caveat.is_none().then(|| self.settle(&key, &outputs));
             let provenance = state.provenance(&key);
             let partial = state.partial;
             let hit = Hit {
@@ -154,7 +163,8 @@ impl GateResult<'_> {
         let details = self.results.states.read_details(self.index);
         let reason = explain(&state, &details, &key, &outputs);
         let mut in_place = None;
-        if self.results.states.may_come_from_a_store(self.index) && key.doubt.is_none() {
+        // A restore replaces files, which `xtask run` never does.
+        if self.results.states.may_come_from_a_store(self.index) && is_verdict {
             in_place = Some(OutputsInPlace {
                 set,
                 now: outputs,
@@ -170,18 +180,26 @@ impl GateResult<'_> {
         })))
     }
 
+    /// Fixes what the gate adds to the keys of later ones, if that is its own key.
+    pub(super) fn settle(&self, key: &Key, outputs: &Listing) -> KeyContribution {
+        let part = KeyContribution::of(self.gate(), key, outputs);
+        if let KeyContribution::Key(_) = part {
+            lock(&self.results.settled).insert(self.index, Some(part.clone()));
+        }
+        part
+    }
+
     /// One that may need what this gate left outside its outputs, if that is no longer here as it
     /// was left.
-    fn later_gate_that_misses_files(&self, state: &State) -> Option<Arc<Label>> {
+    fn later_gate_that_misses_files(&self, state: &State, key: &Key) -> Option<Arc<Label>> {
         let results = self.results;
-        let gate = &self.job().label.gate;
         let extras = &state.observed.extras;
         let user = self.later_user_of(extras, |job| {
             ReadsIndex::of(results.home, results.plan, job).local()
         })?;
-        let is_intact = results.histories.digest_of_built_files(gate, extras)
-            == state.extras_digest
-            && results.histories.are_built_files_intact(gate, extras);
+        let is_intact = results
+            .records
+            .is_intact(&self.job().label, &key.fingerprint);
         if is_intact || self.nothing_after_this_runs() {
             None
         } else {

@@ -19,20 +19,24 @@ mod store;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::io;
+use std::sync::Mutex;
 
 pub(crate) use self::failures::{has_failed, record_failure};
 use self::key::KeyBuilder;
-pub use self::key::output_set;
-pub(crate) use self::key::source_set;
-pub use self::key::{KeyContribution, KeyError, Upstream};
+pub use self::key::{KeyContribution, Upstream};
 pub use self::lookup::{Hit, Lookup, Miss};
 pub use self::predict::{Prediction, predict_cache_hits};
+pub use self::reason::first_few;
 pub use self::record::Started;
 pub use self::state::Provenance;
 use self::state::States;
 use super::contents::Contents;
-use super::history::Histories;
 use super::listing::Listing;
+use super::record::{Records, Trashed};
+pub(crate) use crate::declared::source_set;
+pub use crate::declared::{KeyError, output_set};
+pub use crate::run_kind::RunKind;
 use gates_config::Gate;
 use gates_config::eval::Scope;
 pub use gates_config::plan::Purpose;
@@ -40,20 +44,9 @@ use gates_config::plan::{Job, Plan};
 use gates_exec::events::Secrets;
 use gates_exec::step::Failure;
 use gates_host::file_set::FileSet;
-use gates_host::hash::Digest;
 use gates_host::process::Owner;
+use gates_host::scratch::Scratch;
 use gates_host::store::Home;
-
-/// What a run's results depend on beside its plan.
-#[derive(Clone, Copy, Default)]
-pub struct RunKind {
-    /// Stands for the files and the stages that `pre-commit` steps check.
-    pub hook_files: Digest,
-    /// Its passes may be remembered for a push.
-    pub keeps_passes: bool,
-    pub is_in_snapshot: bool,
-    pub purpose: Purpose,
-}
 
 /// The results of a plan's gates in one checkout.
 pub struct Results<'a> {
@@ -64,7 +57,10 @@ pub struct Results<'a> {
     has_keys: bool,
     secrets: std::sync::Arc<Secrets>,
     contents: Contents,
-    histories: Histories,
+    records: Records<'a>,
+    /// What the gates that have had their turn add to later keys, where that is their own key. It
+    /// stands for what they have left, whatever has changed since.
+    settled: Mutex<BTreeMap<usize, Option<KeyContribution>>>,
     states: States<'a>,
 }
 
@@ -114,13 +110,29 @@ impl<'a> Results<'a> {
             has_keys: kind.keeps_passes || plan.config.any_gate_has_sources(),
             secrets: gates_exec::remote::credentials(&plan.scope).into(),
             contents: Contents::new(home, root),
-            histories: Histories::new(home.checkout(root), root, &plan.config),
+            records: Records::new(home, plan),
+            settled: Mutex::default(),
             states: States::new(home.checkout(root), plan),
         }
     }
 
-    pub fn save_hashes(&self) {
+    /// Readies the checkout before the first gate. Returns whether the gates must run one at a time.
+    pub fn open(&self, force: bool, scratch: &Scratch, owner: &Owner) -> io::Result<bool> {
+        if self.kind.purpose == Purpose::Work || self.plan.only_checks() || self.plan.config.is_exec
+        {
+            return Ok(false);
+        }
+
+        if self.kind.is_in_snapshot {
+            self.records.sweep_snapshot(force, scratch, owner)?;
+        }
+        self.records.settle_contests(scratch, owner)
+    }
+
+    /// After the last gate. Returns what the run has left in the trash.
+    pub fn close(&self, has_failed: bool, scratch: &Scratch) -> Option<Trashed> {
         self.contents.save();
+        self.records.close(has_failed, scratch)
     }
 }
 

@@ -4,13 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::history::kinds::{extension, file_name, is_within};
 use crate::listing::FileDigests;
+use crate::record::names::{file_name, is_hidden, is_within};
+use gates_host::activity::join;
 use gates_host::hash;
-use gates_host::scan::join;
-
-/// Stands for any ending.
-pub(crate) const ANY: &str = "*";
 
 /// Names only. Their content is looked up where the list is used, which may be on another machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,8 +17,12 @@ pub struct Observed {
     pub files: BTreeSet<String>,
     /// Files that a needed gate has made outside its `outputs`.
     pub made: BTreeSet<String>,
-    /// Each folder that was listed, with the ending of the entries that count.
-    pub listings: BTreeSet<(String, String)>,
+    /// The folders that it listed, or opened a file in. The names in them count.
+    pub folders: BTreeSet<String>,
+    /// Ignored paths that count by whether they are there.
+    pub tested_for: BTreeSet<String>,
+    /// No read was seen, so every file that git does not ignore counts.
+    pub reads_everything: bool,
     /// A new file with one of these names could shadow a header.
     pub header_names: BTreeSet<String>,
     /// Where the gate leaves files outside its `outputs`. Sorted.
@@ -32,31 +33,20 @@ pub struct Observed {
 
 impl Observed {
     pub(crate) fn depends_on_names(&self) -> bool {
-        !self.listings.is_empty() || !self.header_names.is_empty()
+        !self.folders.is_empty() || !self.header_names.is_empty()
     }
 
     /// `rest` are the sorted names of the project's files that are neither sources nor outputs.
     pub(crate) fn marks_of_names(&self, rest: &[String]) -> FileDigests {
         let mut digests = FileDigests::new();
-        for (folder, ending) in &self.listings {
+        for folder in &self.folders {
             let prefix = join(folder, "");
             let inside = rest[rest.partition_point(|name| *name < prefix)..]
                 .iter()
                 .take_while(|name| is_within(name, folder));
             let entries = inside.filter_map(|name| name.get(prefix.len()..)?.split('/').next());
-            let counted: BTreeSet<&str> = entries
-                .filter(|entry| ending == ANY || extension(entry) == ending)
-                .collect();
-            let shown = if ending == ANY {
-                ANY.to_owned()
-            } else {
-                format!("*.{ending}")
-            };
-
-            digests.insert(
-                format!("the list of {prefix}{shown}"),
-                hash::of_texts(counted),
-            );
+            let counted = BTreeSet::from_iter(entries.filter(|entry| !is_hidden(entry)));
+            digests.insert(format!("the list of {prefix}*"), hash::of_texts(counted));
         }
 
         for name in rest
@@ -76,9 +66,7 @@ mod tests {
     #[test]
     fn a_new_file_counts_if_a_listing_or_an_include_would_find_it() {
         let observed = Observed {
-            listings: [("", "c"), ("data", ANY)]
-                .map(|(folder, ending)| (folder.to_owned(), ending.to_owned()))
-                .into(),
+            folders: ["data".to_owned()].into(),
             header_names: ["v.h".to_owned()].into(),
             ..Observed::default()
         };
@@ -90,7 +78,7 @@ mod tests {
         };
 
         let counts = [
-            "b.c",
+            "data/.z.swp",
             "data/z",
             "data/more/z",
             "first/v.h",
@@ -100,6 +88,9 @@ mod tests {
             "data2/x",
         ]
         .map(|new| digests(new) != digests("a.c"));
-        assert_eq!(counts, [true, true, true, true, false, false, false, false]);
+        assert_eq!(
+            counts,
+            [false, true, true, true, false, false, false, false]
+        );
     }
 }

@@ -29,6 +29,8 @@ pub enum MissReason {
     OutputsChanged(Vec<Change>),
     /// This later gate may need files that the last run left, and that are no longer as they were.
     NeededBy(Arc<Label>),
+    /// Its last pass was not one that `xtask gate` can rely on.
+    NoVerdict(crate::record::Reason),
     /// No key could be made, for this reason.
     Uncertain(String),
 }
@@ -77,7 +79,7 @@ pub fn changes<V: PartialEq>(
     changes
 }
 
-pub(crate) fn first_few(items: &[impl ToString]) -> String {
+pub fn first_few(items: &[impl ToString]) -> String {
     let named: Vec<String> = items
         .iter()
         .take(MOST_NAMED)
@@ -132,6 +134,7 @@ impl fmt::Display for MissReason {
                 f,
                 "{later} may need files of its last run that are gone or changed"
             ),
+            MissReason::NoVerdict(caveat) => write!(f, "in its last run, {caveat}"),
             MissReason::Uncertain(reason) => write!(f, "its inputs are not certain: {reason}"),
         }
     }

@@ -1,47 +1,83 @@
 //! Around a gate's steps: readying the checkout for them, and recording what they came to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
 use std::sync::Arc;
 
-use super::error::NotStored;
-use super::key::{self, KeyError};
-use super::lookup::Miss;
-use super::observed::{ANY, Observed};
-use super::reads_index::ReadsIndex;
-use super::reason::{self, Change};
-use super::state::{Key, Provenance, State};
-use super::{GateResult, Needs, failures, store};
-use crate::contents::is_outside;
-use crate::history::kinds::{self, Role};
-use crate::history::{Findings, GateContext, GateHistory, ReadFile, Touch};
 use gates_config::GateId;
 use gates_config::eval::Captures;
 use gates_exec::events::{Compile, Secrets};
 use gates_exec::remote::Remote;
 use gates_exec::step::{Context, Failure};
+use gates_host::activity::parent;
 use gates_host::file_set::FileSet;
-use gates_host::files;
+use gates_host::lock;
 use gates_host::process::Owner;
+use gates_host::scratch::Scratch;
 use gates_host::stamp::Kind;
+
+use super::error::NotStored;
+use super::key::{self, KeyError};
+use super::lookup::Miss;
+use super::observed::Observed;
+use super::reads_index::ReadsIndex;
+use super::reason::{self, Change};
+use super::state::{Key, Provenance, State};
+use super::{GateResult, Needs, Purpose, failures, store};
+use crate::contents::is_outside;
+use crate::record::{Ending, Findings, GateContext, ReadFile, Reason, Touch, Turn, names};
 
 /// A gate whose steps may now run.
 #[derive(Default)]
 pub struct Started<'a> {
-    history: Option<GateHistory<'a>>,
+    turn: Option<Turn<'a>>,
     findings: Findings,
     /// From just before its steps.
     key: Option<Key>,
     /// It runs only tools whose own records tell all that they read.
     runs_only_cmake: bool,
-    /// What was done to make the build see a change.
-    pub verbose_notes: Vec<String>,
+    /// Why it runs from clean, if there was anything to take away.
+    pub cleaned: Option<Reason>,
     pub touched: Vec<Touch>,
 }
 
-impl Started<'_> {
-    pub fn has_history(&self) -> bool {
-        self.history.is_some()
+impl<'a> Started<'a> {
+    pub fn has_record(&self) -> bool {
+        self.turn.is_some()
+    }
+
+    /// Call this between any two steps.
+    pub fn before_next_step(&self) -> io::Result<()> {
+        self.turn.as_ref().map_or(Ok(()), Turn::before_next_step)
+    }
+
+    /// After the steps, however they ended. Without an answer, a pass is no verdict.
+    pub fn finish(&mut self, ending: Ending, owner: Owner) -> io::Result<()> {
+        if let Some(turn) = self.turn.take() {
+            self.findings = turn.finish(ending, owner)?;
+        }
+        Ok(())
+    }
+
+    /// Why the outcome is no verdict, and the gate must run again from clean.
+    pub fn must_run_again(&self) -> Option<&Reason> {
+        self.findings.again.as_ref()
+    }
+
+    /// The build folders and built files of the user's on which the outcome rests.
+    pub fn users_builds(&self) -> &[String] {
+        &self.findings.users_builds
+    }
+
+    /// What the steps' environment needs, so that their use of git is seen.
+    pub fn variables(&self) -> Vec<(&'static str, OsString)> {
+        self.turn.as_ref().map_or(Vec::new(), Turn::variables)
+    }
+
+    /// It was built from clean for want of depfiles, and the user has not been told before.
+    pub fn lacks_depfiles(&self) -> bool {
+        self.findings.lacks_depfiles
     }
 
     pub fn compiles(&self) -> &[Compile] {
@@ -51,27 +87,6 @@ impl Started<'_> {
     pub fn has_made_objects(&self) -> bool {
         self.findings.has_made_objects
     }
-
-    /// What was removed from the user's checkout for good.
-    pub fn note_on_removed_files(&self) -> Option<String> {
-        let kept = self.findings.kept.as_ref()?;
-        let names = reason::first_few(&kept.names);
-        let folder = files::slashed(&kept.folder);
-        Some(format!(
-            "{names}: left by an earlier run and no longer made, so now kept in {folder}"
-        ))
-    }
-
-    /// After the steps, however they ended.
-    pub fn finish(&mut self, has_passed: bool, owner: &Owner) {
-        if let Some(history) = self.history.take() {
-            let unknown = |error: io::Error| Findings {
-                gap: Some(error.to_string()),
-                ..Findings::default()
-            };
-            self.findings = history.finish(has_passed, owner).unwrap_or_else(unknown);
-        }
-    }
 }
 
 impl<'a> GateResult<'a> {
@@ -80,17 +95,20 @@ impl<'a> GateResult<'a> {
     }
 
     /// Must pass before the gate's first step, or an interrupted run could count as the earlier
-    /// pass.
-    pub fn begin(&self, miss: Option<&Miss>) -> Result<Started<'a>, Failure> {
+    /// pass. With `forced`, the gate runs from clean.
+    pub fn begin(
+        &self,
+        miss: Option<&Miss>,
+        forced: Option<Reason>,
+        scratch: &'a Scratch,
+    ) -> Result<Started<'a>, Failure> {
         let states = &self.results.states;
         let had_key = miss.and_then(|miss| miss.key.as_ref());
         if self.has_keys() {
-            let failed_key = had_key.map(|key| key.declared.clone()).unwrap_or_default();
-            let gap = Some("its last run did not pass".to_owned());
             let state = State {
                 passed_key: String::new(),
-                failed_key,
-                gap,
+                failed_key: had_key.map(|key| key.declared.clone()).unwrap_or_default(),
+                caveat: Some(Reason::Unfinished),
                 ..states.read(self.index)
             };
             states
@@ -99,80 +117,77 @@ impl<'a> GateResult<'a> {
         }
 
         let mut started = Started::default();
-        if let Err(error) = self.start_history(&mut started, had_key.is_some()) {
-            self.owner.cancel.check()?;
-            if !self.has_keys() && !self.gate().only_checks() {
-                started.verbose_notes.push(format!(
-                    "stale files in its build cannot be ruled out: {error}"
-                ));
+        match self.start_turn(&mut started, had_key.is_some(), forced, scratch) {
+            // The steps would run without xtask, so they run with it.
+            Err(error) if self.results.kind.purpose == Purpose::Work => {
+                self.owner.cancel.check()?;
+                started.turn = None;
+                started.findings.caveat = Some(Reason::of_error(error));
             }
-
-            started.findings.gap = Some(error.to_string());
+            other => other?,
         }
         Ok(started)
     }
 
-    fn start_history(&self, started: &mut Started<'a>, wants_key: bool) -> Result<(), KeyError> {
+    fn start_turn(
+        &self,
+        started: &mut Started<'a>,
+        wants_key: bool,
+        forced: Option<Reason>,
+        scratch: &'a Scratch,
+    ) -> io::Result<()> {
         let results = self.results;
         let gate = self.gate();
-        let cancel = &self.owner.cancel;
-        let fingerprint =
-            results
-                .contents
-                .fingerprinter
-                .of(self.scope, self.job().gate, self.image, cancel)?;
-        if gate.steps.is_empty()
+        let makes_nothing = gate.steps.is_empty()
             || self.scope.config.is_exec
-            || !(fingerprint.runs_programs() || self.has_keys())
-        {
-            started.findings.was_watched = true;
+            || (gate.only_checks() && !self.has_keys());
+
+        if makes_nothing {
+            started.findings = Findings::with_every_read();
         } else {
-            let is_cmakes = |name: String| ["", "cmake", "ctest", "ninja"].contains(&name.as_str());
-            started.runs_only_cmake = fingerprint
-                .commands
-                .iter()
-                .all(|command| is_cmakes(command.name()));
+            let fingerprint = results.contents.fingerprinter.of(
+                self.scope,
+                self.job().gate,
+                self.image,
+                &self.owner.cancel,
+            )?;
+            let mut programs = fingerprint.commands.iter().map(|command| command.name());
+            started.runs_only_cmake =
+                programs.all(|name| ["", "cmake", "ctest", "ninja"].contains(&name.as_str()));
+
+            // A mistake in a pattern is for the key or the artifacts to report.
+            let files_of = |key| key::pattern_set(self.scope, gate, key).ok().flatten();
             let context = GateContext {
-                histories: &results.histories,
+                records: &results.records,
                 contents: &results.contents,
-                home: results.home,
+                index: self.index,
                 scope: self.scope,
-                label: &self.job().label,
+                owner: self.owner.clone(),
                 fingerprint,
+                sources: files_of(gate.sources.as_ref()),
                 outputs: key::output_set(self.scope, gate).ok(),
+                artifacts: files_of(gate.artifacts.as_ref()),
                 secrets: results.secrets.clone(),
-                is_snapshot: results.kind.is_in_snapshot,
-                in_container: gate.container.is_some(),
-                runs_hooks: gate.runs_pre_commit(),
+                kind: results.kind,
                 has_keys: self.has_keys(),
             };
-            let history = started
-                .history
-                .insert(GateHistory::open(context, self.owner)?);
-            let prepared = history.prepare(cancel);
-            started.verbose_notes = std::mem::take(&mut history.verbose_notes);
-            for note in &started.verbose_notes {
-                tracing::debug!("{}: {note}", self.results.plan.jobs[self.index].label);
-            }
-            started.touched = std::mem::take(&mut history.touched);
-            prepared.inspect_err(|_| started.history = None)?;
+
+            let turn = started
+                .turn
+                .insert(Turn::prepare(context, scratch, forced)?);
+            started.cleaned = turn.cleaned.clone();
+            started.touched = std::mem::take(&mut turn.touched);
         }
 
         if wants_key {
             // Again, since files may have been touched or saved meanwhile. It comes before the
-            // watch, which would take its reads for the gate's.
+            // start, which would take its reads for the gate's.
             started.key = self
                 .key_builder(Needs::AsFound)
                 .declared_key(self.index, self.image)
                 .ok();
         }
-
-        if let Some(history) = &mut started.history {
-            history
-                .start_watching()
-                .inspect_err(|_| started.key = None)?;
-        }
-        Ok(())
+        started.turn.as_mut().map_or(Ok(()), Turn::start)
     }
 
     /// A failure takes the gate's pass away in every checkout, and from the stores.
@@ -218,37 +233,30 @@ impl<'a> GateResult<'a> {
         } = started;
         let states = &self.results.states;
         let label = &self.job().label;
-        let mut observed = match findings.gap.clone().map_or_else(
-            || self.observe(&findings),
-            |gap| Err(KeyError::Uncertain(gap)),
-        ) {
-            Ok(observed) => observed,
-            Err(error) => {
-                states.write(
-                    self.index,
-                    State {
-                        gap: Some(error.to_string()),
-                        ..states.read(self.index)
-                    },
-                )?;
-                return Err(error.into());
-            }
-        };
+        lock(&self.results.settled).entry(self.index).or_default();
 
-        observed.is_incomplete = !findings.was_watched && !runs_only_cmake;
+        // After a pass that `xtask gate` would have cleaned for, `xtask run` may still skip the gate.
+        let observed = match &findings.caveat {
+            Some(Reason::BuiltOn(_) | Reason::UsersBuild(_)) | None => {
+                self.observe(&findings).map_err(Reason::of_error)
+            }
+            Some(caveat) => Err(caveat.clone()),
+        };
+        let mut observed = observed.or_else(|caveat| {
+            let state = State {
+                caveat: Some(caveat.clone()),
+                ..states.read(self.index)
+            };
+            states.write(self.index, state)?;
+            Err(Failure::error(caveat))
+        })?;
+
+        observed.is_incomplete = !findings.saw_reads && !runs_only_cmake;
         let earlier = states.read(self.index).observed;
-        let doubt = findings
-            .doubt
-            .map(|file| format!("{file}; remove {} for a clean run", file.name));
-        let extras_digest = self
-            .results
-            .histories
-            .digest_of_built_files(&label.gate, &observed.extras);
         let mut state = State {
             observed,
-            doubt,
+            caveat: findings.caveat,
             partial,
-            extras_digest,
             ..State::default()
         };
         let index = ReadsIndex::of(self.results.home, self.results.plan, self.index);
@@ -259,7 +267,7 @@ impl<'a> GateResult<'a> {
                 context.cancel(),
             )?;
             let provenance = state.provenance_without_key(digests);
-            if self.gate().sources.is_none() && self.is_in_reads_index() && state.doubt.is_none() {
+            if self.gate().sources.is_none() && self.is_in_reads_index() && state.caveat.is_none() {
                 index.add_local(&state.observed)?;
                 index.add_remote(context, remote, &state.observed);
             }
@@ -284,20 +292,29 @@ impl<'a> GateResult<'a> {
         check_captures(context, &captures, &self.results.secrets)?;
         name_new_inputs(context, &earlier, &state.observed);
         state.captures = captures.clone();
-        state.doubt = state.doubt.or(key.doubt.clone());
+
         let provenance = state.provenance(&key);
         let observed = state.observed.clone();
         states.write_pass(self.index, state, &key, &outputs)?;
         failures::forget_failure(self.results.home, &key.declared)?;
-        if let Some(doubt) = &provenance.doubt {
-            context.events.info(format!(
-                "the result of {label} stays in this checkout, since {doubt}"
-            ));
+        if provenance.caveat.is_some() {
             return Ok(provenance);
         }
 
+        self.settle(&key, &outputs);
         index.add_local(&observed)?;
-        if states.may_come_from_a_store(self.index) && !partial {
+
+        // A file of the user's among the outputs must not travel to other checkouts.
+        let mut files = outputs
+            .files
+            .iter()
+            .filter(|file| file.stamp.kind != Kind::Folder);
+        let is_all_made = files.all(|file| {
+            self.results
+                .records
+                .is_accounted_for(&file.path.to_string_lossy())
+        });
+        if states.may_come_from_a_store(self.index) && !partial && is_all_made {
             // The pass itself holds, even if it cannot be stored.
             if let Err(Failure::Error(reason)) = store::keep(
                 context,
@@ -322,6 +339,7 @@ impl<'a> GateResult<'a> {
         let plan = self.results.plan;
         let gate = self.gate();
         let sources = key::source_set(self.scope, gate)?;
+        let outputs = key::output_set(self.scope, gate)?;
         let mut needs = BTreeMap::new();
         if findings
             .reads
@@ -370,23 +388,14 @@ impl<'a> GateResult<'a> {
                 continue;
             }
 
-            if read.changed_meanwhile {
-                return Err(KeyError::Uncertain(format!(
-                    "{} changed while it ran",
-                    read.name
-                )));
-            }
-
-            if sources.is_some()
-                && (is_outside(&read.name) || kinds::role(&read.name, Kind::File) == Role::Header)
-            {
+            if sources.is_some() && (is_outside(&read.name) || names::is_header(&read.name)) {
                 observed
                     .header_names
-                    .insert(kinds::file_name(&read.name).to_owned());
+                    .insert(names::file_name(&read.name).to_owned());
             }
 
             let is_source = match &sources {
-                Some(sources) => sources.has(read.name.as_bytes()) && !read.is_output,
+                Some(sources) => sources.has(read.name.as_bytes()) && !outputs.has(&read.name),
                 None => self.job().gate != GateId::Setup,
             };
 
@@ -409,41 +418,25 @@ impl<'a> GateResult<'a> {
             .insert(read.name.clone());
         }
 
-        // Once it is removed, the gate runs again, and cleanly.
-        observed
-            .files
-            .extend(findings.doubt.as_ref().map(|file| file.name.clone()));
+        observed.tested_for = findings.tested_for.clone();
         if let Some(sources) = &sources {
-            observed.listings = listings(findings, sources);
+            let inside = findings
+                .reads
+                .iter()
+                .filter(|read| !is_outside(&read.name) && !read.is_ignored);
+            let folders = inside
+                .map(|read| parent(&read.name))
+                .chain(findings.listed_folders.iter().map(String::as_str));
+            let others =
+                folders.filter(|folder| !sources.has(*folder) && !sources.leaves_out(*folder));
+            observed.folders = others.map(str::to_owned).collect();
+            observed.reads_everything = !findings.saw_reads && !gate.is_hermetic();
         }
-        if gate.outputs.is_none() || key::output_set(self.scope, gate)?.starts().next().is_some() {
+        if gate.outputs.is_none() || outputs.starts().next().is_some() {
             observed.extras = findings.extras.clone();
         }
         Ok(observed)
     }
-}
-
-/// make and Python list the root for reasons of their own, so there only files like those that were
-/// read count.
-fn listings(findings: &Findings, sources: &FileSet) -> BTreeSet<(String, String)> {
-    let mut listings = BTreeSet::new();
-    for folder in &findings.listed_folders {
-        if folder.is_empty() {
-            let endings = findings
-                .reads
-                .iter()
-                .filter(|read| !read.name.contains('/'))
-                .map(|read| kinds::extension(&read.name));
-            listings.extend(
-                endings
-                    .filter(|ending| !ending.is_empty())
-                    .map(|ending| (String::new(), ending.to_owned())),
-            );
-        } else if !sources.has(folder.as_bytes()) && !sources.leaves_out(folder.as_bytes()) {
-            listings.insert((folder.clone(), ANY.to_owned()));
-        }
-    }
-    listings
 }
 
 fn check_captures(

@@ -1,5 +1,9 @@
 //! Putting a stored result in place of a run.
 
+use std::collections::BTreeSet;
+
+use gates_host::activity::{parent, prefixes};
+
 use super::lookup::{Hit, Lookup, Miss, OutputsInPlace};
 use super::observed::Observed;
 use super::reads_index::ReadsIndex;
@@ -7,7 +11,7 @@ use super::reason::{HitReason, NotRestored};
 use super::state::{Key, State};
 use super::store::{self, Staged};
 use super::{GateResult, Needs};
-use crate::history::Recipe;
+
 use crate::listing::is_folder;
 use gates_exec::remote::Remote;
 use gates_exec::step::Context;
@@ -97,12 +101,19 @@ impl GateResult<'_> {
         observed: Observed,
         in_place: &OutputsInPlace,
     ) -> Result<Hit, NotRestored> {
-        let histories = &self.results.histories;
+        let records = &self.results.records;
         let gate = &self.job().label.gate;
         let may_replace = |name: &str, mark: Option<&String>| {
-            histories.has_made(gate, name)
+            records.has_made(gate, name)
                 && mark.is_none_or(|mark| in_place.last_written.get(name) == Some(mark))
         };
+
+        let wanted = staged.manifest.outputs.keys();
+        let folders = BTreeSet::from_iter(wanted.flat_map(|name| prefixes(parent(name))));
+        let new_folders = folders
+            .into_iter()
+            .filter(|folder| !context.root().join(folder).exists());
+        let new_folders = new_folders.map(str::to_owned).collect();
 
         staged.put_in_place(
             context,
@@ -110,13 +121,18 @@ impl GateResult<'_> {
             &in_place.now.digests(),
             &may_replace,
         )?;
-        let recipe = Recipe::of(&self.job().label, &key.fingerprint, self.scope);
+
         let files = staged
             .manifest
             .outputs
             .iter()
             .filter(|(_, mark)| !is_folder(mark));
-        histories.add_restored(gate, &recipe, files.map(|(name, _)| name))?;
+        records.add_restored(
+            &self.job().label,
+            &key.fingerprint,
+            files.map(|(name, _)| name),
+            new_folders,
+        )?;
 
         let (_, outputs) = self.outputs().map_err(|_| NotRestored::Incomplete)?;
         if outputs.digests() != staged.manifest.outputs {

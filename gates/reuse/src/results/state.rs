@@ -10,13 +10,14 @@ use super::observed::Observed;
 use crate::contents::is_outside;
 use crate::fingerprint::Fingerprint;
 use crate::listing::{FileDigests, Listing};
+use crate::record::Reason;
 use gates_config::eval::{Captures, Inputs};
 use gates_config::plan::Plan;
 use gates_host::store::Format;
 use gates_host::{files, hash};
 
-/// A pass of version 1 does not count, since its key left out what the gate really read.
-const FORMAT: Format = Format::with_version_field(2);
+/// A pass of an earlier version does not count, since its key held less.
+const FORMAT: Format = Format::with_version_field(3);
 
 /// Everything that a gate's result depends on, by name, so that a change can be named too.
 pub struct Key {
@@ -28,11 +29,8 @@ pub struct Key {
     pub inputs: Inputs,
     pub sources: Listing,
     pub reads: FileDigests,
-    /// A digest of the stamps of the sources, its needs' too, which shows a change even if it was
-    /// undone since.
+    /// A digest of the stamps of the sources, which shows a change even if it was undone since.
     pub stamps: String,
-    /// What a needed gate has built on that cannot be accounted for.
-    pub doubt: Option<String>,
 }
 
 impl Key {
@@ -48,8 +46,8 @@ impl Key {
 /// the pass can stand for a push.
 #[derive(Clone, Debug, Default)]
 pub struct Provenance {
-    /// Why it cannot be vouched for.
-    pub doubt: Option<String>,
+    /// Why it is of no use to a later run.
+    pub caveat: Option<Reason>,
     /// Files that it read and that no needed gate made, from the root. The commit must have them.
     pub inside: Vec<String>,
     /// Those outside the repository.
@@ -71,12 +69,8 @@ pub(super) struct State {
     pub captures: Captures,
     pub outputs_digest: String,
     pub observed: Observed,
-    /// Of its built files at `observed.extras`. Empty after a restore, which brings none.
-    pub extras_digest: String,
-    /// What the pass was built on that cannot be accounted for.
-    pub doubt: Option<String>,
-    /// Why it is not known what the last run read.
-    pub gap: Option<String>,
+    /// Why its last run is of no use to a later verdict.
+    pub caveat: Option<Reason>,
     /// See `StepReport::partial`.
     pub partial: bool,
 }
@@ -105,7 +99,7 @@ impl State {
             .cloned()
             .collect();
         Provenance {
-            doubt: self.doubt.clone(),
+            caveat: self.caveat.clone(),
             inside,
             outside,
             key: None,

@@ -13,7 +13,7 @@ use gates_host::cancel::CancelToken;
 use gates_host::file_watcher::FileWatcher;
 use gates_host::stamp::Stamp;
 use gates_host::{files, git, hash};
-use gates_reuse::history::KnownFiles;
+use gates_reuse::record::KnownFiles;
 
 use crate::error::Error;
 use crate::project::Project;

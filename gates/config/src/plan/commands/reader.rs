@@ -111,7 +111,7 @@ impl StepReader<'_> {
         }
 
         for redirect in command.redirects() {
-            if let Redirect::Read(file) = redirect {
+            if let Redirect::Read(file) | Redirect::Write { file, .. } = redirect {
                 let names = self.known_texts(slice::from_ref(file), span, variables);
                 self.push(None, names, variables.clone());
             }

@@ -4,48 +4,47 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gates_host::{files, git};
+use gates_host::activity::{join, parent};
+use gates_host::files;
 
-/// For each target, its inputs. A file in the repository is named from the root, and any other by
-/// its full path.
-pub struct Depends<'a> {
+use super::names::{self, name_of};
+use super::ninja::{self, bytes_of_record, text_of_record};
+use super::stored::Record;
+use crate::mentions::text_of;
+
+/// For each target of a compile, its inputs.
+pub struct Compiles<'a> {
     root: &'a Path,
     pub targets: BTreeMap<String, Vec<Arc<str>>>,
     /// Most headers come up many times.
     names: HashMap<PathBuf, Arc<str>>,
 }
 
-/// The name under which a history knows a path.
-pub fn name_of(path: &Path, root: &Path) -> String {
-    // `..` behind a link does not undo the link.
-    let goes_up = path
-        .components()
-        .any(|part| part == std::path::Component::ParentDir);
-    let real = if goes_up {
-        files::locate(path).ok()
-    } else {
-        None
-    };
-
-    let path = files::normalize(real.as_deref().unwrap_or(path));
-    let top = if path.starts_with(root) {
-        root
-    } else {
-        git::top_of(root).unwrap_or(root)
-    };
-
-    match (path.strip_prefix(top), root.strip_prefix(top)) {
-        (Ok(inside), Ok(down)) => "../".repeat(down.iter().count()) + &files::slashed(inside),
-        _ => files::slashed(&path),
-    }
-}
-
-impl<'a> Depends<'a> {
-    pub fn new(root: &'a Path) -> Depends<'a> {
-        Depends {
+impl<'a> Compiles<'a> {
+    pub fn new(root: &'a Path) -> Compiles<'a> {
+        Compiles {
             root,
             targets: BTreeMap::new(),
             names: HashMap::new(),
+        }
+    }
+
+    /// Those in the Ninja logs that a gate has written to.
+    pub fn of_ninja(root: &'a Path, record: &Record) -> Compiles<'a> {
+        let mut compiles = Compiles::new(root);
+        compiles.add_all(record.made.keys().filter(|name| names::is_ninja_log(name)));
+        compiles
+    }
+
+    /// Reads those of the files that are records of compiles.
+    pub fn add_all<'n>(&mut self, names: impl Iterator<Item = &'n String>) {
+        let mut folders = BTreeSet::new();
+        for name in names {
+            if names::is_ninja_log(name) && folders.insert(parent(name)) {
+                self.add_ninja_log(parent(name));
+            } else if names::is_depfile(name) {
+                self.add_depfile(name);
+            }
         }
     }
 
@@ -56,41 +55,43 @@ impl<'a> Depends<'a> {
             .clone()
     }
 
-    /// `log` is the name of a `.ninja_deps`.
-    pub(crate) fn add_ninja_log(&mut self, log: &str) {
-        let path = self.root.join(log);
-        let bytes = std::fs::read(&path).unwrap_or_default();
-        let (paths, records) = parse_ninja_log(&bytes);
-        let names: Vec<Arc<str>> = paths
-            .iter()
-            .map(|written| self.name(path.parent().unwrap_or(self.root), written))
-            .collect();
+    fn add_ninja_log(&mut self, folder: &str) {
+        let base = self.root.join(folder);
+        let (paths, records) = parse_ninja_log(&bytes_of_record(&base.join(".ninja_deps")));
+        let names = Vec::from_iter(paths.iter().map(|written| self.name(&base, written)));
+
+        // For MSVC the log has only the headers.
+        let mut sources = HashMap::new();
+        if paths.iter().any(|path| path.ends_with(".obj")) {
+            sources = ninja::sources(self.root, &join(folder, "build.ninja"));
+        }
+
         for (target, inputs) in records {
             let inputs: Option<Vec<_>> = inputs.iter().map(|&id| names.get(id).cloned()).collect();
-            if let (Some(target), Some(inputs)) = (names.get(target), inputs) {
+            if let (Some(target), Some(mut inputs)) = (names.get(target), inputs)
+                && names::is_object(target)
+            {
+                inputs.extend(sources.get(&**target).map(|source| source.as_str().into()));
                 self.targets.insert(target.to_string(), inputs);
             }
         }
     }
 
-    pub(crate) fn add_depfile(&mut self, depfile: &str) {
+    fn add_depfile(&mut self, depfile: &str) {
         let path = self.root.join(depfile);
-        let bytes = std::fs::read(&path).unwrap_or_default();
-        let Some((target, inputs)) = parse_depfile(&String::from_utf8_lossy(&bytes)) else {
+        let Some((target, inputs)) = parse_depfile(&String::from_utf8_lossy(&text_of(&path)))
+        else {
             return;
         };
 
         // It does not say where the compiler ran. That is the folder from which its paths lead to
         // files.
         let first_relative = inputs.iter().find(|input| Path::new(input).is_relative());
-        let fits = |base: &&Path| {
+        let base = path.ancestors().skip(1).find(|base| {
             base.join(&target).exists()
                 && first_relative.is_none_or(|input| base.join(input).exists())
-        };
-
-        let Some(base) = path.ancestors().skip(1).find(fits) else {
-            return;
-        };
+        });
+        let Some(base) = base else { return };
 
         let inputs = inputs.iter().map(|input| self.name(base, input)).collect();
         let target = self.name(base, &target).to_string();
@@ -100,44 +101,35 @@ impl<'a> Depends<'a> {
 
 /// The inputs of the programs and libraries in cargo's folder. A build with nothing to do opens
 /// none of them.
-pub(crate) fn inputs_of_cargo(root: &Path, folder: &str) -> BTreeSet<String> {
-    let mut inputs = BTreeSet::new();
+pub(super) fn inputs_of_cargo(root: &Path, folder: &str) -> Vec<String> {
+    fn below(folder: &Path) -> Vec<PathBuf> {
+        let entries = files::list(folder).unwrap_or_default();
+        entries.iter().map(|entry| entry.path()).collect()
+    }
+
     let folder = root.join(folder);
     let workspace = folder.parent().unwrap_or(root);
-    for profile in cargo_profiles(&folder) {
-        let entries = [profile.join("deps"), profile]
-            .into_iter()
-            .flat_map(|folder| files::list(&folder))
-            .flatten();
-        for depfile in entries
-            .map(|entry| entry.path())
-            .filter(|path| path.extension().is_some_and(|end| end == "d"))
-        {
-            let bytes = std::fs::read(depfile).unwrap_or_default();
-            let (_, listed) = parse_depfile(&String::from_utf8_lossy(&bytes)).unwrap_or_default();
-            let paths = listed
-                .iter()
-                .map(|input| workspace.join(input))
-                .filter(|path| path.starts_with(workspace));
-            inputs.extend(paths.map(|path| name_of(&path, root)));
+    let mut inputs = Vec::new();
+    if !folder.join(".rustc_info.json").exists() {
+        return inputs;
+    }
+
+    // Such as `target/debug`, also below a target's name.
+    let profiles = below(&folder)
+        .into_iter()
+        .flat_map(|path| below(&path).into_iter().chain([path]));
+    for profile in profiles.filter(|path| path.join(".fingerprint").is_dir()) {
+        for depfile in [below(&profile.join("deps")), below(&profile)].concat() {
+            if depfile.extension().is_some_and(|ending| ending == "d") {
+                let (_, listed) = parse_depfile(&text_of_record(&depfile)).unwrap_or_default();
+                let paths = listed.iter().map(|input| workspace.join(input));
+                let paths =
+                    paths.filter(|path| path.starts_with(workspace) && !path.starts_with(&folder));
+                inputs.extend(paths.map(|path| name_of(&path, root)));
+            }
         }
     }
     inputs
-}
-
-/// Such as `target/debug`, also below a target's name.
-pub(crate) fn cargo_profiles(folder: &Path) -> Vec<PathBuf> {
-    let below = |folder: &Path| {
-        files::list(folder)
-            .unwrap_or_default()
-            .into_iter()
-            .map(|entry| entry.path())
-    };
-
-    let candidates = below(folder).flat_map(|path| below(&path).chain([path]));
-    candidates
-        .filter(|path| path.join(".fingerprint").is_dir())
-        .collect()
 }
 
 /// The paths, and for each target's index those of its inputs. A later record replaces an earlier
