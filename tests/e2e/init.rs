@@ -569,3 +569,17 @@ mod with_linuxs_tools {
         }
     }
 }
+
+#[test]
+fn what_fetchcontent_downloads_is_kept() {
+    let plain = format!("{START}project(demo C)\nadd_executable(app a.c)\n");
+    let fetching = format!("{plain}FetchContent_Declare(dep URL dep.tar.gz)\n");
+
+    for (lists, is_kept) in [(plain, false), (fetching, true)] {
+        let config = config_for(&[("CMakeLists.txt", &lists), ("a.c", MAIN)]);
+        assert_eq!(
+            config.contains("keep = [\"{{ vars.build }}/_deps/"),
+            is_kept
+        );
+    }
+}

@@ -98,6 +98,15 @@ impl BuildFiles {
             .flat_map(|argument| argument.split([' ', ';']))
     }
 
+    pub(super) fn fetches_content(&self) -> bool {
+        let fetchers = ["fetchcontent_declare", "cpmaddpackage"];
+        self.calls().any(|call| {
+            fetchers
+                .iter()
+                .any(|name| call.name.eq_ignore_ascii_case(name))
+        })
+    }
+
     pub(super) fn sets(&self, variable: &str) -> bool {
         self.named("set").any(|call| call.first() == variable)
     }

@@ -32,6 +32,9 @@ const INSTALL_RULES: SupportFile = SupportFile {
 /// variables so that a preset can override the two.
 const OLDEST_CMAKE: Version = Version::new(3, 22);
 
+/// FetchContent's sources, and the stamps by which old and new CMakes know that they are there.
+const KEEP_DOWNLOADS: &str = r#"keep = ["{{ vars.build }}/_deps/*-{src,subbuild}", "{{ vars.build }}/CMakeFiles/fc-*"] # Downloads"#;
+
 /// Tools that a build can run on each file, after the ending of the variables that turn them on.
 const ANALYSERS: [(&str, &str); 2] = [("_CLANG_TIDY", "clang-tidy"), ("_CPPCHECK", "cppcheck")];
 
@@ -141,6 +144,10 @@ impl Build<'_> {
         gate.add_tools(&self.toolchain.tools);
         if self.depends_on_files_alone() {
             gate.add_key(r#"sources = ["**"] # Skipped if none has changed"#);
+        }
+
+        if self.files.fetches_content() {
+            gate.add_key(KEEP_DOWNLOADS);
         }
 
         let mut configure = self.configure_command(config);
