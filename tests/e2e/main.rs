@@ -10,6 +10,7 @@ mod builds;
 mod bundle;
 mod cancel;
 mod ci;
+mod cleaning;
 mod commands;
 mod commit_hooks;
 mod commit_parity;
