@@ -263,6 +263,17 @@ mod by_key {
         project
     }
 
+    /// Only a hermetic gate has the same key on every machine.
+    fn hermetic_project_with(folder: &str, place: impl Fn(&Project) -> String) -> Project {
+        let project = project_with(folder, place);
+        project.write(".config/gates.toml", sample("3/gates.toml"));
+        project
+    }
+
+    fn checkout_folder(project: &Project) -> String {
+        format!("checkouts/{}", store::key_of(&project.root))
+    }
+
     fn plant_all(project: &Project, folder: &str, place: &str) {
         for entry in files::list(&repository().join("tests/stored").join(folder)).unwrap() {
             let name = entry.file_name().into_string().unwrap();
@@ -279,11 +290,7 @@ mod by_key {
     fn results_and_passes_of_the_first_version_are_listed_and_pruned_and_do_not_count() {
         let project = project_with("results", |_| "results".to_owned());
         plant_all(&project, "passes", "passes");
-        plant_all(
-            &project,
-            "checkout",
-            &format!("checkouts/{}", store::key_of(&project.root)),
-        );
+        plant_all(&project, "checkout", &checkout_folder(&project));
 
         project
             .run("cache stats")
@@ -313,21 +320,70 @@ mod by_key {
     }
 
     #[test]
-    fn a_history_is_read() {
-        let project = project_with("2/checkout", |project| {
-            format!("checkouts/{}", store::key_of(&project.root))
-        });
-        files::set_modified(
-            &project.write("src/a.c", "two").path("src/a.c"),
-            std::time::UNIX_EPOCH,
-        )
-        .unwrap();
+    fn what_a_history_lists_is_cleaned_and_made_again_in_place() {
+        let project = project_with("2/checkout", checkout_folder);
+
+        project
+            .write("out/a.o", "stale\n")
+            .settle()
+            .run("gate -v")
+            .passes()
+            .says("from clean, since")
+            .never_says("clean copy");
+        assert_eq!(project.read("out/a.o"), "dev one\n");
+
+        project.run("gate").passes().says("nothing has changed");
+    }
+
+    /// The file that it lists has another stamp on this machine.
+    #[test]
+    fn a_record_is_read() {
+        let project = hermetic_project_with("3/checkout", checkout_folder);
+        project.write("out/a.o", "mine");
+
+        // A recipe holds the inherited variables, and the sample's has none.
+        let mut gate = project.command("gate -v");
+        gate.env_clear().env("GATES_HOME", &project.home);
+        crate::support::finish(&mut gate)
+            .passes()
+            .says("from clean, since out/a.o was changed after the gate made it")
+            .never_says("clean copy");
+        assert_eq!(project.read("out/a.o"), "dev one\n");
+    }
+
+    #[test]
+    fn a_gates_last_pass_holds() {
+        let project = hermetic_project_with("3/checkout", checkout_folder);
 
         project
             .write("out/a.o", "dev one\n")
-            .run("gate -v")
+            .run("gate")
             .passes()
-            .says("src/a.c has changed and is no newer");
+            .says("nothing has changed");
+    }
+
+    #[test]
+    fn a_result_is_restored() {
+        let project = hermetic_project_with("3/results", |_| "results".to_owned());
+        plant_all(&project, "3/reads", "reads");
+
+        project
+            .run("gate")
+            .passes()
+            .says("restored from the local store");
+        assert_eq!(project.read("out/a.o"), "dev one\n");
+    }
+
+    #[test]
+    fn a_note_of_a_users_build_leads_straight_to_the_copy() {
+        let project = hermetic_project_with("3/users-build", checkout_folder);
+
+        project
+            .write("out/b.o", "mine")
+            .run("gate")
+            .passes()
+            .says("in a clean copy");
+        assert!(!project.has("out/a.o"));
     }
 
     /// Its key left out the host's variables and packages.
@@ -346,15 +402,14 @@ mod by_key {
     }
 
     #[test]
-    fn a_gates_last_pass_under_the_second_rules_for_keys_does_not_count() {
-        let project = project_with("2/checkout", |project| {
-            format!("checkouts/{}", store::key_of(&project.root))
-        });
+    fn a_gates_last_pass_of_the_second_version_does_not_count() {
+        let project = project_with("2/checkout", checkout_folder);
         project
             .write("out/a.o", "dev one\n")
             .run("plan")
             .passes()
-            .says("xtask's way of making keys changed");
+            .says("build: runs (it has not passed here before)")
+            .never_says("warning");
     }
 
     /// They went by a tree's id, and knew nothing of files that a gate only tested for.
