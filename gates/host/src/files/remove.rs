@@ -15,6 +15,15 @@ pub fn remove(path: &Path) -> io::Result<()> {
     retry_while_in_use(|| remove_at_once(path)).at("remove", path)
 }
 
+/// Lets the owner add and remove entries in a folder.
+pub fn make_writable(folder: &Path) -> io::Result<()> {
+    let meta = fs::metadata(folder).at("read", folder)?;
+    if !meta.permissions().readonly() {
+        return Ok(());
+    }
+    sys::make_removable(folder, &meta).at("change the mode of", folder)
+}
+
 /// As `remove`, for tidying up after another error, which is the one to report.
 pub(crate) fn remove_if_possible(path: &Path) {
     if let Err(error) = remove(path) {

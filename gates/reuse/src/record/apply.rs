@@ -1,5 +1,6 @@
 //! The only code that removes a file from a checkout, moves it, or gives it another time.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -71,6 +72,17 @@ impl Trash {
         cancel: &CancelToken,
     ) -> io::Result<()> {
         self.on_trial.append(&mut cleaning.on_trial);
+
+        // An unpacked archive may hold read-only folders. Where this fails, the removal says so.
+        let names = cleaning.files.iter().map(|(name, _)| name);
+        for folder in BTreeSet::from_iter(
+            names
+                .chain(&cleaning.folders)
+                .filter_map(|name| name.parent()),
+        ) {
+            files::make_writable(&root.join(folder)).unwrap_or_else(|error| debug!("{error}"));
+        }
+
         for (name, fate) in cleaning.files {
             cancel.check()?;
             let path = root.join(&name);
