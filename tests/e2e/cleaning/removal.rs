@@ -200,3 +200,16 @@ fn a_folder_of_files_in_an_ignored_tree_is_never_listed() {
 
     assert_eq!(deep.metadata().unwrap().accessed().unwrap(), UNIX_EPOCH);
 }
+
+#[test]
+fn a_cell_spares_the_package_that_another_has_put_in_a_new_folder() {
+    let project = project_of(
+        "[matrix]\naxes.cuda = ['12.4', '13.0']\n[[gate]]\nname = 'pack'\n\
+         steps = ['mkdir -p out', 'cp a.c out/app-cuda{{ matrix.cuda }}.zip']",
+    );
+
+    for _ in 0..2 {
+        project.run("gate").passes();
+        assert!(project.has("out/app-cuda12.4.zip") && project.has("out/app-cuda13.0.zip"));
+    }
+}

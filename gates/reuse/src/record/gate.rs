@@ -182,6 +182,10 @@ impl<'a> GateContext<'a> {
             texts.push(files::shown(&command.dir, self.root()));
         }
 
+        for set in self.outputs.iter().chain(&self.artifacts) {
+            texts.extend(set.starts().map(|start| name_of(start, self.root())));
+        }
+
         let values = &self.scope.values;
         texts.extend(values.params.values().map(ToString::to_string));
         if let Some(cell) = &values.cell {

@@ -94,9 +94,19 @@ impl EndedRun<'_, '_> {
 
     /// The gate's values that show in the names of its files, as `debug` does in `build/debug`.
     fn values_in_names(&self) -> BTreeSet<String> {
-        let tops = self.record().tops();
+        let record = self.record();
+        let tops = record.tops();
+
+        // The first cell to run makes the folder that all of them put their packages in.
+        let mut names = tops.clone();
+        for name in record.made.keys() {
+            if tops.contains(parent(name)) || self.turn.gate.is_artifact(name) {
+                names.insert(name);
+            }
+        }
+
         let mut values = self.turn.gate.values();
-        values.retain(|value| tops.iter().any(|top| displaced::shows(top, value)));
+        values.retain(|value| names.iter().any(|name| displaced::shows(name, value)));
         values
     }
 
