@@ -135,3 +135,27 @@ fn a_build_by_hand_is_the_users_and_is_left_as_it_is() {
         .says("build/ was not made by a gate");
     assert_eq!(project.printed(), "0 0 0 7 0 0");
 }
+
+#[test]
+#[ignore = "needs CMake and Ninja"]
+fn a_header_that_an_edited_generator_no_longer_writes_is_gone() {
+    let project = project_of(&gate_of(CMAKE));
+    let lists = "cmake_minimum_required(VERSION 3.24)\nproject(demo C)\nadd_executable(gen gen.c)\n\
+                 add_custom_command(OUTPUT app.c COMMAND gen DEPENDS gen)\nadd_executable(app app.c)";
+    let header = r#"fopen("app.h", "w");"#;
+    let generator = format!(
+        r##"#include <stdio.h>
+        int main(void) {{
+            {header}
+            fputs("#include \"app.h\"\nint main(void) {{ return 0; }}", fopen("app.c", "w"));
+        }}"##
+    );
+    project
+        .write("CMakeLists.txt", lists)
+        .write("gen.c", &generator)
+        .commit();
+    project.run("gate").passes();
+
+    project.write("gen.c", generator.replace(header, ""));
+    project.run("gate").exits(1).says("app.h");
+}

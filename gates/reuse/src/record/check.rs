@@ -118,6 +118,26 @@ pub(super) fn was_skipped_by_a_step(
     (0..ended_steps.min(63)).any(|step| skipped_in & (1 << step) != 0)
 }
 
+/// Whether a step has written some of the inputs that it generates for compiles, and not others.
+pub(super) fn has_regenerated_in_part(record: &Record, work: &Work) -> bool {
+    let mut rewritten = BTreeSet::new();
+    let mut left = BTreeSet::new();
+    for (name, read) in &record.reads {
+        if read.time.is_none() || !record.made.contains_key(name) {
+            continue;
+        }
+
+        // The first step to open a generated file is the one that wrote it.
+        let step = read.steps.trailing_zeros();
+        if work.files.contains_key(name) {
+            rewritten.insert(step);
+        } else {
+            left.insert(step);
+        }
+    }
+    !rewritten.is_disjoint(&left)
+}
+
 /// The programs and shared libraries that must be linked again for these edits. A makefile that was
 /// written by hand often names a static library only as `-lname`.
 pub(super) fn links_to_redo(

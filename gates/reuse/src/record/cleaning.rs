@@ -89,8 +89,9 @@ impl<'a> Cleaner<'a> {
         }
 
         let is_as_left = self.ledger.has_left(name, &stamp);
+        let is_made_twice = record.made.get(name).is_some_and(|made| made.twice);
         let is_plainly_own = self.is_in_snapshot
-            || (is_as_left && record.made[name].twice && self.may_be_of_a_build(name))
+            || (is_as_left && is_made_twice && self.may_be_of_a_build(name))
             || (names::is_object(name) && !names::is_text(root, name) && !record.is_doubtful(name));
 
         if is_plainly_own {

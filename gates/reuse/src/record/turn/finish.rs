@@ -185,7 +185,7 @@ impl EndedRun<'_, '_> {
 
         let mut reads = search.find_reads(&self.turn.visible);
         for name in self.turn.git.reads(self.root()) {
-            reads.insert(name, Read::default());
+            reads.entry(name).or_default().assumed = false;
         }
         reads
     }

@@ -159,7 +159,9 @@ impl EndedRun<'_, '_> {
     /// Checks that the build tool has done what it was trusted with.
     pub(super) fn judge_changes(&mut self) -> io::Result<()> {
         let unfollowed = self.unfollowed_changes();
-        let skipped = self.change_skipped_by_a_step();
+        let skipped = self
+            .change_skipped_by_a_step()
+            .or_else(|| self.change_behind_a_leftover());
         let dead = self.dead_files();
         let fault = self.first_fault(&unfollowed, &dead);
         let must_run_again = fault.is_some() && self.got_past_compiles();
@@ -226,6 +228,14 @@ impl EndedRun<'_, '_> {
         None
     }
 
+    /// An edit may have rebuilt a generator, which may no longer write all that it did.
+    fn change_behind_a_leftover(&self) -> Option<String> {
+        if self.turn.is_from_clean || !check::has_regenerated_in_part(self.record(), &self.work) {
+            return None;
+        }
+        self.turn.changed.first().cloned()
+    }
+
     /// The carried objects that the build no longer has a rule for, with their side files.
     fn dead_files(&self) -> Vec<String> {
         if self.ending != Ending::Passed {
@@ -241,6 +251,7 @@ impl EndedRun<'_, '_> {
         dead.retain(|name| {
             !names::is_hidden(name) && !name.ends_with(".pdb") && !name.ends_with(".TAG")
         });
+        dead.sort();
         dead
     }
 
