@@ -186,6 +186,7 @@ fn jobs_on_fresh_runners_do_what_one_run_does() {
         .config(&format!("{source}{WORKFLOW}{GATES}"))
         .write(".gitignore", "out\nreport-*\n");
     project.write("main.c", "int main(void) { return 0; }");
+    project.write("README", "");
 
     act(&project, "push").passes();
     assert_eq!(
@@ -195,7 +196,7 @@ fn jobs_on_fresh_runners_do_what_one_run_does() {
     assert!(project.has("../service/artifacts/gates-12-linux/out/12/app"));
 
     // The build comes from the cache, and the job that is left out on this event does not fail the last.
-    act(project.write("docs/README", ""), "pull_request")
+    act(project.write("README", "edited"), "pull_request")
         .passes()
         .says("restored from the local store");
     assert_eq!(sorted_marks(&project), "tested-12-1.2 tested-13-1.2");

@@ -270,7 +270,10 @@ mv lib/Inner.dll stage/INNER.DLL";
     )
     .passes();
 
-    audit(&project, "from = 'stage'")
+    // `gate` would clean the link away.
+    project
+        .config(&gate_of("{ audit = { from = 'stage' } }"))
+        .run("run g")
         .exits(1)
         .says("it is a link, which Windows will not unpack");
 

@@ -10,7 +10,7 @@ use crate::support::{Project, finish, gate_of, provided};
 fn found_by_audit(project: &Project, path: &str) -> BTreeSet<String> {
     project.config(&gate_of(&format!("{{ audit = {{ from = '{path}' }} }}")));
     let audit = project
-        .run("gate --format json")
+        .run("run g --format json")
         .passes()
         .events("audit")
         .remove(0);

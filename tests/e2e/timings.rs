@@ -126,7 +126,8 @@ fn each_compile_of_this_run_comes_from_ninjas_log() {
     project
         .write("build/build.ninja", format!("{rule}{builds}"))
         .write("slow.cu", "")
-        .write("quick.c", "");
+        .write("quick.c", "")
+        .commit();
 
     let summary = project.outside.join("summary");
     let project = project.env("GITHUB_STEP_SUMMARY", summary);
