@@ -250,6 +250,14 @@ impl Survey {
         caught_up.map(|()| span)
     }
 
+    /// The kernel takes some milliseconds to end a watch, which can pass beside other work. A later
+    /// span starts a new one.
+    pub fn end_watch(&mut self) {
+        if self.spans.is_empty() && self.watch.take().is_some() {
+            self.has_tried_to_watch = false;
+        }
+    }
+
     /// Ignored folders come last, and the deepest of them may be left out at the system's limit.
     fn start_watch(&mut self) -> io::Result<Option<Watch>> {
         let Some(watch) = Watch::start()? else {

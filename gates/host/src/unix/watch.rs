@@ -5,14 +5,14 @@
 //! that fails.
 
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, PipeReader, PipeWriter};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
@@ -21,16 +21,13 @@ use crate::{lock, threads};
 
 /// Events are left to gather for this long, so that a build does not wake the reader for each one.
 const REST: Duration = Duration::from_millis(3);
-/// How soon the reader notices that its watch has been dropped.
-const LONGEST_POLL: Timespec = Timespec {
-    tv_sec: 0,
-    tv_nsec: 100_000_000,
-};
 
 /// Notes what is done to the entries of some folders.
 pub struct Watch {
     descriptor: Arc<OwnedFd>,
     seen: Arc<Mutex<Seen>>,
+    /// It is dropped last, which wakes the reader.
+    _lifeline: PipeWriter,
 }
 
 #[derive(Default)]
@@ -69,13 +66,14 @@ fn explain(error: Errno) -> InotifyError {
 
 /// Empties the kernel's queue until the watch is dropped. This thread also closes the descriptor,
 /// which takes the kernel several milliseconds.
-fn read_events(descriptor: Arc<OwnedFd>, seen: Weak<Mutex<Seen>>) {
+fn read_events(descriptor: Arc<OwnedFd>, seen: Weak<Mutex<Seen>>, lifeline: PipeReader) {
     loop {
         // However the wait ends, reading does not block.
-        let _ = poll(
-            &mut [PollFd::new(&descriptor, PollFlags::IN)],
-            Some(&LONGEST_POLL),
-        );
+        let mut sources = [
+            PollFd::new(&descriptor, PollFlags::IN),
+            PollFd::new(&lifeline, PollFlags::IN),
+        ];
+        let _ = poll(&mut sources, None);
         let Some(seen) = seen.upgrade() else { return };
 
         lock(&seen).take_events(&descriptor);
@@ -88,14 +86,16 @@ impl Watch {
     pub fn start() -> io::Result<Option<Watch>> {
         let descriptor =
             inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).map_err(explain)?;
+        let (lifeline, writer) = io::pipe()?;
         let watch = Watch {
             descriptor: Arc::new(descriptor),
             seen: Arc::default(),
+            _lifeline: writer,
         };
 
         let descriptor = watch.descriptor.clone();
         let seen = Arc::downgrade(&watch.seen);
-        threads::spawn(move || read_events(descriptor, seen))?;
+        threads::spawn(move || read_events(descriptor, seen, lifeline))?;
         Ok(Some(watch))
     }
 

@@ -59,6 +59,12 @@ impl<'a> GateContext<'a> {
         &self.job().label
     }
 
+    /// Whether no job after it in the plan runs.
+    pub(super) fn is_last(&self) -> bool {
+        let later = &self.records.plan.jobs[self.index + 1..];
+        !later.iter().any(Job::runs)
+    }
+
     /// The jobs that it needs, directly or not.
     pub(super) fn needs(&self) -> Vec<usize> {
         self.records.plan.all_needs(self.job())

@@ -118,6 +118,9 @@ impl Turn<'_> {
         }
 
         let mut span = survey.close(self.gate.index, cancel)?;
+        if self.gate.is_last() {
+            survey.end_watch();
+        }
         if !span.saw_reads {
             self.add_writes_in_place(ledger, &mut span);
         }
