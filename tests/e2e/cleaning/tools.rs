@@ -159,3 +159,22 @@ fn a_header_that_an_edited_generator_no_longer_writes_is_gone() {
     project.write("gen.c", generator.replace(header, ""));
     project.run("gate").exits(1).says("app.h");
 }
+
+#[test]
+#[ignore = "needs CMake and Ninja"]
+fn a_configure_that_renames_a_tracked_header_costs_no_compile_and_no_file() {
+    let project = project_of(&gate_of(CMAKE));
+    let lists = "cmake_minimum_required(VERSION 3.24)\nproject(demo C)\n\
+                 file(RENAME conf.h conf.local RESULT unused)\nconfigure_file(conf.in conf.h)\n\
+                 add_library(app app.c)\ntarget_include_directories(app PRIVATE out)";
+    project
+        .write("CMakeLists.txt", lists)
+        .write("conf.h", "mine")
+        .write("conf.in", "")
+        .write("app.c", "#include \"conf.h\"\n")
+        .commit();
+    project.settle().run("gate").passes().says("Building C");
+
+    project.run("gate").passes().never_says("Building C");
+    assert_eq!(project.read("conf.local"), "mine");
+}

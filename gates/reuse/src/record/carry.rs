@@ -96,9 +96,14 @@ fn unsound_inputs<'a>(
             unlisted.insert(file_name(&edit.name));
         }
     }
-    for name in seen.new_names.iter().chain(&seen.lost_names) {
-        unlisted.insert(file_name(name));
+    unlisted.extend(seen.new_names.iter().map(|name| file_name(name)));
+
+    // Where the log has an input of the same name, that is what the sources mean.
+    let mut lost = BTreeSet::from_iter(seen.lost_names.iter().map(|name| file_name(name)));
+    for (name, _) in record.reads.iter().filter(|(_, read)| read.compiled) {
+        lost.remove(file_name(name));
     }
+    unlisted.append(&mut lost);
 
     for (file, _) in mentions_in_reads(gate, record, &unlisted) {
         unsound.insert(file);

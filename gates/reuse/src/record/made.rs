@@ -211,6 +211,11 @@ impl Evidence<'_> {
             return Origin::User;
         }
 
+        // It has only been renamed, so it holds what was there before the run.
+        if names::born(&root.join(name)).is_some_and(|born| born < self.record.started) {
+            return Origin::User;
+        }
+
         let is_usual = access.is_folder && ["build", "__pycache__"].contains(&file_name(name));
         if is_usual
             || self.taken.contains(name)
