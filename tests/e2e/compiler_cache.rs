@@ -317,6 +317,39 @@ fn the_client_pages_retries_and_sends_a_session_token() {
     );
 }
 
+#[test]
+#[ignore = "needs sccache"]
+fn sccache_signs_with_the_stores_keys_and_no_others() {
+    let (sender, heads) = std::sync::mpsc::channel();
+    let endpoint = server::http(move |head| {
+        sender.send(head.to_owned()).unwrap();
+        if head.contains("list-type") {
+            (200, b"<ListBucketResult/>".to_vec())
+        } else {
+            (404, b"<Error><Code>NoSuchKey</Code></Error>".to_vec())
+        }
+    });
+
+    let table = format!(
+        "[cache.remote]\nbucket = 'b'\nendpoint = '{endpoint}'\n\
+         credentials = {{ id = 'ID', secret = 'KEY' }}"
+    );
+    let project = compiling("sccache", &table, CPP)
+        .env("ID", "store-id")
+        .env("KEY", "store-secret")
+        .env("AWS_EC2_METADATA_DISABLED", "true");
+    project.write(
+        "../user/credentials",
+        "[default]\naws_access_key_id = other-id\naws_secret_access_key = x\n\
+         aws_session_token = other-token\n",
+    );
+    project.run("gate").passes();
+
+    let heads: String = heads.try_iter().collect();
+    assert!(heads.contains("/sccache/"), "{heads}");
+    assert!(!heads.contains("other-"), "{heads}");
+}
+
 fn remote_config(endpoint: &str, more: &str) -> String {
     format!(
         "[cache.remote]\nbucket = 'b'\nendpoint = '{endpoint}'\n{more}\n{}",
@@ -404,7 +437,7 @@ fn mostly_uncacheable_calls_are_a_warning_and_the_size_is_handed_on() {
     compiling("ccache", "max-size = '5M'", step)
         .run("gate")
         .passes()
-        .says("could not cache most compiles")
+        .says("could not cache most compiles (called for preprocessing)")
         .says("5120Ki");
 }
 

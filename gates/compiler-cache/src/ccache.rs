@@ -16,11 +16,12 @@ use crate::statistics::Statistics;
 use crate::variables::{self, Variables, set, unset};
 
 /// Inherited, each of these could change what is built.
-const RISKY_SETTINGS: [&str; 5] = [
+const RISKY_SETTINGS: [&str; 6] = [
     "CCACHE_BASEDIR",
     "CCACHE_NOHASHDIR",
     "CCACHE_SLOPPINESS",
-    "CCACHE_DIRECT",
+    "CCACHE_NOCPP2",
+    "CCACHE_HARDLINK",
     "CCACHE_DEPEND",
 ];
 
@@ -50,8 +51,6 @@ impl Ccache {
             set("CCACHE_DIR", files::slashed(&folder)),
             set("CCACHE_MAXSIZE", format!("{}Ki", most_bytes >> 10)),
             set("CCACHE_STATSLOG", files::slashed(&statistics_log)),
-            // The direct mode misses a new header that shadows another.
-            set("CCACHE_NODIRECT", "1"),
         ];
         variables.extend(RISKY_SETTINGS.map(unset));
         if shares_across_checkouts(context) {
@@ -114,9 +113,19 @@ fn parse_statistics(log: &str) -> Statistics {
             statistics.misses += 1;
         } else {
             statistics.uncacheable += 1;
+            for reason in counters.iter().filter(|counter| !is_lookup(counter)) {
+                *statistics
+                    .refusals
+                    .entry(reason.replace('_', " "))
+                    .or_default() += 1;
+            }
         }
     }
     statistics
+}
+
+fn is_lookup(counter: &str) -> bool {
+    counter.contains("storage") || counter.ends_with("_miss")
 }
 
 /// Whether `across-checkouts` is asked for and safe. With a compiler in MSVC's style, a hit would

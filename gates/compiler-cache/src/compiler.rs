@@ -1,10 +1,10 @@
 //! The compiler cache of one run: which one it is, how steps find it, and what it did.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use gates_config::eval::{EvalError, Scope};
 use gates_config::{COMPILER_CACHES, Shape};
+use gates_exec::container::SharedCache;
 use gates_exec::remote::Remote;
 use gates_exec::step::{Context, Failure};
 use gates_host::files;
@@ -12,51 +12,59 @@ use gates_host::process::Command;
 use tracing::debug;
 
 use crate::ccache::Ccache;
-use crate::sccache::Sccache;
+use crate::kind::CacheKind;
+use crate::sccache::{self, Sccache};
+use crate::statistics;
 use crate::trial;
-use crate::variables::{Variables, set};
-use crate::wrappers::Launcher;
-
-/// The compiler caches that xtask can drive. Each is shown as its program's name.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum CacheKind {
-    Sccache,
-    Ccache,
-}
-
-impl CacheKind {
-    fn name(self) -> &'static str {
-        match self {
-            CacheKind::Sccache => "sccache",
-            CacheKind::Ccache => "ccache",
-        }
-    }
-
-    /// The program from `[tools]`, or else the one on PATH.
-    fn find_program(self, scope: &Scope) -> Option<PathBuf> {
-        if let Some(tool) = scope.found_tools().tools.get(self.name()) {
-            debug!("{self} is {}, from [tools]", tool.program.display());
-            return Some(tool.program.clone());
-        }
-
-        let program = scope.env().which(self.name(), scope.root());
-        match &program {
-            Some(program) => debug!("{self} is {}, from PATH", program.display()),
-            None => debug!("{self} is neither among the run's tools nor on PATH"),
-        }
-        program
-    }
-}
-
-impl fmt::Display for CacheKind {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+use crate::variables::{OFF_BY_XTASK, RUN_FOLDER, Variables, set};
+use crate::wrappers::{self, Launcher};
 
 enum Running {
     Ccache(Ccache),
     Sccache(Sccache),
+}
+
+impl Running {
+    fn kind(&self) -> CacheKind {
+        match self {
+            Running::Ccache(_) => CacheKind::Ccache,
+            Running::Sccache(_) => CacheKind::Sccache,
+        }
+    }
+
+    /// Whether nvcc's compiles should go through the cache too.
+    fn takes_cuda(
+        &self,
+        context: &Context,
+        program: &Path,
+        variables: &Variables,
+    ) -> Result<bool, Failure> {
+        let kind = self.kind();
+        let config = &context.scope.config;
+        if let Some(condition) = &config.cache.cuda
+            && !context.scope.holds(condition)?
+        {
+            debug!("nvcc runs without {kind}, since `cuda` in [cache] is false");
+            return Ok(false);
+        }
+        if config.tools.get("cuda").is_none() {
+            return Ok(true);
+        }
+
+        let problem = trial::problem(context, program, variables)?;
+        if let Some(problem) = &problem {
+            context.events.warn(format!(
+                "nvcc fails through {kind} ({problem}), so it runs without; `cuda = false` in \
+                 [cache] makes that last"
+            ));
+        }
+
+        // The trial is no part of the build.
+        if let Running::Sccache(sccache) = self {
+            sccache.forget_statistics(context)?;
+        }
+        Ok(problem.is_none())
+    }
 }
 
 /// A compiler cache that has been started for a run.
@@ -65,6 +73,8 @@ pub struct CompilerCache {
     /// The variables that every later step gets. An empty value unsets its variable.
     pub variables: Variables,
     pub launcher: Launcher,
+    /// Where the launcher notes the compiles that bypass the cache.
+    run_folder: PathBuf,
 }
 
 impl CompilerCache {
@@ -79,7 +89,7 @@ impl CompilerCache {
         let kind = match scope.text(key)?.as_str() {
             "sccache" => CacheKind::Sccache,
             "ccache" => CacheKind::Ccache,
-            "auto" => return Ok(first_on_host(scope).map(|(kind, program)| (kind, Some(program)))),
+            "auto" => return Ok(best_on_host(scope).map(|(kind, program)| (kind, Some(program)))),
             "none" => {
                 debug!("no compiler cache is used, since `compiler` is \"none\"");
                 return Ok(None);
@@ -88,7 +98,7 @@ impl CompilerCache {
         };
 
         debug!("the compiler cache is {kind}, since `compiler` names it");
-        Ok(Some((kind, kind.find_program(scope))))
+        Ok(Some((kind, find_program(kind, scope))))
     }
 
     /// Starts the cache that [`choose`](Self::choose) gave.
@@ -102,7 +112,7 @@ impl CompilerCache {
         let most_bytes = scope.cache_size(scope.config.cache.max_size.as_ref())?;
         let command = Command::new(&program, context.root(), &context.env);
 
-        let (running, variables) = match kind {
+        let (running, mut variables) = match kind {
             CacheKind::Ccache => {
                 let (ccache, variables) = Ccache::start(context, command, most_bytes, remote)?;
                 (Running::Ccache(ccache), variables)
@@ -113,62 +123,42 @@ impl CompilerCache {
             }
         };
 
-        let mut cache = CompilerCache {
+        let takes_cuda = running.takes_cuda(context, &program, &variables)?;
+        let launcher = Launcher::install(context, kind, &program, takes_cuda)?;
+        let run_folder = context.scratch.unused_path(".compiles");
+        files::create_dir_all(&run_folder)?;
+
+        variables.extend(cmake_variables(&launcher));
+        variables.push(set(RUN_FOLDER, files::slashed(&run_folder)));
+        // The user's own CCACHE_DISABLE holds for the launcher too.
+        if kind == CacheKind::Sccache || context.env.get(kind.off_switch()).is_none() {
+            variables.push(set(kind.off_switch(), OFF_BY_XTASK));
+        }
+
+        Ok(CompilerCache {
             running,
             variables,
-            launcher: Launcher {
-                program,
-                takes_cuda: false,
-            },
-        };
-        cache.launcher.takes_cuda = cache.takes_cuda(context)?;
-        cache.variables.extend(cmake_variables(&cache.launcher));
-        Ok(cache)
-    }
-
-    /// Whether nvcc's compiles should go through the cache too.
-    fn takes_cuda(&self, context: &Context) -> Result<bool, Failure> {
-        let kind = self.kind();
-        let config = &context.scope.config;
-        if let Some(condition) = &config.cache.cuda
-            && !context.scope.holds(condition)?
-        {
-            debug!("nvcc runs without {kind}, since `cuda` in [cache] is false");
-            return Ok(false);
-        }
-        if config.tools.get("cuda").is_none() {
-            return Ok(true);
-        }
-
-        let problem = trial::problem(context, &self.launcher.program, &self.variables)?;
-        if let Some(problem) = &problem {
-            context.events.warn(format!(
-                "nvcc fails through {kind} ({problem}), so it runs without; `cuda = false` in \
-                 [cache] makes that last"
-            ));
-        }
-
-        // The trial is no part of the build.
-        if let Running::Sccache(sccache) = &self.running {
-            sccache.forget_statistics(context)?;
-        }
-        Ok(problem.is_none())
+            launcher,
+            run_folder,
+        })
     }
 
     pub fn kind(&self) -> CacheKind {
-        match self.running {
-            Running::Ccache(_) => CacheKind::Ccache,
-            Running::Sccache(_) => CacheKind::Sccache,
-        }
+        self.running.kind()
     }
 
-    /// The folder through which a container can use the cache. sccache has none: its server is on
-    /// the host, and would run the host's compilers.
-    pub fn shared_folder(&self) -> Option<&Path> {
-        match &self.running {
-            Running::Ccache(ccache) => Some(ccache.folder()),
-            Running::Sccache(_) => None,
-        }
+    /// What a container needs to use the cache. sccache has nothing to share: its server is on the
+    /// host, and would run the host's compilers.
+    pub fn shared(&self) -> Option<SharedCache<'_>> {
+        let Running::Ccache(ccache) = &self.running else {
+            return None;
+        };
+
+        Some(SharedCache {
+            folder: ccache.folder(),
+            launcher: &self.launcher.program,
+            variables: &self.variables,
+        })
     }
 
     /// Sends what is new to the remote store. sccache has done so by itself.
@@ -181,27 +171,52 @@ impl CompilerCache {
     /// Stops the cache and reports what it did. `has_compiled` says that some step has compiled, so
     /// that the cache should have seen something.
     pub fn stop(&self, context: &Context, has_compiled: bool) -> Result<(), Failure> {
-        let statistics = match &self.running {
+        let mut statistics = match &self.running {
             Running::Ccache(ccache) => ccache.statistics(),
             Running::Sccache(sccache) => sccache.stop(context)?,
         };
 
+        statistics.bypassed = statistics::read_bypasses(&self.run_folder);
         statistics.report(self.kind().name(), has_compiled, context.events);
         Ok(())
     }
 }
 
-/// The cache that `compiler = "auto"` means.
-fn first_on_host(scope: &Scope) -> Option<(CacheKind, PathBuf)> {
-    for kind in [CacheKind::Sccache, CacheKind::Ccache] {
-        if let Some(program) = kind.find_program(scope) {
-            debug!("the compiler cache is {kind}, the first that \"auto\" found");
-            return Some((kind, program));
-        }
+/// The program from `[tools]`, or else the one on PATH.
+fn find_program(kind: CacheKind, scope: &Scope) -> Option<PathBuf> {
+    if let Some(tool) = scope.found_tools().tools.get(kind.name()) {
+        debug!("{kind} is {}, from [tools]", tool.program.display());
+        return Some(tool.program.clone());
     }
 
-    debug!("no compiler cache is used, since \"auto\" found none");
-    None
+    let mut env = scope.env().clone();
+    if let Err(error) = wrappers::take_off_path(&mut env) {
+        debug!("the launcher of a run around this one may be taken for {kind}: {error}");
+    }
+
+    let program = env.which(kind.name(), scope.root());
+    match &program {
+        Some(program) => debug!("{kind} is {}, from PATH", program.display()),
+        None => debug!("{kind} is neither among the run's tools nor on PATH"),
+    }
+    program
+}
+
+/// The cache that `compiler = "auto"` means.
+fn best_on_host(scope: &Scope) -> Option<(CacheKind, PathBuf)> {
+    let sccache = find_program(CacheKind::Sccache, scope);
+    let ccache = find_program(CacheKind::Ccache, scope);
+
+    match (sccache, ccache) {
+        (Some(sccache), Some(ccache))
+            if !sccache::knows_nvcc(Command::new(&sccache, scope.root(), scope.env())) =>
+        {
+            debug!("\"auto\" takes ccache, since sccache is too old to follow nvcc's passes");
+            Some((CacheKind::Ccache, ccache))
+        }
+        (Some(sccache), _) => Some((CacheKind::Sccache, sccache)),
+        (None, ccache) => Some((CacheKind::Ccache, ccache?)),
+    }
 }
 
 fn cmake_variables(launcher: &Launcher) -> Variables {

@@ -4,11 +4,14 @@
 //! store. It may not know of gates' keys or results, nor when a run starts or stops the cache. No
 //! error from here should fail a gate: the engine turns each into a warning, and builds without.
 //!
-//! Start reading at [`CompilerCache`], which `ccache.rs` and `sccache.rs` stand behind. For
-//! `wrap-compilers`, [`Launcher`] installs the wrappers, and [`act_as_wrapper`] is what they run.
+//! Start reading at [`CompilerCache`], which `ccache.rs` and `sccache.rs` stand behind. Builds reach
+//! the cache through a [`Launcher`], which adds what `compile/` finds to the cache's key.
+//! [`act_as_wrapper`] is what the launcher and the wrappers of `wrap-compilers` run.
 
 mod ccache;
+mod compile;
 mod compiler;
+mod kind;
 mod packs;
 mod sccache;
 mod statistics;
@@ -16,5 +19,6 @@ mod trial;
 mod variables;
 mod wrappers;
 
-pub use compiler::{CacheKind, CompilerCache};
+pub use compiler::CompilerCache;
+pub use kind::CacheKind;
 pub use wrappers::{Launcher, act_as_wrapper};

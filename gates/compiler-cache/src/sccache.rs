@@ -1,5 +1,6 @@
 //! sccache: a private server, which is a child of the run and so ends however the run ends.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use gates_exec::remote::{Remote, Store};
 use gates_exec::step::{Context, Failure};
 use gates_host::env::Env;
 use gates_host::files::{self, At};
-use gates_host::process::{Command, Stdio};
+use gates_host::process::{Command, Owner, Stdio};
 use gates_host::s3::Addressing;
 use gates_host::store::InUse;
 use gates_host::{Os, text};
@@ -30,6 +31,7 @@ const STAGES_OF_NVCC: [&str; 3] = ["PTX", "CUBIN", "CUDA (Device code)"];
 const OLDEST: Release = Release { major: 0, minor: 4 };
 /// An older server ignores the socket's name, and listens on a port that all users share.
 const FIRST_WITH_SOCKETS: Release = Release { major: 0, minor: 9 };
+const FIRST_WITH_NVCC_PASSES: Release = Release { major: 0, minor: 9 };
 const FIRST_READ_ONLY: Release = Release {
     major: 0,
     minor: 16,
@@ -83,7 +85,7 @@ impl Sccache {
         most_bytes: u64,
         remote: &Remote,
     ) -> Result<(Sccache, Variables), Failure> {
-        let release = release_of(context, &client)?;
+        let release = release_of(context.owner, &client)?;
         if release < OLDEST {
             return Err(SccacheError::TooOld(release).into());
         }
@@ -139,8 +141,17 @@ impl Sccache {
             hits: sum_of_languages(&counters["cache_hits"]),
             misses: sum_of_languages(&counters["cache_misses"]),
             uncacheable,
+            refusals: refusals(&counters["not_cached"]),
+            ..Statistics::default()
         })
     }
+}
+
+fn refusals(counter: &Value) -> BTreeMap<String, u64> {
+    let reasons = counter.as_object().into_iter().flatten();
+    reasons
+        .filter_map(|(reason, count)| Some((reason.clone(), count.as_u64()?)))
+        .collect()
 }
 
 fn sum_of_languages(counter: &Value) -> u64 {
@@ -193,8 +204,13 @@ impl Address {
     }
 }
 
-fn release_of(context: &Context, client: &Command) -> Result<Release, Failure> {
-    let owner = context.owner.with_timeout(START_TIMEOUT);
+/// Whether this sccache runs nvcc's passes one by one.
+pub(crate) fn knows_nvcc(client: Command) -> bool {
+    release_of(&Owner::standalone(), &client).is_ok_and(|release| release >= FIRST_WITH_NVCC_PASSES)
+}
+
+fn release_of(owner: &Owner, client: &Command) -> Result<Release, Failure> {
+    let owner = owner.with_timeout(START_TIMEOUT);
     let output = client.clone().arg("--version").run(&owner, Stdio::ANSWER)?;
 
     let answer = String::from_utf8_lossy(&output.stdout);
@@ -271,7 +287,8 @@ fn serve_with_store(
     };
 
     let served = if store.writable || release >= FIRST_READ_ONLY {
-        serve(context, with_store(client.clone(), store), address)
+        with_store(context, client.clone(), store)
+            .and_then(|server| serve(context, server, address))
     } else {
         Err(SccacheError::CannotBeReadOnly.into())
     };
@@ -283,7 +300,16 @@ fn serve_with_store(
 }
 
 /// The store's keys go into the server's environment alone: not to steps, and not to disk.
-fn with_store(mut server: Command, store: &Store) -> Command {
+fn with_store(context: &Context, mut server: Command, store: &Store) -> Result<Command, Failure> {
+    // sccache would fill the gaps from the user's own variables and profile: a session token, a
+    // role to assume, a file with an identity.
+    let no_profiles = files::slashed(&context.temp_file(".ini", b"")?);
+    for (name, _) in server.env.clone().iter() {
+        if let Some(name) = name.to_str().filter(|name| name.starts_with("AWS_")) {
+            server.env.remove(name);
+        }
+    }
+
     let bucket = &store.bucket;
     let endpoint = bucket.endpoint();
     let uses_tls = endpoint.starts_with("https:");
@@ -311,11 +337,13 @@ fn with_store(mut server: Command, store: &Store) -> Command {
             Some(token) => set("AWS_SESSION_TOKEN", token),
             None => unset("AWS_SESSION_TOKEN"),
         },
+        set("AWS_CONFIG_FILE", &no_profiles),
+        set("AWS_SHARED_CREDENTIALS_FILE", &no_profiles),
         set("AWS_EC2_METADATA_DISABLED", "true"),
     ];
 
     variables::apply(&variables, &mut server.env);
-    server
+    Ok(server)
 }
 
 /// Starts the server, and waits until it listens.

@@ -2,6 +2,13 @@
 
 use gates_host::env::Env;
 
+/// Names the run's folder for what the launcher writes.
+pub(crate) const RUN_FOLDER: &str = "XTASK_COMPILES";
+
+/// The value of a cache's off switch that the launcher takes back. A build that goes round the
+/// launcher gets no hit, since the cache's own key does not hold all that a compile depends on.
+pub(crate) const OFF_BY_XTASK: &str = "unless-launched-by-xtask";
+
 /// Names and values, of which a later one wins. An empty value unsets its variable.
 pub(crate) type Variables = Vec<(String, String)>;
 

@@ -192,7 +192,6 @@ impl<'a> Attempt<'a> {
 /// The scope's variables and secrets, with what programs need to behave well under a runner.
 fn attempt_env(scope: &Scope, mark: u64) -> Env {
     let mut env = scope.step_env();
-    env.show_nvcc_variables_to_ccache();
 
     // A child that trusts an inherited PWD would name the wrong folder.
     if env.get("PWD") != Some(scope.dir().as_os_str()) {

@@ -157,11 +157,7 @@ impl<'a> BuildCaches<'a> {
 
     /// The compiler cache, if an executor that has other programs than the host's can use it too.
     pub fn shared_compiler_cache(&self) -> Option<SharedCache<'_>> {
-        let cache = self.compiler()?;
-        Some(SharedCache {
-            folder: cache.shared_folder()?,
-            variables: &cache.variables,
-        })
+        self.compiler()?.shared()
     }
 
     fn close(&self, steps: &mut StepRunner) {

@@ -111,12 +111,11 @@ impl Executor {
             gpus = Some(context.scope.facts().gpus.uuids());
         }
 
-        let cache_folder = cache.map(|cache| cache.folder);
-        inside.create(context, keys, cache_folder, gpus.as_deref())?;
+        inside.create(context, keys, cache, gpus.as_deref())?;
         inside.start(context)?;
 
         if let Some(cache) = cache {
-            inside.use_compiler_cache(context, cache.variables);
+            inside.use_compiler_cache(context, cache);
         }
         if gate.wraps_compilers() {
             inside.wrap_compilers(context)?;

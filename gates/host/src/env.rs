@@ -8,8 +8,7 @@ use std::sync::Arc;
 
 use tracing::debug;
 
-use crate::compilers::NVCC_VARIABLES;
-use crate::{Os, hash};
+use crate::Os;
 
 /// What `git rev-parse --local-env-vars` lists, less the two that carry `git -c`. A hook gets
 /// these, and a step's own `git init` would then act on the user's repository.
@@ -231,31 +230,6 @@ impl Env {
         all.extend(self.folders("PATH"));
         self.set("PATH", std::env::join_paths(all).map_err(io::Error::other)?);
         Ok(())
-    }
-
-    /// ccache does not know nvcc's variables, and would give an object that was compiled with other
-    /// flags. ccache does hash its namespace, so a digest of the variables goes into that.
-    pub fn show_nvcc_variables_to_ccache(&mut self) {
-        const NAMESPACE: &str = "CCACHE_NAMESPACE";
-        const SEPARATOR: &str = "+nvcc-";
-
-        let values = NVCC_VARIABLES.map(|name| self.text(name).unwrap_or_default());
-        if self.get("CCACHE_DIR").is_none() || values.iter().all(|value| value.is_empty()) {
-            return;
-        }
-
-        // An earlier call may have added a digest already.
-        let namespace = self.text(NAMESPACE).unwrap_or_default();
-        let users_part = match namespace.split_once(SEPARATOR) {
-            Some((users_part, _)) => users_part,
-            None => namespace,
-        };
-
-        let digest = hash::of_texts(values);
-        self.set(
-            NAMESPACE,
-            format!("{users_part}{SEPARATOR}{}", &digest[..16]),
-        );
     }
 
     /// The user's home folder.

@@ -8,21 +8,14 @@ use std::path::{Path, PathBuf};
 use gates_exec::step::{Context, Failure};
 use gates_host::compilers::{HOST_COMPILERS, NVCC};
 use gates_host::files::{self, At};
-use gates_host::process::{self, lookup};
+use gates_host::process;
 use gates_host::stamp::Stamp;
 use gates_host::store::InstallDir;
 use gates_host::{Os, hash};
 use tracing::debug;
 
+use super::launcher::Launcher;
 use super::{TABLE, Wrapped, wrapped_names};
-
-/// The compiler cache's program, which a build puts in front of each compile.
-#[derive(Clone)]
-pub struct Launcher {
-    pub(crate) program: PathBuf,
-    /// Whether nvcc's compiles go through it too.
-    pub(crate) takes_cuda: bool,
-}
 
 impl Launcher {
     /// Keep the result while the step runs. A failure costs only a warning.
@@ -94,8 +87,8 @@ impl Launcher {
 fn program_to_wrap(context: &Context, name: &str) -> Option<PathBuf> {
     let program = context.env.which(name, context.scope.dir())?;
 
-    // The user may have wrapped the program, or a run around this one.
-    if lookup::is_compiler_cache(&program) || program.with_file_name(TABLE).exists() {
+    // A run around this one may have wrapped the program.
+    if program.with_file_name(TABLE).exists() {
         debug!("{} is a wrapper already", program.display());
         return None;
     }

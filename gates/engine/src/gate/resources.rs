@@ -68,8 +68,9 @@ impl GateRun<'_> {
             caches.start_compiler_cache(&mut self.steps);
         }
 
-        // Any other executor wraps its own compilers when it starts.
-        if gate.wraps_compilers() && executor.uses_host_programs() {
+        // Any other executor sets up its own PATH when it starts.
+        if executor.uses_host_programs() {
+            self.steps.wraps_compilers = gate.wraps_compilers();
             self.steps.launcher = caches.launcher();
         }
 

@@ -180,7 +180,10 @@ impl StepRunner<'_> {
                 env: context.env.clone(),
                 ..*context
             };
-            let launcher = self.launcher.as_ref();
+            if let Some(launcher) = &self.launcher {
+                launcher.put_on_path(context);
+            }
+            let launcher = self.launcher.as_ref().filter(|_| self.wraps_compilers);
             let _wrappers = launcher.and_then(|launcher| launcher.put_wrappers_on_path(context));
 
             let act = || {

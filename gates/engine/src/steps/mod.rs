@@ -40,8 +40,9 @@ pub(super) struct StepRunner<'a> {
     pub mode: Mode,
     pub executor: Executor,
     pub gate_lease: Option<Lease>,
-    /// Set in a gate with `wrap-compilers`, once a compiler cache runs.
+    /// Set in a gate on the host, once a compiler cache runs.
     pub launcher: Option<Launcher>,
+    pub wraps_compilers: bool,
 
     /// What these steps have captured, by key.
     pub captures: Captures,
@@ -70,6 +71,7 @@ impl<'a> StepRunner<'a> {
             executor: Executor::Host,
             gate_lease: None,
             launcher: None,
+            wraps_compilers: false,
             captures: Captures::new(),
             tolerated_a_failure: false,
             partial: false,

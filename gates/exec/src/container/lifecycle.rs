@@ -1,6 +1,5 @@
 //! A container from its image to its removal.
 
-use std::path::Path;
 use std::time::Duration;
 
 use gates_config::ContainerKeys;
@@ -14,7 +13,7 @@ use tracing::debug;
 use super::client::trimmed;
 use super::command::{STEP_VARIABLE, attempt_variable};
 use super::error::ContainerError;
-use super::{Container, GateContainer, options};
+use super::{Container, GateContainer, SharedCache, options};
 use crate::step::{Context, Failure};
 
 /// The same in every run, since CMake remembers where its compilers are.
@@ -69,7 +68,7 @@ impl GateContainer {
         &self,
         context: &Context,
         keys: &ContainerKeys,
-        cache_folder: Option<&Path>,
+        cache: Option<SharedCache>,
         leased_gpus: Option<&[String]>,
     ) -> Result<(), Failure> {
         if Os::HERE == Os::Windows {
@@ -82,7 +81,7 @@ impl GateContainer {
         files::create_dir_all(&home)?;
 
         let home = format!("HOME={}", files::slashed(&home));
-        let mounts = options::mounts(context, keys, cache_folder)?;
+        let mounts = options::mounts(context, keys, cache)?;
         let resources = options::resources(&self.container, context, keys, leased_gpus)?;
         let own_arguments = context.scope.optional_texts(keys.args.as_ref())?;
 
@@ -126,50 +125,55 @@ impl GateContainer {
         Ok(())
     }
 
-    /// Passes the variables of the host's ccache on, if the image has a ccache of its own.
-    pub(crate) fn use_compiler_cache(&mut self, context: &Context, variables: &[(String, String)]) {
-        if variables.is_empty() {
-            return;
-        }
-        if let Err(failure) = self.container.query_sh(context, "command -v ccache") {
-            debug!("{} has no ccache in its image: {failure}", context.label);
-            return;
-        }
+    /// Passes the host's launcher and its variables on, if the image has a ccache of its own.
+    pub(crate) fn use_compiler_cache(&mut self, context: &Context, cache: SharedCache) {
+        let name = self.container.name();
+        let launcher = files::slashed(cache.launcher);
+        let script = r#""$0" --version >/dev/null && echo "${0%/*}:$PATH""#;
 
-        for (name, value) in variables {
-            if value.is_empty() {
-                continue;
+        match self
+            .container
+            .query(context, ["exec", name, "sh", "-c", script, &launcher])
+        {
+            Ok(path) => self.variables.push(("PATH".to_owned(), path)),
+            Err(failure) => {
+                debug!(
+                    "{} cannot run ccache in its image: {failure}",
+                    context.label
+                );
+                return;
             }
-
-            // A launcher's value is a path on the host.
-            let is_launcher = name.ends_with("_LAUNCHER");
-            let value = if is_launcher { "ccache" } else { value };
-            self.variables.push((name.clone(), value.to_owned()));
         }
+
+        let set = cache
+            .variables
+            .iter()
+            .filter(|(_, value)| !value.is_empty());
+        self.variables.extend(set.cloned());
+        self.launcher = Some(launcher);
     }
 
-    /// Puts links to the image's ccache before its compilers on PATH. ccache passes over such a
-    /// link when it is the launcher too.
+    /// Puts links to the launcher before the image's compilers on PATH.
     pub(crate) fn wrap_compilers(&mut self, context: &Context) -> Result<(), Failure> {
-        if !self.has_launcher("C") {
+        let Some(launcher) = &self.launcher else {
             context.say(
                 "the compilers are not wrapped: in a container that needs \
                  `compiler = \"ccache\"`, and ccache in the image",
             );
             return Ok(());
-        }
+        };
 
         let compilers = HOST_COMPILERS.join(" ");
         let nvcc = if self.has_launcher("CUDA") { NVCC } else { "" };
         let script = format!(
             "mkdir -p $0 && for name in {compilers} {nvcc}; do ! command -v $name >&2 || \
-             ln -sf \"$(command -v ccache)\" $0/$name; done && echo \"$0:$PATH\""
+             ln -sf \"$1\" $0/$name; done && echo \"$0:${{1%/*}}:$PATH\""
         );
 
         let name = self.container.name();
         let path = self.container.query(
             context,
-            ["exec", name, "sh", "-c", &script, WRAPPERS_INSIDE],
+            ["exec", name, "sh", "-c", &script, WRAPPERS_INSIDE, launcher],
         )?;
         self.variables.push(("PATH".to_owned(), path));
         Ok(())

@@ -49,6 +49,8 @@ pub struct GateContainer {
     image_id: Option<String>,
     /// The variables that every command starts with: the image's and the compiler cache's.
     variables: Vec<(String, String)>,
+    /// The compiler cache's launcher, if it works in this image.
+    launcher: Option<String>,
 }
 
 impl GateContainer {
@@ -57,6 +59,7 @@ impl GateContainer {
             container,
             image_id: None,
             variables: Vec::new(),
+            launcher: None,
         }
     }
 }
@@ -65,6 +68,8 @@ impl GateContainer {
 #[derive(Clone, Copy)]
 pub struct SharedCache<'a> {
     pub folder: &'a Path,
+    /// The program that stands before the image's own cache. It needs the files beside it.
+    pub launcher: &'a Path,
     /// The variables that turn it on. An empty one is unset.
     pub variables: &'a [(String, String)],
 }

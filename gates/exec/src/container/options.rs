@@ -5,7 +5,7 @@ use std::path::Path;
 use gates_config::ContainerKeys;
 use gates_host::{files, git};
 
-use super::{Container, gpus};
+use super::{Container, SharedCache, gpus};
 use crate::step::{Context, Failure};
 
 /// A flag of `docker create`, and its value.
@@ -15,15 +15,19 @@ pub(super) type Flag = (&'static str, String);
 pub(super) fn mounts(
     context: &Context,
     keys: &ContainerKeys,
-    cache_folder: Option<&Path>,
+    cache: Option<SharedCache>,
 ) -> Result<Vec<Flag>, Failure> {
     let mut mounts = Vec::new();
     for folder in git::borrowed_folders(context.root()) {
         mounts.push(("--mount", bind(&folder) + ",readonly"));
     }
 
+    if let Some(folder) = cache.and_then(|cache| cache.launcher.parent()) {
+        mounts.push(("--mount", bind(folder) + ",readonly"));
+    }
+
     let mut writable = vec![context.root(), context.scratch.path()];
-    writable.extend(cache_folder);
+    writable.extend(cache.map(|cache| cache.folder));
     writable.extend(context.scope.facts().dirs.values().map(Path::new));
     for folder in writable {
         mounts.push(("--mount", bind(folder)));

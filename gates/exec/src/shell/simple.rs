@@ -51,10 +51,7 @@ impl Shell<'_> {
             .expand_each(&command.words)
             .map_err(ShellError::inconclusive)?;
         let arguments = by_word.concat();
-        let Assignments {
-            mut env,
-            mut traced,
-        } = self.expand_assignments(command)?;
+        let Assignments { env, mut traced } = self.expand_assignments(command)?;
 
         if self.is_tracing {
             traced.extend(arguments.iter().map(|argument| quote(&argument.text())));
@@ -82,7 +79,6 @@ impl Shell<'_> {
             Some(_) => {}
         }
 
-        env.show_nvcc_variables_to_ccache();
         let redirects = &command.redirects;
         let result = match self.executor {
             Executor::Host => self.run_on_host(builtin, &arguments, redirects, &env, io),

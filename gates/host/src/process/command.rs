@@ -17,15 +17,28 @@ use crate::env::Env;
 use crate::signals::CtrlCGuard;
 use crate::{console, files, sys};
 
-/// Replaces this process with a program. The program gets this process's streams, and its
-/// variables with `changed` on top.
-pub fn become_program(program: &Path, args: &[OsString], changed: &Env) -> io::Result<Exit> {
+/// Replaces this process with a program, which gets this process's streams.
+pub fn become_program(program: &Path, args: &[OsString], env: &Env) -> io::Result<Exit> {
     debug!("becoming {}", program.display());
+    sys::process::become_program(without_owner(program, args, env))
+}
 
+/// Runs a program for a process that is itself part of a step. The program stays in that step, and
+/// ends with it.
+pub fn output_of(program: &Path, args: &[OsString], env: &Env) -> io::Result<Output> {
+    let output = without_owner(program, args, env).output()?;
+    Ok(Output {
+        exit: sys::process::exit_of(output.status),
+        stdout: output.stdout,
+        stderr: output.stderr,
+    })
+}
+
+fn without_owner(program: &Path, args: &[OsString], env: &Env) -> std::process::Command {
     let mut command = std::process::Command::new(program);
-    command.envs(changed.iter());
+    command.env_clear().envs(env.iter());
     sys::arguments::pass(&mut command, args);
-    sys::process::become_program(command)
+    command
 }
 
 /// A program, its arguments, a folder and an environment. Nothing here is parsed again.

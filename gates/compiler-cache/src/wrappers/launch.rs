@@ -1,0 +1,209 @@
+//! What this program does as the launcher: it hands a compile to the cache with a digest of all
+//! that the compile depends on, or runs the compiler alone.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use gates_host::env::Env;
+use gates_host::files::{self, At};
+use gates_host::process::{self, Exit};
+
+use crate::compile::{Bypass, Compile};
+use crate::kind::CacheKind;
+use crate::statistics;
+use crate::variables::{OFF_BY_XTASK, RUN_FOLDER};
+
+/// A launcher that has been started.
+pub(super) struct Launch {
+    kind: CacheKind,
+    /// The real cache.
+    cache: PathBuf,
+    own_path: PathBuf,
+    env: Env,
+}
+
+impl Launch {
+    pub fn new(kind: CacheKind, cache: PathBuf, own_path: PathBuf, mut env: Env) -> Launch {
+        if env.text(kind.off_switch()) == Some(OFF_BY_XTASK) {
+            env.remove(kind.off_switch());
+        }
+
+        let mut launch = Launch {
+            kind,
+            cache,
+            own_path,
+            env,
+        };
+
+        // A container has a cache of its own.
+        if !launch.cache.is_file()
+            && let Some(cache) = launch.find(kind.name().as_ref())
+        {
+            launch.cache = cache;
+        }
+        launch
+    }
+
+    /// `arguments` are those of the cache: a compiler and its arguments, or a command of its own.
+    pub fn run(&self, arguments: &[OsString]) -> io::Result<Exit> {
+        // A project may add the cache to the launcher that it is given.
+        let repeats = arguments.iter().take_while(|word| is_a_cache(word)).count();
+        let arguments = &arguments[repeats..];
+
+        // ccache takes `name=value` before the compiler.
+        let settings = arguments.iter().take_while(|word| is_setting(word)).count();
+        let (settings, command) = arguments.split_at(settings);
+
+        let Some(compiler) = command.first().and_then(|name| self.find(name)) else {
+            return start(&self.cache, arguments, &self.env);
+        };
+        self.compile(settings, &compiler, &command[1..])
+    }
+
+    /// For a link to the launcher under a compiler's name, which is a container's wrapper.
+    pub fn run_as(&self, name: &OsStr, arguments: &[OsString]) -> io::Result<Exit> {
+        let Some(compiler) = self.find(name) else {
+            return Err(io::Error::from(io::ErrorKind::NotFound)).at("start", Path::new(name));
+        };
+
+        if super::is_worth_caching(arguments) {
+            self.compile(&[], &compiler, arguments)
+        } else {
+            start(&compiler, arguments, &self.env_without_ccache())
+        }
+    }
+
+    fn compile(
+        &self,
+        settings: &[OsString],
+        compiler: &Path,
+        arguments: &[OsString],
+    ) -> io::Result<Exit> {
+        let bare_env = self.env_without_ccache();
+        let is_off =
+            self.kind == CacheKind::Ccache && self.env.get(self.kind.off_switch()).is_some();
+        if is_off || !self.cache.is_file() {
+            return start(compiler, arguments, &bare_env);
+        }
+
+        match self.env_for_cache(compiler, arguments, &bare_env) {
+            Ok(env) => {
+                let command = [settings, &[compiler.into()], arguments].concat();
+                start(&self.cache, &command, &env)
+            }
+            Err(reason) => {
+                if let Some(folder) = self.env.get(RUN_FOLDER) {
+                    // A lost count must not fail the compile.
+                    let _ = statistics::note_bypass(Path::new(folder), reason);
+                }
+                start(compiler, arguments, &bare_env)
+            }
+        }
+    }
+
+    /// The compiler may itself be a link to ccache, which would answer by its own key.
+    fn env_without_ccache(&self) -> Env {
+        let mut env = self.env.clone();
+        env.set(CacheKind::Ccache.off_switch(), "1");
+        env.remove("CCACHE_STATSLOG");
+        env
+    }
+
+    fn env_for_cache(
+        &self,
+        compiler: &Path,
+        arguments: &[OsString],
+        bare_env: &Env,
+    ) -> Result<Env, Bypass> {
+        let Some(compile) = Compile::parse(compiler, arguments, bare_env)? else {
+            return Ok(self.env.clone());
+        };
+
+        match self.kind {
+            CacheKind::Ccache => {
+                let digest = compile.digest(self.env.text("CCACHE_BASEDIR"))?;
+                Ok(self.env_for_ccache(&digest)?)
+            }
+            CacheKind::Sccache => {
+                let mut env = bare_env.clone();
+                append(
+                    &mut env,
+                    "SCCACHE_C_CUSTOM_CACHE_BUSTER",
+                    &compile.digest(None)?,
+                );
+                Ok(env)
+            }
+        }
+    }
+
+    fn env_for_ccache(&self, digest: &str) -> io::Result<Env> {
+        let mut env = self.env.clone();
+
+        // ccache asks for these before it takes a precompiled header. The digest covers both.
+        env.set("CCACHE_SLOPPINESS", "pch_defines,time_macros");
+        // An empty value overrides a ccache.conf, whose `base_dir` would change `__FILE__`.
+        if env.get("CCACHE_BASEDIR").is_none() {
+            env.set("CCACHE_BASEDIR", "");
+        }
+
+        // A build that is started by hand has no folder that anybody would clear.
+        let Some(folder) = self.env.get(RUN_FOLDER) else {
+            append(&mut env, "CCACHE_NAMESPACE", digest);
+            return Ok(env);
+        };
+
+        // Every ccache knows extra files, and only those from 4.4 on know a namespace.
+        let file = Path::new(folder).join(digest);
+        if !file.is_file() {
+            files::write_atomic(&file, digest.as_bytes())?;
+        }
+
+        let mut extra_files = env.folders("CCACHE_EXTRAFILES");
+        extra_files.push(file);
+        let extra_files = std::env::join_paths(extra_files).map_err(io::Error::other)?;
+        env.set("CCACHE_EXTRAFILES", extra_files);
+        Ok(env)
+    }
+
+    /// The program of this name or path. A link to the launcher stands for the next of its name.
+    fn find(&self, name: &OsStr) -> Option<PathBuf> {
+        let dir = std::env::current_dir().ok()?;
+        let first = self.env.which(name, &dir)?;
+        if !self.is_launcher(&first) {
+            return Some(first);
+        }
+
+        let file_name = first.file_name()?;
+        let folders = self.env.folders("PATH");
+        folders
+            .iter()
+            .filter_map(|folder| self.env.which(folder.join(file_name), &dir))
+            .find(|program| !self.is_launcher(program))
+    }
+
+    fn is_launcher(&self, program: &Path) -> bool {
+        files::canonical(program).is_ok_and(|real| real == self.own_path)
+    }
+}
+
+pub(super) fn is_a_cache(word: &OsStr) -> bool {
+    let name = Path::new(word).file_stem().unwrap_or(word);
+    CacheKind::ALL
+        .iter()
+        .any(|kind| name.eq_ignore_ascii_case(kind.name()))
+}
+
+fn is_setting(word: &OsStr) -> bool {
+    let assignment = word.to_str().and_then(|word| word.split_once('='));
+    assignment.is_some_and(|(name, _)| name.chars().all(|c| c.is_ascii_lowercase() || c == '_'))
+}
+
+fn append(env: &mut Env, name: &str, digest: &str) {
+    let before = env.text(name).unwrap_or("");
+    env.set(name, format!("{before}+{digest}"));
+}
+
+fn start(program: &Path, arguments: &[OsString], env: &Env) -> io::Result<Exit> {
+    process::become_program(program, arguments, env).at("start", program)
+}
