@@ -8,6 +8,7 @@ mod archive;
 mod audit;
 mod builds;
 mod bundle;
+mod cache_hits;
 mod cancel;
 mod ci;
 mod cleaning;
