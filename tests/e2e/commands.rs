@@ -31,7 +31,7 @@ fn what_people_type_every_day() {
             "yes\nrescued",
         ),
         ("false && echo no || echo else", "else"),
-        ("! false && ! helper exit 3 && echo negated", "negated"),
+        ("! false && ! helper exit 1 && echo negated", "negated"),
         ("echo abc | helper upper | cat", "ABC"),
         (
             "helper warn quiet 2>/dev/null; helper warn loud 2>&1 | helper upper",

@@ -2,22 +2,61 @@
 
 use crate::support::Project;
 
-#[test]
-fn flags_in_an_unquoted_variable_get_one_warning() {
-    let command = "for n in 1 2; do helper args $CFLAGS \"$QUOTED\" $FOLDER \
-                   {{ env.CFLAGS | shellwords }}; done";
-    let project = Project::with_command(command)
+fn with_flags(command: &str) -> Project {
+    Project::with_command(command)
         .env("CFLAGS", "-Ia -DB")
-        .env("QUOTED", "-a -b")
-        .env("FOLDER", "a b");
+        .env("FOLDER", "a b")
+}
 
-    let outcome = project
+#[test]
+fn an_unquoted_value_with_several_flags_is_refused() {
+    with_flags("helper args $CFLAGS || true")
+        .run("gate")
+        .exits(1)
+        .says("$CFLAGS holds several flags")
+        .says("write {{ env.CFLAGS | shellwords }}")
+        .says("write \"$CFLAGS\"");
+
+    for command in [
+        "helper args {{ env.CFLAGS }}",
+        "helper args -I${UNSET:-$CFLAGS}",
+        "helper args $(echo $CFLAGS)",
+        "helper args -I$(echo $CFLAGS)",
+        "for folder in $FOLDER; do true; done",
+    ] {
+        with_flags(command)
+            .run("gate")
+            .exits(1)
+            .says("holds several");
+    }
+}
+
+#[test]
+fn a_value_that_can_only_mean_one_argument_stays_one() {
+    let project = with_flags(
+        "echo $CFLAGS; helper args \"$CFLAGS\" \"{{ env.CFLAGS }}\" -DF=$CFLAGS $FOLDER \
+         {{ [env.CFLAGS] }} $(echo *.txt) {{ env.CFLAGS | shellwords }}",
+    );
+
+    project.write("a -b.txt", "").run("gate").passes().says(
+        r#"["-Ia -DB", "-Ia -DB", "-DF=-Ia -DB", "a b", "-Ia -DB", "a -b.txt", "-Ia", "-DB"]"#,
+    );
+}
+
+#[test]
+fn an_unquoted_substitution_is_one_argument_for_each_line() {
+    let project = Project::with_command(
+        "helper args $(cat list) $(true) \"$(cat list)\"; [ -n $(cat list) ]; ! [ -n $(true) ]",
+    );
+    project
+        .write("list", "a b\r\n\n*\n")
         .run("gate")
         .passes()
-        .says(r#"["-Ia -DB", "-a -b", "a b", "-Ia", "-DB"]"#);
-    let expected = "warning: .config/gates.toml:4: $CFLAGS holds several flags, and stays one argument; \
-                    to split it, write {{ env.CFLAGS | shellwords }}\n";
-    assert_eq!(outcome.stderr, expected);
+        .says(r#"["a b", "*", "a b\n\n*"]"#);
+
+    let project = Project::with_command("cp a b $(true)");
+    project.write("a", "a").write("b", "b").run("gate").exits(1);
+    assert_eq!(project.read("b"), "b");
 }
 
 /// The gate is cached only if its programs are known, and never after `maker` has changed.
@@ -73,23 +112,67 @@ fn a_program_in_a_step_that_uses_a_capture_counts_in_the_key() {
     }
 }
 
+/// `gate_keys` may name a container.
+#[cfg(unix)]
+fn check_conditions(gate_keys: &str) {
+    let broken = [
+        "! sh -c 'exit 2'",
+        "! sh -c 'exit 113'",
+        "! sh -c 'kill -KILL $$'",
+        "! grep x < missing",
+        "! { grep x; } < missing",
+        "! grep x a > missing/out",
+        "! grep x < $(false)",
+        "! cat missing | grep x",
+        "! sh -c 'echo trouble >&2; exit 1' | grep x",
+        "if grep x missing || grep x a; then true; fi",
+    ];
+    let answered = [
+        "! grep x < a",
+        "! grep x a | grep -v y",
+        "! { grep x missing || false; }",
+        "if command -v missing || cd missing || grep x a; then false; fi",
+    ];
+
+    let mut config = String::new();
+    let mut expected = Vec::new();
+    for (commands, outcome) in [(&broken[..], "failed"), (&answered[..], "passed")] {
+        for command in commands {
+            config += &format!("{{ allow-failure = true, run = \"{command}\" }},\n");
+            expected.push(outcome);
+        }
+    }
+
+    let project = Project::new(&format!(
+        "[[gate]]\nname = 'g'\n{gate_keys}\nsteps = [{config}]"
+    ));
+    let outcome = project
+        .write("a", "word")
+        .run("gate --format json")
+        .passes();
+    assert_eq!(outcome.fields("step-finished", "outcome"), expected);
+}
+
 #[test]
-fn a_command_that_breaks_down_is_no_answer_to_a_condition() {
-    let mut commands = vec!["! cat missing | helper exit 1", "! helper exit 139"];
-    if cfg!(unix) {
-        commands.extend([
-            "! sh -c 'kill -KILL $$'",
-            "if grep -q TODO missing; then exit 1; fi",
-        ]);
-    }
-
-    for command in commands {
-        Project::with_command(command).run("gate").exits(1);
-    }
-
-    Project::with_command("! helper exit 2; if cd missing; then false; fi")
+fn only_exit_code_1_is_a_no() {
+    Project::with_command("! helper exit 1")
         .run("gate")
         .passes();
+    Project::with_command("if helper exit 128; then true; fi")
+        .run("gate")
+        .exits(1)
+        .says("exit code 128 is no answer to `if` or `!`");
+
+    #[cfg(unix)]
+    check_conditions("");
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs Docker and busybox-static"]
+fn only_exit_code_1_is_a_no_in_a_container() {
+    let image = crate::containers::image();
+    check_conditions(&format!("container.image = '{image}'"));
 }
 
 #[cfg(unix)]
@@ -107,7 +190,7 @@ mod beside_bash {
         "false",
         "test \"$x\" = a",
         "[ -d sub ]",
-        "(exit 3)",
+        "(exit 1)",
         "cat none 2>/dev/null",
     ];
     const NEVER_FAIL: [&str; 4] = [

@@ -95,12 +95,12 @@ proptest! {
 
     #[test]
     fn any_value_reaches_the_child_as_one_unchanged_argument(values in prop::collection::vec(pieces(HOSTILE, 6), 8)) {
-        let step = r#"{ for-each = "{{ params.values }}", env = { V = "<{{ item }}>" }, run = "helper args {{ item }} '{{ item }}' \"x{{ item }}\" $V {{ [item, item] }}" }"#;
+        let step = r#"{ for-each = "{{ params.values }}", env = { V = "<{{ item }}>" }, run = "helper args x={{ item }} '{{ item }}' \"x{{ item }}\" \"$V\" {{ [item, item] }}" }"#;
         let project = Project::new(&format!("[params]\nvalues = {{ type = 'list' }}\n{}", gate_of(step)));
         let param = format!("values={}", serde_json::to_string(&values).unwrap());
         let expected: String = values
             .iter()
-            .map(|v| format!("{:?}\n", [v, v, &format!("x{v}"), &format!("<{v}>"), v, v]))
+            .map(|v| format!("{:?}\n", [&format!("x={v}"), v, &format!("x{v}"), &format!("<{v}>"), v, v]))
             .collect();
 
         let outcome = finish(project.write("a", "").command("gate --format json -p").arg(param));

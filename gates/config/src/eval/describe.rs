@@ -317,7 +317,7 @@ impl CommandWriter<'_> {
                     output
                 }
             }
-            Part::Expr(expr) => match self.expr(expr, span) {
+            Part::Expr { expr, .. } => match self.expr(expr, span) {
                 Some(value) => quote_part(&value),
                 None => expr.to_string(),
             },

@@ -98,7 +98,7 @@ impl Scope {
                     };
                     files::slashed(&home)
                 }
-                Part::Expr(expr) => evaluation.part(expr, span)?,
+                Part::Expr { expr, .. } => evaluation.part(expr, span)?,
                 // A running shell replaces `$(...)` by its output before it expands the word.
                 Part::Output { .. } => {
                     return Err(EvalError::pending(span, "$(...)", "is not known yet"));

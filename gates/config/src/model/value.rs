@@ -33,7 +33,7 @@ impl Spanned<Script> {
     pub(super) fn exprs(&self) -> Vec<(&Expr, &Span)> {
         let mut exprs = Vec::new();
         for part in self.parts() {
-            if let Part::Expr(expr) = part {
+            if let Part::Expr { expr, .. } = part {
                 exprs.push((expr, &self.span));
             }
         }

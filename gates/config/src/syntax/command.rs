@@ -104,7 +104,7 @@ pub enum Part {
     /// `$(...)`
     Output { script: Script, is_quoted: bool },
     /// `{{ ... }}`
-    Expr(Expr),
+    Expr { expr: Expr, is_quoted: bool },
     /// A leading `~`.
     Home,
 }
@@ -210,9 +210,14 @@ impl Word {
     /// The expression, if it is alone in the word. A list there is one argument for each item.
     pub fn sole_expression(&self) -> Option<&Expr> {
         match self.0.as_slice() {
-            [Part::Expr(expr)] => Some(expr),
+            [Part::Expr { expr, .. }] => Some(expr),
             _ => None,
         }
+    }
+
+    /// Whether the word is just a `$(...)` without quotes, which is one argument for each line.
+    pub fn is_unquoted_output(&self) -> bool {
+        matches!(self.0[..], [Part::Output { is_quoted, .. }] if !is_quoted)
     }
 
     /// The text that the word starts with, unless it starts with a value.

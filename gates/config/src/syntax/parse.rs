@@ -61,7 +61,10 @@ impl Script {
 fn quoted_word(template: Template) -> Word {
     let parts = template.0.into_iter().map(|piece| match piece {
         Piece::Text(text) => Part::Quoted(text),
-        Piece::Expr(expr) => Part::Expr(expr),
+        Piece::Expr(expr) => Part::Expr {
+            expr,
+            is_quoted: true,
+        },
     });
     Word(parts.collect())
 }

@@ -25,7 +25,7 @@ fn show_part(part: &Part) -> String {
             ..
         } => format!("var({name} or {})", show_word(default)),
         Part::Output { script, .. } => format!("output({})", show_script(script)),
-        Part::Expr(_) => "@".to_owned(),
+        Part::Expr { .. } => "@".to_owned(),
         Part::Home => "home()".to_owned(),
     }
 }

@@ -33,7 +33,7 @@ impl Parser<'_> {
         while let Some(c) = self.peek()
             && !ends.contains(c)
         {
-            if let Some(template) = self.template()? {
+            if let Some(template) = self.template(Quoting::Bare)? {
                 word.0.push(template);
             } else if let Some(substitution) = self.substitution(Quoting::Bare, depth)? {
                 word.0.push(substitution);
@@ -72,7 +72,7 @@ impl Parser<'_> {
     }
 
     /// Reads a `{{ }}`, if one is next.
-    fn template(&mut self) -> Result<Option<Part>, SyntaxError> {
+    fn template(&mut self, quoting: Quoting) -> Result<Option<Part>, SyntaxError> {
         refuse_statement(self.text, self.at)?;
         if !self.rest().starts_with("{{") {
             return Ok(None);
@@ -80,7 +80,10 @@ impl Parser<'_> {
 
         let (expr, end) = Expr::parse_at(self.text, self.at)?;
         self.at = end;
-        Ok(Some(Part::Expr(expr)))
+        Ok(Some(Part::Expr {
+            expr,
+            is_quoted: quoting == Quoting::Quoted,
+        }))
     }
 
     /// Reads a variable or a `$(...)`, if one is next.
@@ -181,7 +184,7 @@ impl Parser<'_> {
                 return Ok(());
             }
 
-            if let Some(template) = self.template()? {
+            if let Some(template) = self.template(Quoting::Quoted)? {
                 word.0.push(template);
             } else if is_double && let Some(part) = self.substitution(Quoting::Quoted, depth)? {
                 word.0.push(part);

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use gates_config::eval::{Argument, EmptyValue};
-use gates_config::syntax::command::{Compound, Part, Redirect, Script, Word};
+use gates_config::eval::EmptyValue;
+use gates_config::syntax::command::{Compound, Redirect, Script, Word};
 
-use super::words::Unsplit;
+use super::words::Reader;
 use super::{Shell, ShellError, Streams, exit_as_status};
 
 /// One value of a `for` loop's variable.
@@ -24,7 +24,8 @@ impl Shell<'_> {
     ) -> Result<(), ShellError> {
         let mut spooled = Vec::new();
         for redirect in redirects {
-            spooled.extend(self.redirect_block(redirect, &mut io)?);
+            let output = self.redirect_block(redirect, &mut io);
+            spooled.extend(output.map_err(ShellError::inconclusive)?);
         }
 
         let outer_streams = std::mem::replace(&mut self.streams, Arc::new(io));
@@ -40,7 +41,7 @@ impl Shell<'_> {
         self.streams = outer_streams;
 
         for output in spooled {
-            self.deliver(output)?;
+            self.deliver(output).map_err(ShellError::inconclusive)?;
         }
         result
     }
@@ -51,10 +52,8 @@ impl Shell<'_> {
         otherwise: Option<&Script>,
     ) -> Result<(), ShellError> {
         for (condition, body) in branches {
-            match self.script(condition) {
-                Ok(()) => return self.script(body),
-                Err(error) if error.means_no() => {}
-                Err(other) => return Err(other),
+            if self.holds(condition)? {
+                return self.script(body);
             }
         }
 
@@ -66,17 +65,18 @@ impl Shell<'_> {
 
     fn for_loop(&mut self, name: &str, words: &[Word], body: &Script) -> Result<(), ShellError> {
         let was_over_home = self.is_in_loop_over_home;
-        let by_word = self.expand_each(words).map_err(ShellError::inconclusive)?;
+        let by_word = self
+            .expand_each(words, Reader::Loop)
+            .map_err(ShellError::inconclusive)?;
 
         let mut items = Vec::new();
-        for (word, arguments) in words.iter().zip(by_word) {
-            for argument in arguments {
-                self.is_in_loop_over_home |= self.is_all_of_home(&argument);
+        for argument in by_word.concat() {
+            self.is_in_loop_over_home |= self.is_all_of_home(&argument);
 
-                for text in self.items_of(word, &argument)? {
-                    let empty_value = argument.empty_value.clone();
-                    items.push(LoopItem { text, empty_value });
-                }
+            let names = self.glob_names(&argument);
+            for text in names.map_err(ShellError::inconclusive)? {
+                let empty_value = argument.empty_value.clone();
+                items.push(LoopItem { text, empty_value });
             }
         }
 
@@ -100,25 +100,4 @@ impl Shell<'_> {
         }
         Ok(())
     }
-
-    /// The items that one argument of a `for` gives: the lines of a bare `$(...)`, the matches of a
-    /// glob, or else the argument itself.
-    fn items_of(&self, word: &Word, argument: &Argument) -> Result<Vec<String>, ShellError> {
-        let text = argument.text();
-        if is_bare_output(word) {
-            let lines = text.lines().filter(|line| !line.is_empty());
-            return Ok(lines.map(str::to_owned).collect());
-        }
-
-        if text.split_whitespace().count() > 1 {
-            self.warn_of_unsplit(word, Unsplit::Words);
-        }
-
-        self.glob_names(argument)
-    }
-}
-
-/// Whether the word is just a `$(...)`, without quotes.
-fn is_bare_output(word: &Word) -> bool {
-    matches!(word.0[..], [Part::Output { is_quoted, .. }] if !is_quoted)
 }

@@ -19,6 +19,9 @@ use crate::container::GateContainer;
 use crate::executor::Executor;
 use crate::step::Failure;
 
+/// An exit code that no shell and no container engine has a use for.
+const DISTINCT_NO: i32 = 113;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0} matches too many files")]
 struct TooManyMatches(String);
@@ -56,8 +59,7 @@ impl<'a> Shell<'a> {
             return self.redirect_block_in_container(container, redirect, io);
         }
 
-        self.redirect(redirect, io)
-            .map_err(ShellError::inconclusive)?;
+        self.redirect(redirect, io)?;
         Ok(None)
     }
 
@@ -74,7 +76,7 @@ impl<'a> Shell<'a> {
         let name = arguments[0].text();
         let rest = &arguments[1..];
 
-        let mut words = match builtin {
+        let words = match builtin {
             Some(builtin @ (Builtin::Export | Builtin::Exit | Builtin::Set | Builtin::Sleep)) => {
                 return self.builtin(builtin, &name, rest, &mut io);
             }
@@ -101,8 +103,19 @@ impl<'a> Shell<'a> {
             None => sh_command("exec", arguments),
         };
 
+        let mut command = words.join(" ");
+
+        // These say no with 1 on the host, and with 2 or 127 in some shells.
+        if matches!(builtin, Some(Builtin::Cd | Builtin::Command)) {
+            command = format!("{{ {command} || exit 1; }}");
+        }
+        if self.is_in_condition {
+            command = with_distinct_no(&command);
+        }
+
         for redirect in redirects {
-            words.push(self.sh_redirect(redirect)?);
+            let word = self.sh_redirect(redirect);
+            command += &format!(" {}", word.map_err(ShellError::inconclusive)?);
         }
 
         // The container engine's client would take input that is meant for a later command.
@@ -110,7 +123,10 @@ impl<'a> Shell<'a> {
             io.stdin = None;
         }
 
-        self.run_sh(container, &words.join(" "), env, io)?;
+        match self.run_sh(container, &command, env, io) {
+            Err(error) if self.is_in_condition => return Err(from_distinct_no(error)),
+            other => other?,
+        }
 
         if let (Some(Builtin::Cd), Some(folder)) = (builtin, rest.last()) {
             self.change_dir(folder.text().as_ref(), Some(folder));
@@ -220,6 +236,24 @@ impl<'a> Shell<'a> {
             Redirect::Merge(Stream::Out) => "1>&2".to_owned(),
             Redirect::Merge(Stream::Err) => "2>&1".to_owned(),
         })
+    }
+}
+
+/// The engine's client exits with 1 when the container is gone, and so does `sh` when it cannot
+/// open a redirect. So a command's own 1 changes places with [`DISTINCT_NO`] on its way out.
+fn with_distinct_no(command: &str) -> String {
+    format!(
+        "{{ ({command}); code=$?; \
+         case $code in 1) exit {DISTINCT_NO};; {DISTINCT_NO}) exit 1;; esac; exit $code; }}"
+    )
+}
+
+/// Undoes [`with_distinct_no`].
+fn from_distinct_no(error: ShellError) -> ShellError {
+    match error.code() {
+        DISTINCT_NO => ShellError::exit_code(1),
+        1 => error.inconclusive(),
+        _ => error,
     }
 }
 

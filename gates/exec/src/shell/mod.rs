@@ -5,6 +5,7 @@
 mod args;
 mod builtins;
 mod compound;
+mod condition;
 mod container;
 mod copy;
 mod error;
@@ -18,9 +19,9 @@ mod streams;
 mod test_builtin;
 #[cfg(test)]
 mod tests;
+mod unquoted;
 mod words;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -59,8 +60,8 @@ struct Shell<'a> {
     is_tracing: bool,
     /// Inside `for NAME in ~/*`, where `rm $NAME` is `rm ~/*`.
     is_in_loop_over_home: bool,
-    /// The warnings given so far, so that a loop gives each once.
-    warnings: &'a Mutex<BTreeSet<String>>,
+    /// Under an `if` or a `!`, where exit code 1 must be told from a command that broke down.
+    is_in_condition: bool,
 }
 
 /// Runs a script on the host.
@@ -76,7 +77,6 @@ pub fn run_with(
 ) -> Result<StepReport, Failure> {
     let env = executor.env(context)?;
     let args_with_empty_value = Mutex::default();
-    let warnings = Mutex::default();
     let mut shell = Shell {
         context,
         executor,
@@ -89,7 +89,7 @@ pub fn run_with(
         streams: Arc::new(Streams::of_step(context)?),
         is_tracing: false,
         is_in_loop_over_home: false,
-        warnings: &warnings,
+        is_in_condition: false,
     };
 
     if let Err(error) = exit_as_status(shell.script(script)) {
@@ -124,17 +124,18 @@ impl Shell<'_> {
     /// A script ends at the first line that fails, also as the body of a block.
     fn script(&mut self, script: &Script) -> Result<(), ShellError> {
         for line in &script.0 {
-            self.line(line)?;
+            self.line(line, ShellError::can_be_handled)?;
         }
         Ok(())
     }
 
-    fn line(&mut self, line: &Line) -> Result<(), ShellError> {
+    /// `goes_on` says after which failures the command behind a `||` runs.
+    fn line(&mut self, line: &Line, goes_on: fn(&ShellError) -> bool) -> Result<(), ShellError> {
         let mut result = Ok(());
         for (join, pipeline) in &line.0 {
             let should_run = match join {
                 Join::Then | Join::And => result.is_ok(),
-                Join::Or => result.as_ref().is_err_and(ShellError::can_be_handled),
+                Join::Or => result.as_ref().is_err_and(goes_on),
             };
             if !should_run {
                 continue;

@@ -1,29 +1,37 @@
 //! Pipelines: running their stages side by side, and making one status of theirs.
 
+use std::io::Write;
 use std::{panic, thread};
 
 use gates_config::syntax::command::{Command, Pipeline};
+use gates_host::process::OutputPipe;
+use tracing::debug;
 
-use super::{Shell, ShellError, exit_as_status};
+use super::{Shell, ShellError, Streams, exit_as_status};
 
 type Status = Result<(), ShellError>;
 
 impl Shell<'_> {
     pub(super) fn pipeline(&mut self, pipeline: &Pipeline) -> Status {
-        let statuses = match pipeline.stages.as_slice() {
-            [only] => vec![self.command(only, self.streams.try_clone()?)],
-            stages => self.run_stages(stages)?,
-        };
+        if !pipeline.negated {
+            return self.stages(&pipeline.stages);
+        }
 
-        match combine(&pipeline.stages, statuses) {
-            Ok(()) if pipeline.negated => Err(ShellError::exit_code(1)),
-            Err(error) if pipeline.negated && error.means_no() => Ok(()),
-            other => other,
+        if self.ask(|shell| shell.stages(&pipeline.stages))? {
+            return Err(ShellError::exit_code(1));
+        }
+        Ok(())
+    }
+
+    fn stages(&mut self, stages: &[Command]) -> Status {
+        match stages {
+            [only] => self.command(only, self.streams.try_clone()?),
+            _ => combine(self.run_side_by_side(stages)?),
         }
     }
 
     /// Runs each stage on a thread, in a copy of the shell.
-    fn run_stages(&self, stages: &[Command]) -> Result<Vec<Status>, ShellError> {
+    fn run_side_by_side(&self, stages: &[Command]) -> Result<Vec<Status>, ShellError> {
         let mut streams = Vec::new();
         for _ in stages {
             streams.push(self.streams.try_clone()?);
@@ -37,24 +45,56 @@ impl Shell<'_> {
 
         thread::scope(|threads| {
             let mut running = Vec::new();
-            for (stage, io) in stages.iter().zip(streams) {
-                let body = move || self.clone().command(stage, io);
+            for (index, (stage, io)) in stages.iter().zip(streams).enumerate() {
+                let feeds_an_answer = self.is_in_condition && index + 1 < stages.len();
+                let body = move || {
+                    if feeds_an_answer {
+                        self.clone().stage_before_an_answer(stage, io)
+                    } else {
+                        exit_as_status(self.clone().command(stage, io))
+                    }
+                };
                 running.push(gates_host::thread().spawn_scoped(threads, body)?);
             }
 
             let mut statuses = Vec::new();
             for stage in running {
-                let status = stage.join().unwrap_or_else(|bug| panic::resume_unwind(bug));
-                statuses.push(exit_as_status(status));
+                statuses.push(stage.join().unwrap_or_else(|bug| panic::resume_unwind(bug)));
             }
             Ok(statuses)
         })
+    }
+
+    /// In `! grep x a | grep -v y` and in `! nm missing | grep x`, the first stage exits with 1.
+    /// A filter that has found nothing does so silently, and a program in trouble says why.
+    fn stage_before_an_answer(&mut self, stage: &Command, io: Streams) -> Status {
+        let mut stderr = io.stderr;
+        let errors = OutputPipe::open(move |bytes, _, first_byte| {
+            if first_byte.is_empty() {
+                first_byte.extend(bytes.first());
+            }
+            if let Err(error) = stderr.write_all(bytes) {
+                debug!("a stage's error message is lost: {error}");
+            }
+        })?;
+
+        let io = Streams {
+            stderr: errors.pipe.try_clone()?,
+            ..io
+        };
+        let status = exit_as_status(self.command(stage, io));
+
+        if errors.close().is_empty() {
+            status
+        } else {
+            status.map_err(ShellError::inconclusive)
+        }
     }
 }
 
 /// The last failure is the one reported, as under `pipefail`. But only the last stage can say no:
 /// in `if find | grep -q x`, `find` may fail because grep has found an x and closed the pipe.
-fn combine(stages: &[Command], mut statuses: Vec<Status>) -> Status {
+fn combine(mut statuses: Vec<Status>) -> Status {
     let fatal = statuses
         .iter()
         .position(|status| matches!(status, Err(ShellError::Fatal(_))));
@@ -63,29 +103,14 @@ fn combine(stages: &[Command], mut statuses: Vec<Status>) -> Status {
     }
 
     let last = statuses.pop().unwrap_or(Ok(()));
-    let mut earlier = Vec::new();
-    for (stage, status) in stages.iter().zip(statuses) {
-        match status {
-            // From cat, code 1 does not mean that it has found nothing.
-            Err(error) if is_cat(stage) => earlier.push(error.inconclusive()),
-            Err(error) => earlier.push(error),
-            Ok(()) => {}
-        }
-    }
+    let mut earlier = Vec::from_iter(statuses.into_iter().filter_map(Result::err));
 
     match last {
-        Err(error) if earlier.iter().all(ShellError::is_code_one) => Err(error),
+        Err(error) if earlier.iter().all(ShellError::means_no) => Err(error),
         Err(error) => Err(error.inconclusive()),
         Ok(()) => match earlier.pop() {
             Some(error) => Err(error.inconclusive()),
             None => Ok(()),
         },
     }
-}
-
-fn is_cat(stage: &Command) -> bool {
-    let words = stage.words();
-    words
-        .first()
-        .is_some_and(|word| word.literal().as_deref() == Some("cat"))
 }

@@ -12,6 +12,7 @@ use gates_host::env::Env;
 use gates_host::process::{Command, Stdio};
 use tracing::debug;
 
+use super::words::Reader;
 use super::{Shell, ShellError, Streams};
 use crate::executor::Executor;
 use crate::step::Failure;
@@ -20,15 +21,15 @@ use crate::step::Failure;
 enum EmptyWord {
     #[error("the program's name came out empty")]
     Program,
-    #[error("mv refuses a destination that came out empty")]
-    Destination,
+    #[error("{0} refuses a destination that came out empty")]
+    Destination(String),
 }
 
 impl From<EmptyWord> for Failure {
     fn from(error: EmptyWord) -> Failure {
         match error {
             EmptyWord::Program => Failure::cannot_start(error),
-            EmptyWord::Destination => Failure::error(error),
+            EmptyWord::Destination(_) => Failure::error(error),
         }
     }
 }
@@ -48,7 +49,7 @@ impl Shell<'_> {
         io: Streams,
     ) -> Result<(), ShellError> {
         let by_word = self
-            .expand_each(&command.words)
+            .expand_each(&command.words, Reader::of(command))
             .map_err(ShellError::inconclusive)?;
         let arguments = by_word.concat();
         let Assignments { env, mut traced } = self.expand_assignments(command)?;
@@ -71,22 +72,21 @@ impl Shell<'_> {
         } else {
             Builtin::named(&name)
         };
-        match builtin {
-            None => self.warn_of_flags_in_one_word(&command.words, &by_word),
-            Some(Builtin::Mv) if by_word.last().is_some_and(Vec::is_empty) => {
-                return Err(EmptyWord::Destination.into());
-            }
-            Some(_) => {}
+
+        // Without its last word, `cp a b $(...)` would overwrite b.
+        if matches!(builtin, Some(Builtin::Cd | Builtin::Cp | Builtin::Mv))
+            && by_word.last().is_some_and(Vec::is_empty)
+        {
+            return Err(EmptyWord::Destination(name).into());
         }
 
         let redirects = &command.redirects;
-        let result = match self.executor {
+        match self.executor {
             Executor::Host => self.run_on_host(builtin, &arguments, redirects, &env, io),
             Executor::Container(container) => {
                 self.run_in_container(container, builtin, &arguments, redirects, &env, io)
             }
-        };
-        result.map_err(|error| error.for_program(&name))
+        }
     }
 
     /// Assignments without a command change the shell's own variables too.

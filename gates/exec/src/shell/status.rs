@@ -4,12 +4,9 @@ use gates_host::process::Exit;
 
 use crate::step::Failure;
 
-/// These programs answer no with 1, and have another code for trouble such as a missing file.
-const ANSWER_WITH_ONE: [&str; 4] = ["cmp", "diff", "grep", "rg"];
-
 /// Why a command did not succeed, or why the script stops early.
 pub(super) enum ShellError {
-    /// An ordinary failure, which `||` can handle, and `if` and `!` too if it is an exit code.
+    /// An ordinary failure, which `||` can handle, and `if` and `!` too if it is exit code 1.
     Failed(Failure),
     /// As `Failed`, but no answer to an `if` or a `!`, as when a word could not be expanded.
     Inconclusive(Failure),
@@ -24,19 +21,9 @@ impl ShellError {
         ShellError::Failed(Failure::Exit(Exit::Code(code)))
     }
 
-    /// Whether a condition may take this for a no.
-    ///
-    /// `! ./check` must not pass because `check` is missing or has crashed. A shell reports those
-    /// as 126, 127 and 128 plus the signal, ssh as 255, and Windows by a code beyond a byte.
+    /// Whether a condition may take this for a no. Programs have their other codes for trouble,
+    /// and `! ./check` must not pass because `check` could not do its work.
     pub(super) fn means_no(&self) -> bool {
-        matches!(
-            self,
-            ShellError::Failed(Failure::Exit(Exit::Code(1..=125 | 128 | 160..=254)))
-        )
-    }
-
-    /// Whether this is code 1, with which a filter such as grep says that it found nothing.
-    pub(super) fn is_code_one(&self) -> bool {
         matches!(self, ShellError::Failed(Failure::Exit(Exit::Code(1))))
     }
 
@@ -52,14 +39,6 @@ impl ShellError {
             | ShellError::Inconclusive(Failure::Exit(exit)) => exit.code(),
             _ => 127,
         }
-    }
-
-    /// Takes into account what `program` is known to mean by its exit codes.
-    pub(super) fn for_program(self, program: &str) -> ShellError {
-        if !self.is_code_one() && ANSWER_WITH_ONE.contains(&program) {
-            return self.inconclusive();
-        }
-        self
     }
 
     /// The same failure, which no condition may take for a no.

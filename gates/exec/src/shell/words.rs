@@ -1,11 +1,12 @@
 //! Turning written words into arguments, which may mean running the commands of a `$(...)`.
 
-use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use gates_config::eval::{Argument, EmptyValue};
 use gates_config::limits;
-use gates_config::syntax::command::{Part, Script, Word};
+use gates_config::syntax::builtin::Builtin;
+use gates_config::syntax::command::{Part, Script, SimpleCommand, Word};
+use gates_host::glob::Pattern;
 use gates_host::lock;
 use gates_host::process::OutputPipe;
 
@@ -13,19 +14,27 @@ use super::error::Refusal;
 use super::{Shell, ShellError, Streams, exit_as_status};
 use crate::step::captured_text;
 
-/// What an unquoted value holds that make or sh would have split.
-#[derive(Clone, Copy)]
-pub(super) enum Unsplit {
-    Flags,
-    Words,
+/// What gets the arguments.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reader {
+    Program,
+    /// A built-in takes no value for a flag.
+    Builtin,
+    /// `test` and `[` go by the number of their arguments, so `[ -n $(...) ]` must always have one.
+    Test,
+    /// The list of a `for`.
+    Loop,
 }
 
-impl fmt::Display for Unsplit {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Unsplit::Flags => "several flags",
-            Unsplit::Words => "several words",
-        })
+impl Reader {
+    pub(super) fn of(command: &SimpleCommand) -> Reader {
+        let name = command.words.first().and_then(Word::literal);
+        match name.and_then(|name| Builtin::named(&name)) {
+            _ if command.is_never_builtin => Reader::Program,
+            Some(Builtin::Test | Builtin::Bracket) => Reader::Test,
+            Some(_) => Reader::Builtin,
+            None => Reader::Program,
+        }
     }
 }
 
@@ -34,7 +43,17 @@ impl Shell<'_> {
     pub(super) fn expand_one(&self, word: &Word) -> Result<Argument, ShellError> {
         let mut empty_value = None;
         let known = self.with_outputs(word, &mut empty_value)?;
-        let argument = self.scope.expand_one(&known, &self.variables, self.span)?;
+        self.argument_of(word, &known, empty_value)
+    }
+
+    /// `known` and `empty_value` are what `with_outputs` has made of the word.
+    fn argument_of(
+        &self,
+        word: &Word,
+        known: &Word,
+        empty_value: Option<EmptyValue>,
+    ) -> Result<Argument, ShellError> {
+        let argument = self.scope.expand_one(known, &self.variables, self.span)?;
 
         Ok(Argument {
             written: word.literal().is_some(),
@@ -43,16 +62,41 @@ impl Shell<'_> {
         })
     }
 
-    /// The arguments of each word: one, or for a list alone in it, one for each item.
-    pub(super) fn expand_each(&self, words: &[Word]) -> Result<Vec<Vec<Argument>>, ShellError> {
+    /// One argument. A list that is alone in the word gives one for each item, and an unquoted
+    /// `$(...)` one for each line.
+    fn expand(&self, word: &Word, reader: Reader) -> Result<Vec<Argument>, ShellError> {
+        let mut empty_value = None;
+        let known = self.with_outputs(word, &mut empty_value)?;
+        let arguments = match word.sole_expression() {
+            Some(_) => self.scope.expand(word, &self.variables, self.span)?,
+            None => vec![self.argument_of(word, &known, empty_value)?],
+        };
+
+        if word.is_unquoted_output() && reader != Reader::Test {
+            let lines = lines_of(&arguments[0]);
+            self.refuse_unsplit_lines(&lines, reader)?;
+            return Ok(lines);
+        }
+
+        if let [only] = &arguments[..]
+            && only.text().contains(char::is_whitespace)
+        {
+            self.refuse_unsplit_values(word, &known, reader)?;
+        }
+        Ok(arguments)
+    }
+
+    /// The arguments of each word.
+    pub(super) fn expand_each(
+        &self,
+        words: &[Word],
+        reader: Reader,
+    ) -> Result<Vec<Vec<Argument>>, ShellError> {
         let mut by_word = Vec::new();
         let mut bytes = 0;
 
         for word in words {
-            let arguments = match word.sole_expression() {
-                Some(_) => self.scope.expand(word, &self.variables, self.span)?,
-                None => vec![self.expand_one(word)?],
-            };
+            let arguments = self.expand(word, reader)?;
 
             for argument in &arguments {
                 let text = argument.text();
@@ -149,60 +193,17 @@ impl Shell<'_> {
         work(streams)?;
         Ok(output.close())
     }
-
-    /// In make or sh, `$CFLAGS` would be split. A compiler takes the one word `-Iinclude -DNDEBUG`
-    /// for a folder, and says nothing.
-    pub(super) fn warn_of_flags_in_one_word(&self, words: &[Word], by_word: &[Vec<Argument>]) {
-        for (word, arguments) in words.iter().zip(by_word) {
-            if let Some(argument) = arguments.first()
-                && holds_several_flags(&argument.text())
-            {
-                self.warn_of_unsplit(word, Unsplit::Flags);
-            }
-        }
-    }
-
-    /// Warns once, if the word is just a variable or a `$(...)`, and has no quotes.
-    pub(super) fn warn_of_unsplit(&self, word: &Word, content: Unsplit) {
-        let [part] = word.0.as_slice() else {
-            return;
-        };
-
-        let (written, fix) = match part {
-            Part::Variable {
-                name,
-                is_quoted: false,
-                ..
-            } => (format!("${name}"), self.how_to_split_variable(name)),
-            Part::Output {
-                is_quoted: false, ..
-            } => {
-                let fix =
-                    "`capture` it in an earlier step, and write {{ captured.ID | shellwords }}";
-                ("$(...)".to_owned(), fix.to_owned())
-            }
-            _ => return,
-        };
-
-        let place = self.scope.config.files.place(self.span);
-        let warning = format!(
-            "{place}: {written} holds {content}, and stays one argument; to split it, {fix}"
-        );
-        if lock(self.warnings).insert(warning.clone()) {
-            self.context.events.warn(warning);
-        }
-    }
-
-    fn how_to_split_variable(&self, name: &str) -> String {
-        // A template cannot see a variable that the step itself has assigned.
-        if self.scope.environment.assigned.contains(name) {
-            "make it a var, and write {{ vars.NAME | shellwords }}".to_owned()
-        } else {
-            format!("write {{{{ env.{name} | shellwords }}}}")
-        }
-    }
 }
 
-fn holds_several_flags(text: &str) -> bool {
-    text.split_whitespace().count() > 1 && text.split_whitespace().any(|word| word.starts_with('-'))
+/// One argument for each line that is not empty.
+fn lines_of(output: &Argument) -> Vec<Argument> {
+    let text = output.text();
+    text.lines()
+        .filter(|line| !line.is_empty())
+        .map(|line| Argument {
+            pattern: Pattern::literal(line),
+            written: false,
+            empty_value: output.empty_value.clone(),
+        })
+        .collect()
 }

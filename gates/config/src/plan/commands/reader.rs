@@ -275,7 +275,7 @@ impl StepReader<'_> {
                         .is_some_and(|word| self.is_unknown(word, span))
             }
             // A template may use a capture, and the home folder may be unset.
-            Part::Expr(_) | Part::Home => {
+            Part::Expr { .. } | Part::Home => {
                 let alone = Word(vec![part.clone()]);
                 self.scope.expand(&alone, self.scope.env(), span).is_err()
             }
