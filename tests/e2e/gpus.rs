@@ -117,20 +117,31 @@ fn too_few_gpus_stop_the_run_before_any_step() {
         .run("gate")
         .exits(3)
         .says("this host has none");
+}
 
-    crate::git_hooks::executable(
-        &project,
-        "../broken/nvidia-smi",
-        "#!/bin/sh\necho 'version mismatch'; exit 18\n",
+#[test]
+#[cfg(unix)]
+fn a_broken_driver_stops_just_the_runs_that_depend_on_the_gpus() {
+    let project = Project::new(
+        "params.test = { default = true }\n\
+         [[gate]]\nname = 'build'\nsteps = ['true']\n\
+         [[gate]]\nname = 'test'\nwhen = 'gpu.found and params.test'\nsteps = ['false']\n\
+         [[gate]]\nname = 'step'\nsteps = [{ run = 'false', when = 'params.test and gpu.count > 1' }]",
     );
+    let script = "#!/bin/sh\necho 'version mismatch'; exit 18\n";
+    crate::git_hooks::executable(&project, "../broken/nvidia-smi", script);
+    let project = on_path(project, &["broken"]);
 
-    if cfg!(unix) {
-        let project = on_path(project, &["broken"]);
-        project
-            .run("gate")
-            .passes()
-            .says("warning: going on without a GPU, since nvidia-smi says: version mismatch");
+    for gate in ["test", "step"] {
+        let outcome = project.run(&format!("gate --only {gate}")).exits(3);
+        outcome.says("depends on the GPUs, and nvidia-smi says: version mismatch");
     }
+    for arguments in ["gate build", "gate -p test=false", "gate test --skip test"] {
+        project.run(arguments).passes().never_says("nvidia-smi");
+    }
+
+    let project = project.env("CUDA_VISIBLE_DEVICES", "-1");
+    project.run("gate").passes();
 }
 
 #[test]

@@ -25,6 +25,11 @@ pub enum NotReady {
         wanted: GpuCount,
         shortage: String,
     },
+    #[error(
+        "{job} depends on the GPUs, and nvidia-smi says: {problem}; repair the driver, or set \
+         CUDA_VISIBLE_DEVICES=-1 to run as on a host without a GPU"
+    )]
+    Driver { job: String, problem: String },
     #[error("{job} needs {engine}")]
     ContainerEngine { job: String, engine: MissingEngine },
 }
@@ -107,10 +112,24 @@ pub fn require_secrets(plan: &Plan) -> Result<(), NotReady> {
     }
 }
 
+/// A broken driver must not pass for a host without a GPU, on which the tests are skipped.
+pub fn require_gpu_driver(plan: &Plan) -> Result<(), NotReady> {
+    if let Some(problem) = &plan.scope.facts().gpus.driver_problem
+        && let Some(job) = plan.job_that_reads_gpus()
+    {
+        return Err(NotReady::Driver {
+            job: job.label.to_string(),
+            problem: problem.clone(),
+        });
+    }
+    Ok(())
+}
+
 /// Fails for the first gate that will ask for more GPUs than there are.
 pub fn require_gpus(plan: &Plan) -> Result<(), NotReady> {
-    let pool = &plan.scope.facts().gpus;
+    require_gpu_driver(plan)?;
 
+    let pool = &plan.scope.facts().gpus;
     for job in plan.jobs.iter().filter(|job| job.runs()) {
         for &wanted in &job.gpus {
             if wanted.out_of(pool.gpus.len()).is_none() {

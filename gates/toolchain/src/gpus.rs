@@ -76,6 +76,19 @@ pub fn describe_gpus(env: &Env, dir: &Path, owner: &Owner) -> Vec<String> {
 
 /// The GPUs that a run may use.
 pub(crate) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> {
+    // To CUDA an empty variable means no GPU, whereas `Env::get` would take it as unset.
+    let entries = env
+        .iter()
+        .find(|(name, _)| *name == VISIBLE_DEVICES)
+        .map(|(_, entries)| entries.to_string_lossy());
+    if matches!(entries.as_deref(), Some("" | "-1")) {
+        debug!("nvidia-smi is not asked, since {VISIBLE_DEVICES} hides every GPU");
+        return Ok(GpuPool {
+            is_limited: true,
+            ..GpuPool::default()
+        });
+    }
+
     let mut answer = query("index,uuid,compute_cap", env, dir, owner)?;
 
     // Drivers before 510 do not know the last field.
@@ -96,9 +109,8 @@ pub(crate) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> 
         }
     };
 
-    // To CUDA an empty variable means no GPU, whereas `Env::get` would take it as unset.
-    let gpus = match env.iter().find(|(name, _)| *name == VISIBLE_DEVICES) {
-        Some((_, entries)) => visible(&all, &entries.to_string_lossy()),
+    let gpus = match entries {
+        Some(entries) => visible(&all, &entries),
         None => all.iter().map(|listed| listed.gpu.clone()).collect(),
     };
     debug!(

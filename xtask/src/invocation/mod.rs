@@ -169,6 +169,7 @@ impl<'a> Invocation<'a> {
         let (mut plan, mut tools) = self.plan(config, &root)?;
         self.events().add_secrets(&all_secrets(&plan.scope));
         readiness::require_own_system(&plan)?;
+        readiness::require_gpu_driver(&plan)?;
 
         if self.has_passed_before(&plan)? {
             self.report_earlier_pass(&plan)?;
@@ -231,12 +232,6 @@ impl<'a> Invocation<'a> {
     fn check_host_before_waiting(&self, plan: &Plan, tools: &ToolProbe) -> Result<(), Error> {
         readiness::require_installable(tools.lacking(plan))?;
         readiness::require_gpus(plan)?;
-
-        if let Some(problem) = &plan.scope.facts().gpus.driver_problem {
-            self.events().warn(format!(
-                "going on without a GPU, since nvidia-smi says: {problem}"
-            ));
-        }
         Ok(())
     }
 

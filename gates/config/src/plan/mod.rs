@@ -5,6 +5,7 @@
 
 pub mod commands;
 mod error;
+mod gpus;
 mod job;
 mod order;
 mod preview;

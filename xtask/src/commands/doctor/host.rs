@@ -124,7 +124,7 @@ impl Doctor<'_> {
         let uses_cuda = plan.config.tools.get("cuda").is_some() || plan.config.concerns_gpus();
         if let Some(problem) = &facts.gpus.driver_problem {
             let fix = "repair the driver; after an update, restart the host";
-            self.warning("gpu", format!("nvidia-smi says: {problem}"), fix);
+            self.error("gpu", format!("nvidia-smi says: {problem}"), fix);
         } else if gpus.is_empty() && uses_cuda {
             self.fine("gpu", "none; compiling needs none");
         }
