@@ -259,3 +259,23 @@ mod real_runners {
             .says("g: flaky: a.unsure");
     }
 }
+
+#[test]
+#[ignore = "needs CMake"]
+fn ctest_fails_when_it_finds_no_test() {
+    for (step, code) in [
+        ("'ctest'", 1),
+        // Without the variable, ctest does what those before 3.26 do with it.
+        ("'CTEST_NO_TESTS_ACTION= ctest'", 1),
+        ("'ctest --no-tests=ignore'", 0),
+        ("{ run = 'ctest', env.CTEST_NO_TESTS_ACTION = 'ignore' }", 0),
+        ("'ctest || true'", 0),
+        ("'ctest -N'", 0),
+    ] {
+        let project = Project::with_steps(step);
+        project
+            .write("CTestTestfile.cmake", "")
+            .run("gate")
+            .exits(code);
+    }
+}

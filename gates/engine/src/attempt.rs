@@ -9,7 +9,7 @@ use gates_config::eval::Scope;
 use gates_config::limits;
 use gates_exec::events::StepId;
 use gates_exec::executor::Executor;
-use gates_exec::step::{Context, Failure, Log, OutputScan};
+use gates_exec::step::{Context, Failure, Log, OutputScan, ctest};
 use gates_host::cancel::CancelToken;
 use gates_host::env::Env;
 use gates_host::process::{OutputPipe, Owner};
@@ -197,6 +197,8 @@ fn attempt_env(scope: &Scope, mark: u64) -> Env {
     if env.get("PWD") != Some(scope.dir().as_os_str()) {
         env.set("PWD", files::slashed(scope.dir()));
     }
+
+    ctest::require_tests(&mut env);
 
     if Os::HERE == Os::Windows {
         // MSVC uses one server for the debug files of all builds, and that would end with the step

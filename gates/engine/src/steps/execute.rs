@@ -223,9 +223,11 @@ impl StepRunner<'_> {
         ended: AttemptResult<StepReport>,
     ) -> Result<(), Cause> {
         let warnings = ended.scan.warnings();
-        let result = ended
-            .result
-            .and_then(|report| self.take_report(scope, step, report, &ended.captured));
+        let result = ended.result.and_then(|report| {
+            let ran_tests = ended.scan.ctest.check(scope.env());
+            ran_tests.map_err(Failure::error)?;
+            self.take_report(scope, step, report, &ended.captured)
+        });
 
         let result = result.map_err(|failure| {
             let mut cause = self.cause(scope, &step.span, failure, started.timeout);

@@ -12,7 +12,7 @@ use gates_host::files;
 use gates_host::process::{Command, Stdio};
 
 use super::GateContainer;
-use crate::step::Context;
+use crate::step::{Context, ctest};
 
 const COMMAND_VARIABLE: &str = "XTASK_COMMAND";
 /// Marks an attempt's processes inside, where the host's means of finding them do not reach.
@@ -47,6 +47,7 @@ impl GateContainer {
             }
         }
 
+        ctest::require_tests(&mut env);
         env.prepend_path(scope.environment.own_path.clone())?;
         Ok(env)
     }

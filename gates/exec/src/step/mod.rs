@@ -1,6 +1,7 @@
 //! What a running step is given and what it returns: its context, its log and its report.
 
 mod context;
+pub mod ctest;
 mod diagnostics;
 mod lines;
 mod log;

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use super::ctest;
 use super::diagnostics::{self, Diagnostic, Scanner};
 use super::lines::Lines;
 use crate::events::{Excerpt, Warnings};
@@ -53,6 +54,7 @@ pub struct OutputScan {
     warnings: HashSet<u64>,
     warnings_read: usize,
     failed_parts: Vec<String>,
+    pub ctest: ctest::Watch,
 }
 
 /// Tells a repeated diagnostic from a new one, without keeping its text.
@@ -85,6 +87,7 @@ impl OutputScan {
     fn is_worth_reading(&self, bytes: &[u8]) -> bool {
         self.is_inside_error
             || self.scanner.is_waiting()
+            || self.ctest.cares_for(bytes)
             || (self.warnings_read < MOST_WARNINGS_READ && diagnostics::may_hold_a_warning(bytes))
             || (self.errors.len() < MOST_ERRORS && diagnostics::may_hold_an_error(bytes))
     }
@@ -97,6 +100,8 @@ impl OutputScan {
     }
 
     fn read_line(&mut self, text: String) {
+        self.ctest.read_line(&text);
+
         let began_earlier = self.scanner.is_waiting();
         let line = Line {
             number: self.line_count,
