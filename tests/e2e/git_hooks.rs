@@ -69,6 +69,20 @@ fn a_broken_commit_is_refused_whatever_the_working_tree_holds() {
 }
 
 #[test]
+fn without_a_hooks_table_a_push_runs_all_default_gates() {
+    let config = "[[gate]]\nname = 'lint'\nsteps = ['helper mark lint']\n\
+                  [[gate]]\nname = 'publish'\ndefault = false\nsteps = ['helper mark publish']\n\
+                  [[gate]]\nname = 'build'\nsteps = ['false']";
+    let project = with_remote(Project::new(config), "");
+
+    let refusal = project.try_git("push origin main").exits(1);
+    refusal
+        .says("failed build")
+        .says("xtask gate lint build --rev");
+    assert_eq!(project.marks(), ["lint"]);
+}
+
+#[test]
 fn first_pushes_tags_and_deletions_in_both_object_formats() {
     for init in ["", "--object-format=sha256"] {
         let project = with_remote(Project::new(CONFIG), init);

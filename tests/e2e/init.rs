@@ -125,7 +125,7 @@ fn gitignore_gains_only_what_it_lacks_and_hides_no_tracked_folder() {
 #[test]
 fn a_hook_whose_gates_have_no_steps_is_warned_of() {
     let gates = "[[gate]]\nname = 'first'\n[[gate]]\nname = 'build'\nsteps = ['true']";
-    let project = Project::new(gates);
+    let project = Project::new(&format!("hooks.pre-push = ['first']\n{gates}"));
     project.commit();
     project
         .run("hook install")
@@ -133,7 +133,7 @@ fn a_hook_whose_gates_have_no_steps_is_warned_of() {
         .says("warning: the pre-push hook checks nothing");
 
     project
-        .config(&format!("hooks.pre-push = ['build']\n{gates}"))
+        .config(gates)
         .run("hook install")
         .passes()
         .never_says("warning");

@@ -9,7 +9,7 @@ use super::{Config, Gate, HookKind, Spanned};
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Hooks {
-    /// Run on each pushed commit. By default the first gate; an empty list means no hook.
+    /// Run on each pushed commit. By default all default gates; an empty list means no hook.
     pre_push: Option<Vec<Spanned<String>>>,
     /// Run on what is staged, before a commit.
     pre_commit: Option<Vec<Spanned<String>>>,
@@ -100,9 +100,15 @@ impl Config {
             return gates.iter().map(|name| name.value.clone()).collect();
         }
 
-        match (hook, self.gate_names().next()) {
-            (HookKind::PrePush, Some(first)) => vec![first.to_owned()],
-            _ => Vec::new(),
+        if hook != HookKind::PrePush {
+            return Vec::new();
         }
+
+        // Where no gate is a default one, the first stands in, so that a push is never unchecked.
+        let mut gates = Vec::from_iter(self.gates.iter().filter(|gate| gate.is_default()));
+        if gates.is_empty() {
+            gates.extend(self.gates.first());
+        }
+        gates.iter().map(|gate| gate.name().to_owned()).collect()
     }
 }
