@@ -137,3 +137,27 @@ docs: skipped (neither named nor needed)
     );
     assert!(!project.home.exists() && project.marks().is_empty());
 }
+
+#[test]
+fn a_run_whose_named_gates_were_all_skipped_has_not_passed() {
+    let project = Project::new(
+        "[[gate]]\nname = 'build'\nsteps = [{ run = 'echo no', capture = 'go' }]\n\
+         [[gate]]\nname = 'early'\nwhen = 'false'\nsteps = ['false']\n\
+         [[gate]]\nname = 'late'\nwhen = 'captured.go == \"yes\"'\nsteps = ['false']",
+    );
+
+    for (arguments, expected) in [
+        ("early late", "skipped"),
+        ("--skip build early --only", "skipped"),
+        ("build early", "passed"),
+        ("", "passed"),
+    ] {
+        let outcome = project
+            .run(&format!("gate --format json {arguments}"))
+            .passes();
+        assert_eq!(outcome.fields("run-finished", "outcome"), [expected]);
+    }
+
+    let outcome = project.run("gate --only early").passes();
+    outcome.says("skipped in").never_says("passed");
+}

@@ -19,7 +19,7 @@ use tracing::debug;
 use super::checkout_lock::CheckoutLock;
 use super::cleanup::recovery::{Recovered, Recovery, RecoveryScope};
 use super::jobs::Finished;
-use super::report::RunReport;
+use super::report::{self, RunReport};
 use super::scheduler::Options;
 use super::state::{Run, Supervision};
 use super::steps::StepRunner;
@@ -151,7 +151,7 @@ impl Engine {
             self.events().send(Event::RunAbandoned);
         } else {
             self.events().send(Event::RunFinished {
-                outcome: finished.outcome,
+                outcome: report::shown_outcome(plan, &finished.gates, finished.outcome),
                 exit_code,
                 repeat: command_to_repeat(plan, &finished),
                 ms: clock::ms_since(started),
@@ -182,8 +182,13 @@ impl Engine {
             events.send(event);
         }
 
+        let has_passed_any = plan.jobs.iter().any(|job| job.is_requested && job.runs());
         events.send(Event::RunFinished {
-            outcome: Outcome::Passed,
+            outcome: if has_passed_any {
+                Outcome::Passed
+            } else {
+                Outcome::Skipped
+            },
             exit_code: 0,
             ms: 0,
             logs,

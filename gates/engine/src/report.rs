@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use gates_config::plan::Plan;
 use gates_exec::events::Outcome;
 use gates_reuse::GateReport;
 
@@ -44,5 +45,22 @@ pub(super) fn outcome_of_run(gates: &BTreeMap<usize, GateReport>, was_cancelled:
         Outcome::Failed
     } else {
         Outcome::Passed
+    }
+}
+
+/// The outcome that reports show. Nothing has passed if every gate that was asked for was skipped.
+pub(super) fn shown_outcome(
+    plan: &Plan,
+    gates: &BTreeMap<usize, GateReport>,
+    outcome: Outcome,
+) -> Outcome {
+    let has_run_any = gates
+        .iter()
+        .any(|(&job, gate)| plan.jobs[job].is_requested && gate.outcome != Outcome::Skipped);
+
+    if outcome == Outcome::Passed && !has_run_any {
+        Outcome::Skipped
+    } else {
+        outcome
     }
 }

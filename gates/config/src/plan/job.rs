@@ -21,6 +21,8 @@ pub struct Job {
     /// `xtask run` has several turns: one for each name, in the order typed.
     pub turn: usize,
     pub decision: Decision,
+    /// The command line names its gate, or names none and the gate is a default one.
+    pub is_requested: bool,
     /// Each GPU lease that the job is sure to ask for.
     pub gpus: Vec<GpuCount>,
     pub steps: Vec<StepPreview>,

@@ -44,6 +44,12 @@ pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job
             GateId::Cleanup => usize::MAX,
         };
 
+        let is_requested = match id.gate {
+            GateId::Gate(index) if request.gates.is_empty() => config.gates[index].is_default(),
+            GateId::Gate(_) => request.gates.contains(&label.gate),
+            GateId::Setup | GateId::Cleanup => false,
+        };
+
         let needs = order::direct_needs(config, id, cells.len());
         jobs.push(Job {
             gate: id.gate,
@@ -52,6 +58,7 @@ pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job
             needs: needs.iter().map(|need| indices[need]).collect(),
             turn,
             decision,
+            is_requested,
             gpus: Vec::new(),
             steps: Vec::new(),
             cleanup: Vec::new(),
