@@ -218,3 +218,60 @@ fn a_recovery_knows_its_cell() {
     project.run("cleanup").passes();
     assert_eq!(project.marks(), ["7 x"]);
 }
+
+fn packaging(keys: &str) -> Project {
+    Project::new(&format!(
+        "params.tag = {{ default = 'a' }}\nmatrix.axes.n = [1, 2]\n[[gate]]\nname = 'pack'\n{keys}"
+    ))
+}
+
+#[test]
+fn a_cell_may_not_cost_another_its_artifact() {
+    for (keys, message) in [
+        (
+            "artifacts = ['*.txt']\nsteps = ['echo {{ cell }} > a.txt']",
+            "overwritten a.txt, an artifact of pack (1)",
+        ),
+        (
+            "artifacts = ['*.txt']\nsteps = ['rm -f *.txt; touch {{ cell }}.txt']",
+            "removed 1.txt",
+        ),
+        (
+            "steps = ['mkdir -p bin; echo {{ cell }} > bin/a', { archive = { from = 'bin', to = 'a.zip' } }]",
+            "overwritten a.zip",
+        ),
+    ] {
+        let project = packaging(keys);
+        project.run("gate").exits(1).says(message);
+        project.run("gate").exits(1).says(message);
+    }
+}
+
+#[test]
+fn cells_may_share_a_glob_and_a_file_that_comes_out_the_same() {
+    let project = packaging(
+        "artifacts = ['dist/*']\n\
+         steps = ['mkdir -p dist; echo same > dist/a; echo {{ params.tag }} > dist/{{ cell }}']\n\
+         [[gate]]\nname = 'sign'\nsteps = ['echo signed >> dist/{{ cell }}']",
+    );
+
+    project.run("gate").passes();
+    project.settle().run("gate -p tag=b").passes();
+}
+
+#[test]
+fn a_job_refuses_one_artifact_that_two_cells_have_sent_differently() {
+    let project = packaging(
+        "artifacts = ['a.txt']\nsteps = ['echo {{ cell }} > a.txt']\n\
+         [[gate]]\nname = 'publish'\nonce = true\nsteps = ['true']",
+    );
+    for cell in [1, 2] {
+        let arguments = format!("gate pack --cell n={cell} --send ../packs/pack.{cell}");
+        project.run(&arguments).passes();
+    }
+
+    project
+        .run("gate --only publish --receive ../packs")
+        .exits(1)
+        .says("several cells have made the artifact a.txt differently");
+}

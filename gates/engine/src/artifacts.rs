@@ -13,9 +13,10 @@ use gates_exec::step::Failure;
 use gates_host::env::Env;
 use gates_host::file_set::FileSet;
 use gates_host::files::{self, At};
-use gates_host::hash;
 use gates_host::stamp::Kind;
+use gates_host::{hash, lock};
 
+use super::cell_artifacts::EndedJob;
 use super::state::Run;
 
 /// Names the file to which a run that a step starts adds its artifacts, each ended by a NUL.
@@ -48,6 +49,8 @@ pub(super) fn of_inner_runs(run: &Run, job: usize, root: &Path) -> BTreeSet<Path
 #[derive(Default)]
 pub(super) struct Declared {
     pub paths: BTreeSet<PathBuf>,
+    /// The paths that are written without a wildcard.
+    pub named: BTreeSet<PathBuf>,
     /// The first glob that matches nothing.
     pub unmatched: Option<String>,
 }
@@ -72,10 +75,42 @@ pub(super) fn declared(run: &Run, scope: &Scope, gate: &Gate) -> Result<Declared
         }
     }
 
+    let literal = patterns.iter().filter(|pattern| !pattern.is_wild());
+    let named = literal.map(|pattern| files::normalize(&scope.root().join(pattern.text())));
+
     Ok(Declared {
         paths,
+        named: named.collect(),
         unmatched: matches.unmatched.into_iter().next(),
     })
+}
+
+/// Fails if the job has cost another cell an artifact. Its archives count as artifacts too.
+pub(super) fn check_against_other_cells(
+    run: &Run,
+    scope: &Scope,
+    label: &Arc<Label>,
+    paths: &BTreeSet<PathBuf>,
+    named: &BTreeSet<PathBuf>,
+) -> Result<(), Failure> {
+    if scope.config.cells.len() < 2 {
+        return Ok(());
+    }
+
+    let mut artifacts = paths.clone();
+    for (job, path) in lock(&run.archives).iter() {
+        if job == label && !path.starts_with(run.scratch.path()) {
+            artifacts.insert(files::normalize(path));
+        }
+    }
+
+    let job = EndedJob {
+        label,
+        root: scope.root(),
+        artifacts: &artifacts,
+        named,
+    };
+    lock(&run.cell_artifacts).note_end(&job, &run.cancel)
 }
 
 /// Tells the reporters of each artifact that is no link, and tells the run around this one, if

@@ -38,6 +38,9 @@ struct Manifest {
     /// Files that the sender had got from earlier jobs, and that its gates have removed.
     #[serde(default)]
     removed: Vec<String>,
+    /// Those of the files that are artifacts, and not just outputs.
+    #[serde(default)]
+    artifacts: BTreeSet<String>,
     /// By their keys.
     captures: BTreeMap<String, (String, Option<EmptyValue>)>,
 }
@@ -65,6 +68,11 @@ enum HandoverError {
     OtherCommit,
     #[error("Linux and Windows have captured different values as `{key}`")]
     CapturesDiffer { key: String },
+    #[error(
+        "several cells have made the artifact {0} differently; give each cell paths of its own, \
+         with {{{{ cell }}}} in them"
+    )]
+    ArtifactsDiffer(RelPath),
 }
 
 impl From<HandoverError> for Failure {
@@ -117,6 +125,10 @@ pub(super) fn send(
     let mut manifest = Manifest {
         tree,
         removed: missing_among(received_files, root),
+        artifacts: stamps
+            .keys()
+            .map(|name| name.to_string_lossy().into_owned())
+            .collect(),
         captures: BTreeMap::new(),
     };
 
@@ -320,6 +332,7 @@ struct Unpacked {
     job: String,
     folder: PathBuf,
     removed: Vec<String>,
+    artifacts: BTreeSet<String>,
 }
 
 /// What earlier jobs have sent. The files are not in the checkout yet.
@@ -363,6 +376,7 @@ impl Received {
             job,
             folder,
             removed: manifest.removed,
+            artifacts: manifest.artifacts,
         });
         Ok(())
     }
@@ -411,6 +425,9 @@ impl Unpacked {
 
             let is_from_same_job = senders.note(&name.to_string_lossy(), &self.job);
             if is_from_same_job && differ_in_content(context, &from, &to) {
+                if self.artifacts.contains(&*name.to_string_lossy()) {
+                    return Err(HandoverError::ArtifactsDiffer(name).into());
+                }
                 context.events.warn(format!(
                     "several cells have made {name}, and only the last one's is here"
                 ));
@@ -425,8 +442,7 @@ impl Unpacked {
     }
 }
 
-/// This only decides on a warning. Two files that cannot be read, such as two broken links, count
-/// as equal.
+/// Two files that cannot be read, such as two broken links, count as equal.
 fn differ_in_content(context: &Context, one: &Path, other: &Path) -> bool {
     hash::digest_of_file(one, context.cancel()).ok()
         != hash::digest_of_file(other, context.cancel()).ok()

@@ -23,6 +23,7 @@ mod artifacts;
 mod attempt;
 mod caches;
 mod cause;
+mod cell_artifacts;
 mod checkout_lock;
 mod cleanup;
 mod engine;

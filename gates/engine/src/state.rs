@@ -18,6 +18,7 @@ use gates_host::scratch::Scratch;
 use gates_host::store::Home;
 use tracing::debug;
 
+use super::cell_artifacts::CellArtifacts;
 use super::checkout_lock::{self, CheckoutLock};
 use super::cleanup::journal::Journal;
 use super::cleanup::record::Header;
@@ -50,8 +51,9 @@ pub(super) struct Run {
     /// The folder of the run's logs.
     pub logs: PathBuf,
     pub journal: Journal,
-    /// The files that `archive` steps have written.
-    pub archives: Mutex<Vec<PathBuf>>,
+    /// The files that `archive` steps have written, each with its job.
+    pub archives: Mutex<Vec<(Arc<Label>, PathBuf)>>,
+    pub cell_artifacts: Mutex<CellArtifacts>,
 }
 
 impl Run {
@@ -87,6 +89,7 @@ impl Run {
             logs: header.logs,
             journal,
             archives: Mutex::default(),
+            cell_artifacts: Mutex::default(),
         }
     }
 

@@ -41,7 +41,10 @@ pub(super) fn perform(
         Action::Copy(keys) => copy::run(context, keys)?,
         Action::Archive(keys) => {
             let written = archive::run(context, keys)?;
-            gates_host::lock(&run.archives).extend(written);
+            let of_job = written
+                .into_iter()
+                .map(|path| (context.label.clone(), path));
+            gates_host::lock(&run.archives).extend(of_job);
         }
         Action::Bundle(keys) => bundle::run(context, keys)?,
         Action::Audit(keys) => audit::run(context, keys)?,

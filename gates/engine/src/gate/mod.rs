@@ -16,7 +16,7 @@ use gates_config::plan::Job;
 use gates_exec::events::{Cause, Event, Outcome, StepKind, Work};
 use gates_exec::executor::Executor;
 use gates_exec::step::{Failure, PreCommitAction};
-use gates_host::{clock, files};
+use gates_host::{clock, files, lock};
 use gates_reuse::GateReport;
 use gates_reuse::record::Touch;
 use gates_reuse::results::{KeyContribution, Provenance, Started, Upstream};
@@ -202,6 +202,7 @@ impl<'a> GateRun<'a> {
     }
 
     fn run_and_report_artifacts(&mut self, gate: &Gate) -> Result<GateOutcome, Failure> {
+        lock(&self.run.cell_artifacts).note_start(&self.job.label);
         let ending = self.skip_reuse_or_run(gate)?;
 
         // A gate that was skipped or cached still has its reservation, and others wait for that.
@@ -321,6 +322,9 @@ impl<'a> GateRun<'a> {
                 .map(|path| files::shown(path, scope.root()))
                 .collect();
         }
+
+        let label = &self.job.label;
+        artifacts::check_against_other_cells(self.run, &scope, label, &paths, &declared.named)?;
 
         match declared.unmatched {
             Some(glob) => Err(Failure::error(MissingArtifact { glob })),

@@ -394,7 +394,8 @@ impl<'a> JobLoop<'a> {
     }
 
     fn artifacts(&self) -> BTreeSet<PathBuf> {
-        let mut paths = BTreeSet::from_iter(lock(&self.run.archives).drain(..));
+        let mut paths =
+            BTreeSet::from_iter(lock(&self.run.archives).drain(..).map(|(_, path)| path));
         for report in self.reports.values() {
             paths.extend(
                 report
