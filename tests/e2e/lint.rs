@@ -197,17 +197,23 @@ fn prek_is_installed_for_another_language_and_for_an_update() {
 }
 
 #[test]
-fn lint_says_that_it_leaves_out_a_second_pre_commit_step() {
-    let project = Project::with_steps("{ pre-commit = true }, { pre-commit = true, dir = 'sub' }");
-    let hooks = stock("{id: check-toml}");
+fn lint_runs_the_file_of_each_pre_commit_step_once() {
+    let project = Project::with_steps(
+        "{ pre-commit = true }, { pre-commit.only = ['check-toml'] }, { pre-commit = true, dir = 'sub' }",
+    );
     project
-        .write(".pre-commit-config.yaml", &hooks)
-        .write("sub/.pre-commit-config.yaml", &hooks)
+        .write(".pre-commit-config.yaml", stock("{id: check-toml}"))
+        .write("sub/.pre-commit-config.yaml", stock("{id: check-json}"))
+        .write("sub/a.json", "{")
         .commit();
 
+    let outcome = project.run("lint").exits(1).says("a.json");
+    assert_eq!(outcome.stdout.matches("check-toml ..").count(), 1);
+
     project
-        .run("lint")
+        .run("lint check-toml")
         .passes()
-        .says("only the first `pre-commit` step")
         .never_says("add a step");
+    project.run("lint check-json").exits(1);
+    project.run("lint check-yaml").exits(2);
 }

@@ -14,12 +14,6 @@ impl HookRun<'_> {
     /// known to run that config.
     pub(super) fn warn_of_nested_configs(&self) {
         let gates_config = &self.context.scope.config;
-        if gates_config.has_dropped_pre_commit_steps {
-            self.context.events.warn(
-                "this runs only the first `pre-commit` step of the config; `xtask gate` runs all",
-            );
-            return;
-        }
 
         // The other steps may be those that run the nested configs.
         if gates_config.count_pre_commit_steps() > 1 {

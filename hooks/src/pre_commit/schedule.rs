@@ -135,6 +135,7 @@ impl HookRun<'_> {
         if schedule.entries.is_empty()
             && let Some(stage) = self.hook_input.stage
             && let Some([name, ..]) = selection.only.as_deref()
+            && self.config.hooks().any(|(_, entry)| selection.names(entry))
         {
             let name = name.clone();
             return Err(Failure::error(NotInStage { name, stage }));

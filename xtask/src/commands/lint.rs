@@ -51,17 +51,19 @@ fn lint(global: &Global, project: &Project, args: &LintArgs) -> Result<u8, Error
 
     let facts = project.facts(&config)?;
     let (plan, _) = project.draft(config.clone(), facts, &Request::default(), ProbeFor::Run)?;
-    let file = config_file(&plan)?;
+    let config_files = config_files(&plan)?;
 
     if args.update {
         let lock = project.lock_beside_the_holder()?;
         project.engine.install(&plan.scope, &lock, |context| {
-            pre_commit::update(context, &file.path)
+            config_files
+                .iter()
+                .try_for_each(|file| pre_commit::update(context, &file.path))
         })?;
         return Ok(exit_code::PASSED);
     }
 
-    file.check_hook_names(&args.hooks).map_err(Error::usage)?;
+    check_hook_names(&config_files, &args.hooks)?;
     let files = named_files(global, project, args)?;
 
     let invocation = Invocation::new(project, &target, Request::default());
@@ -75,19 +77,37 @@ fn lint(global: &Global, project: &Project, args: &LintArgs) -> Result<u8, Error
     Ok(conclusion.exit_code)
 }
 
-/// The file that the plan's one step names, or else the project's usual one.
-fn config_file(plan: &Plan) -> Result<ConfigFile, Error> {
-    if let Some(job) = plan.jobs.first()
-        && let Some(step) = plan.gate(job).steps.first()
-        && let Action::PreCommit(keys) = &step.action
-        && let Some(scope) = plan.scope_of_step(job, step)
-        && let Some(file) = ConfigFile::for_step(&scope, keys)
-    {
-        return file.map_err(Error::usage);
+/// The files that the plan's steps name, or else the project's usual one. There is at least one.
+fn config_files(plan: &Plan) -> Result<Vec<ConfigFile>, Error> {
+    let mut config_files = Vec::new();
+    for job in &plan.jobs {
+        for step in &plan.gate(job).steps {
+            if let Action::PreCommit(keys) = &step.action
+                && let Some(scope) = plan.scope_of_step(job, step)
+                && let Some(file) = ConfigFile::for_step(&scope, keys)
+            {
+                config_files.push(file.map_err(Error::usage)?);
+            }
+        }
     }
 
-    let file = ConfigFile::for_project(plan.scope.root()).ok_or(LintError::NoConfigFile)?;
-    file.map_err(Error::usage)
+    if config_files.is_empty() {
+        let file = ConfigFile::for_project(plan.scope.root()).ok_or(LintError::NoConfigFile)?;
+        config_files.push(file.map_err(Error::usage)?);
+    }
+    Ok(config_files)
+}
+
+/// Each name must be that of a hook in one of the files.
+fn check_hook_names(config_files: &[ConfigFile], names: &[String]) -> Result<(), Error> {
+    for name in names.chunks(1) {
+        let having_it = config_files
+            .iter()
+            .find(|file| file.check_hook_names(name).is_ok());
+        let file = having_it.unwrap_or(&config_files[0]);
+        file.check_hook_names(name).map_err(Error::usage)?;
+    }
+    Ok(())
 }
 
 /// The files that `--files` and `--stage` ask for. `None` leaves the choice to the target.

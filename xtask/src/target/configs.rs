@@ -17,7 +17,7 @@ const JUST_HOOKS: &str =
     "version = 1\n[[gate]]\nname = 'pre-commit'\nsteps = [{ pre-commit = true }]\n";
 
 impl Target {
-    /// The config to run, cut down to one step for `lint` and `exec`. `None` if the target has
+    /// The config to run, cut down for `lint` and `exec`. `None` if the target has
     /// none.
     pub fn config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
         let written = self.written_config(project)?;
@@ -26,7 +26,7 @@ impl Target {
             Mode::Gates => return Ok(written),
             Mode::Lint => {
                 let written = written.and_then(Arc::into_inner);
-                match written.and_then(Config::into_pre_commit_step) {
+                match written.and_then(Config::into_pre_commit_steps) {
                     Some(config) => config,
                     None => load_config(FILE, JUST_HOOKS.as_bytes())?,
                 }

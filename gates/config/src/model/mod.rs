@@ -149,9 +149,6 @@ pub struct Config {
     /// command is no cancel.
     #[serde(skip)]
     pub is_exec: bool,
-    /// `lint` has taken out `pre-commit` steps besides the one that it runs.
-    #[serde(skip)]
-    pub has_dropped_pre_commit_steps: bool,
     /// The secrets of the gates that `lint` and `exec` have taken out.
     #[serde(skip)]
     other_secrets: Vec<String>,
@@ -222,7 +219,6 @@ impl Config {
 
             cells: _,
             is_exec: _,
-            has_dropped_pre_commit_steps: _,
             other_secrets: _,
             needs: _,
             named_tools: _,

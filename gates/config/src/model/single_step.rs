@@ -1,5 +1,7 @@
-//! The configs that `xtask exec` and `xtask lint` run: one gate with one step, in the surroundings
-//! of a gate of the project's.
+//! The configs that `xtask exec` and `xtask lint` run: a command or the hooks alone, in the
+//! surroundings of the project's gates.
+
+use std::collections::BTreeSet;
 
 use gates_host::Os;
 use tracing::debug;
@@ -81,7 +83,7 @@ impl Config {
             ..Gate::default()
         };
 
-        self.keep_only(Spanned::new(span, gate));
+        self.keep_only(vec![Spanned::new(span, gate)]);
         self.is_exec = true;
         Ok(self)
     }
@@ -126,34 +128,65 @@ impl Config {
         });
     }
 
-    /// The config of `xtask lint`: just the first `pre-commit` step, for all hooks, with the
-    /// variables and the tools that it has in its gate. `None` if there is no such step.
-    pub fn into_pre_commit_step(mut self) -> Option<Config> {
-        self.has_dropped_pre_commit_steps = self.count_pre_commit_steps() > 1;
+    /// The config of `xtask lint`: just the `pre-commit` steps, for all hooks, with the variables
+    /// and the tools that they have in their gates. `None` if there is no such step.
+    pub fn into_pre_commit_steps(mut self) -> Option<Config> {
         self.remember_secrets();
 
-        let gate = self.gates.drain(..).find_map(with_only_pre_commit_step)?;
-        debug!("lint runs the `pre-commit` step of gate {}", gate.name());
-        self.drop_tools_of_the_build(&gate);
+        let mut hook_files = BTreeSet::new();
+        let mut gates = Vec::new();
+        for Spanned {
+            span,
+            value: mut gate,
+        } in std::mem::take(&mut self.gates)
+        {
+            // Steps that divide one file's hooks between them would each run all.
+            for step in std::mem::take(&mut gate.steps) {
+                if let Some(file) = self.hook_file_as_written(&gate, &step)
+                    && hook_files.insert(file)
+                {
+                    gate.steps.push(for_all_hooks(step));
+                }
+            }
+
+            if !gate.steps.is_empty() {
+                debug!("lint runs the `pre-commit` steps of gate {}", gate.name());
+                gates.push(Spanned::new(span, with_only_surroundings(gate)));
+            }
+        }
+        if gates.is_empty() {
+            return None;
+        }
+        self.drop_tools_of_the_build(&gates);
 
         // One cell is enough, and it should be one that can run here.
         self.cells
             .sort_by_key(|cell| cell.other_system(Os::HERE).is_some());
         self.cells.truncate(1);
 
-        self.keep_only(gate);
+        self.keep_only(gates);
         Some(self)
+    }
+
+    /// The text of the keys that say which file a step runs. `None` unless it is a `pre-commit` step.
+    fn hook_file_as_written(&self, gate: &Gate, step: &Step) -> Option<[Option<String>; 4]> {
+        let Action::PreCommit(keys) = &step.action else {
+            return None;
+        };
+
+        let values = [&gate.dir, &step.dir, &step.for_each, &keys.config];
+        Some(values.map(|value| Some(self.files.text_of(&value.as_ref()?.span)?.to_owned())))
     }
 
     /// A linter is installed by xtask, or named by its gate. The build's compilers need not be
     /// there.
-    fn drop_tools_of_the_build(&mut self, linting: &Gate) {
+    fn drop_tools_of_the_build(&mut self, linting: &[Spanned<Gate>]) {
         if self.may_use("tools") {
             return;
         }
 
         self.tools.0.retain(|(name, tool)| {
-            linting.names_tool(name)
+            linting.iter().any(|gate| gate.names_tool(name))
                 || self.tables_used.contains(name.as_str())
                 || (tool.is_downloaded() && name.as_str() != "cuda")
         });
@@ -164,20 +197,17 @@ impl Config {
         self.other_secrets = self.secret_names().into_iter().map(str::to_owned).collect();
     }
 
-    fn keep_only(&mut self, gate: Spanned<Gate>) {
+    fn keep_only(&mut self, gates: Vec<Spanned<Gate>>) {
         self.setup = None;
         self.cleanup = None;
         self.hooks = None;
-        self.gates = vec![gate];
+        self.gates = gates;
         self.needs = Needs::of(&self.gates, &mut Vec::new());
     }
 }
 
-/// The gate with only its first `pre-commit` step, which then runs every hook, and always.
-fn with_only_pre_commit_step(
-    Spanned { span, value: gate }: Spanned<Gate>,
-) -> Option<Spanned<Gate>> {
-    let mut step = gate.steps.into_iter().find(Step::is_pre_commit)?;
+/// The `pre-commit` step, made to run every hook, and always.
+fn for_all_hooks(mut step: Step) -> Step {
     step.when = None;
     step.allow_failure = None;
     step.before_retry.clear();
@@ -185,15 +215,18 @@ fn with_only_pre_commit_step(
         keys.only = None;
         keys.skip = None;
     }
+    step
+}
 
-    let gate = Gate {
+/// The gate with its steps, and with just those keys that say where and with what they run.
+fn with_only_surroundings(gate: Gate) -> Gate {
+    Gate {
         name: gate.name,
         env: gate.env,
         path: gate.path,
         dir: gate.dir,
         tools: gate.tools,
-        steps: vec![step],
+        steps: gate.steps,
         ..Gate::default()
-    };
-    Some(Spanned::new(span, gate))
+    }
 }

@@ -101,6 +101,11 @@ impl SourceFiles {
         Span::new(span.file, start..start + length)
     }
 
+    /// What is written at a place.
+    pub(super) fn text_of(&self, span: &Span) -> Option<&str> {
+        self.get(span.file).text.get(span.start..span.end)
+    }
+
     pub(crate) fn line_of(&self, span: &Span) -> usize {
         bytes::line_at(self.get(span.file).text.as_bytes(), span.start)
     }
