@@ -162,6 +162,45 @@ fn a_failure_beside_a_damaged_report_is_not_forgotten_by_a_retry() {
     project.run("gate").exits(1).says("failed: b");
 }
 
+#[test]
+fn an_expected_failure_has_run_and_fails_nothing() {
+    let project = Project::with_steps("{ run = 'cp given r.xml', tests = 'r.xml' }");
+    for marks in [
+        "<skipped message='TEST_CASE tagged with !mayfail'/><failure type='CHECK'/>",
+        "<skipped type='pytest.xfail' message=''/>",
+    ] {
+        let case = format!("<testcase name='a'>{marks}</testcase>");
+        run_reporting(&project, report(&case)).passes();
+    }
+}
+
+#[test]
+fn what_is_read_from_a_report_has_limits() {
+    let project = Project::with_steps("{ run = 'cp given r.xml', tests = 'r.xml' }");
+    let long = "x".repeat(1 << 20);
+    let case = format!("<testcase name='{long}'><failure>{long}</failure></testcase>");
+    let outcome = project
+        .write("given", report(&case))
+        .run("gate --format json")
+        .exits(1);
+    assert!(outcome.all().len() < 50_000);
+
+    run_reporting(&project, report(&"<a/>.".repeat(2_000_000)))
+        .exits(1)
+        .says("r.xml is no JUnit file: it has more than 4000000 elements");
+
+    // A file of holes takes no room.
+    let huge = std::fs::File::create(project.outside.join("huge")).unwrap();
+    huge.set_len(300 << 20).unwrap();
+    drop(huge);
+    let step = "{ run = 'mv ../huge ../huge.xml', tests = '../huge.xml' }";
+    project
+        .config(&crate::support::gate_of(step))
+        .run("gate")
+        .exits(1)
+        .says("huge.xml is larger than");
+}
+
 #[cfg(unix)]
 mod real_runners {
     use super::*;
@@ -226,6 +265,49 @@ mod real_runners {
 
         let step = "{ run = 'pytest --junitxml r.xml {{ args }}', tests = 'r.xml' }";
         check(&project, step, "-k off", "test_a.test_bad", "assert 1 == 2");
+    }
+
+    #[test]
+    #[ignore = "needs CMake"]
+    fn ctest_with_its_own_retries_wherever_its_report_is() {
+        for report in ["out/build/a/r.xml", "r.xml"] {
+            let project = Project::with_steps(&format!(
+                "{{ run = 'ctest -Q -j2 --test-dir out/build/a --repeat until-pass:2 \
+                 --output-junit {{{{ root }}}}/{report}', tests = '{report}' }}"
+            ));
+            project.write(
+                "out/build/a/CTestTestfile.cmake",
+                "add_test(good true)\n\
+                 add_test(racy sh -c \"test -e tried || { touch tried; echo too early; false; }\")",
+            );
+
+            project
+                .run("run g --junit ../junit.xml")
+                .passes()
+                .says("1 test passed, 1 flaky\n  g: flaky: racy");
+            assert!(project.read("../junit.xml").contains("too early"));
+
+            project.run("run g").passes().never_says("flaky");
+        }
+    }
+
+    #[test]
+    #[ignore = "needs g++ and doctest"]
+    fn a_warning_of_doctest_is_no_failure() {
+        let project = Project::with_steps(
+            "{ run = './a.out -r=junit -o=r.xml {{ args }} || true', tests = 'r.xml' }",
+        );
+        let tests = "#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN\n\
+                     #include <doctest/doctest.h>\n\
+                     TEST_CASE(\"warns\") { WARN(1 == 2); WARN_EQ(1, 2); }\n\
+                     TEST_CASE(\"bad\") { WARN(1 == 2); CHECK(3 == 4); }";
+        crate::support::finish(project.write("t.cpp", tests).tool("g++").arg("t.cpp")).passes();
+
+        project.run("run g -- -tc=warns").passes();
+        project
+            .run("run g")
+            .exits(1)
+            .says("1 test passed, 1 failed");
     }
 
     #[test]

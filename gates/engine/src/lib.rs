@@ -32,7 +32,6 @@ mod gpus;
 mod handover;
 mod job_slots;
 mod jobs;
-mod junit;
 mod lingering;
 mod logs;
 mod report;

@@ -1,21 +1,28 @@
 //! `tests`: the JUnit files that a step writes, over all its attempts.
 
+mod ctest_log;
+mod junit;
+
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gates_config::Templated;
 use gates_exec::events::{TestCase, TestResults};
 use gates_exec::step::{Context, Failure};
-use gates_host::files;
+use gates_host::files::{self, At};
 use gates_host::glob::Pattern;
 use gates_host::stamp::Stamp;
-use gates_host::{text, time};
+use gates_host::{bytes, text, time};
 
-use super::junit::{self, Entry, Verdict};
+use self::junit::{Entry, Verdict};
 
 /// File times move in steps of up to this much.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
+/// A report is read into memory.
+const MOST_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
 enum ReportError {
@@ -32,6 +39,12 @@ enum ReportError {
     AllSkipped,
     #[error("its command passed, but its JUnit files name tests that failed")]
     TestsFailed,
+    #[error(
+        "{file} is larger than {}, the most for a JUnit file; have the runner leave out the output \
+         of the tests that pass",
+        bytes::human(MOST_BYTES)
+    )]
+    TooLarge { file: String },
     #[error("{file} is no JUnit file: {error}")]
     NotJunit {
         file: String,
@@ -68,11 +81,12 @@ impl TestReports {
             context.cancel().sleep(CLOCK_STEP)?;
         }
 
+        let start = time::since_epoch().saturating_sub(CLOCK_STEP);
         let result = work();
         context.cancel().check()?;
 
         // The files are read even after a failure, which goes before theirs.
-        let verdict = self.read_new_files(context, &patterns, &before);
+        let verdict = self.read_new_files(context, &patterns, &before, start);
         let report = result?;
         verdict.map(|()| report)
     }
@@ -82,6 +96,7 @@ impl TestReports {
         context: &Context,
         patterns: &[Pattern],
         before: &BTreeMap<PathBuf, Stamp>,
+        start: Duration,
     ) -> Result<(), Failure> {
         let written = WrittenFiles::since(before, context, patterns)?;
 
@@ -89,7 +104,7 @@ impl TestReports {
         let mut first_unreadable = None;
         for path in &written.paths {
             tracing::debug!("reading the test report {}", path.display());
-            match read_report(context, path) {
+            match read_report(context, path, start) {
                 Ok(own) => cases.extend(own),
                 Err(failure) => first_unreadable = first_unreadable.or(Some(failure)),
             }
@@ -168,7 +183,7 @@ impl TestReports {
         for Entry { verdict, case, .. } in &self.cases {
             match verdict {
                 Verdict::Passed => results.passed += 1,
-                Verdict::Skipped => results.skipped += 1,
+                Verdict::Skipped | Verdict::FailedAsExpected => results.skipped += 1,
                 Verdict::Failed => results.failed.push(case.clone()),
                 Verdict::Flaky => results.flaky.push(case.clone()),
             }
@@ -225,15 +240,34 @@ fn require_any_ran(cases: &[Entry]) -> Result<(), ReportError> {
     Ok(())
 }
 
-fn read_report(context: &Context, path: &Path) -> Result<Vec<Entry>, Failure> {
-    match junit::parse(&text::read(path)?, &context.events.secrets()) {
-        Ok(cases) => Ok(cases),
-        Err(error) => Err(ReportError::NotJunit {
-            file: context.shown(path),
-            error: error.into(),
-        }
-        .into()),
+/// `start` is when the attempt began, as time since the epoch.
+fn read_report(context: &Context, path: &Path, start: Duration) -> Result<Vec<Entry>, Failure> {
+    let file = context.shown(path);
+
+    let mut content = Vec::new();
+    let mut reader = File::open(path).at("open", path)?.take(MOST_BYTES + 1);
+    reader.read_to_end(&mut content).at("read", path)?;
+    if content.len() as u64 > MOST_BYTES {
+        return Err(ReportError::TooLarge { file }.into());
     }
+
+    // The parser takes very long over some files, such as one with a million attributes in a tag.
+    let secrets = context.events.secrets();
+    let parsed = context
+        .cancel()
+        .detach(move || junit::parse(&text::decode(&content).text, &secrets))?;
+    let mut report = parsed.map_err(|error| ReportError::NotJunit {
+        file,
+        error: error.into(),
+    })?;
+
+    // A flaky test has passed, so the verdict does not rest on the log.
+    if report.is_from_ctest
+        && let Err(error) = ctest_log::mark_flaky(context, path, start, &mut report.entries)
+    {
+        tracing::debug!("ctest's own retries are not known: {error}");
+    }
+    Ok(report.entries)
 }
 
 /// The regular files that the patterns match, by their real paths.

@@ -1,12 +1,20 @@
-//! Reading the JUnit XML of ctest, GoogleTest, pytest, nextest and the like.
+//! Reading the JUnit XML of ctest, GoogleTest, Catch2, doctest, pytest, nextest and the like.
 
 use std::sync::Arc;
 
 use gates_exec::events::{Excerpt, Secrets, TestCase};
 use gates_exec::step::uncolored;
-use roxmltree::{Document, Node};
+use roxmltree::{Document, Node, ParsingOptions};
 
-const MOST_LINES: usize = 20;
+/// The whole tree is held in memory. This is enough for half a million tests.
+const MOST_NODES: u32 = 4_000_000;
+pub(super) const MOST_LINES: usize = 20;
+/// Of a name, a path, or a line of a message.
+const MOST_CHARACTERS: usize = 1000;
+/// Each test has a copy of its suite's name.
+const MOST_CHARACTERS_OF_A_SUITE: usize = 200;
+/// How Catch2 marks a failure under `[!mayfail]` and `[!shouldfail]`.
+const CATCH2_MAY_FAIL: &str = "TEST_CASE tagged with !mayfail";
 /// The elements that mark a failure.
 const FAILURES: [&str; 2] = ["failure", "error"];
 
@@ -15,6 +23,8 @@ pub(super) enum Verdict {
     Passed,
     Skipped,
     Failed,
+    /// The test ran and failed, as it is marked to.
+    FailedAsExpected,
     /// The test failed, and then passed when it was run again.
     Flaky,
 }
@@ -27,6 +37,11 @@ pub(super) struct Entry {
     pub case: TestCase,
 }
 
+pub(super) struct Report {
+    pub entries: Vec<Entry>,
+    pub is_from_ctest: bool,
+}
+
 /// Why a file is no JUnit report.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ParseError {
@@ -34,6 +49,8 @@ pub(super) enum ParseError {
     Xml(#[from] roxmltree::Error),
     #[error("it starts with <{0}>, and not with <testsuites>")]
     OtherRoot(String),
+    #[error("it has more than {MOST_NODES} elements and texts")]
+    TooManyNodes,
 }
 
 /// XML allows no control character, but some test runners copy a test's output as it is. This
@@ -41,19 +58,35 @@ pub(super) enum ParseError {
 const ESCAPE_STAND_IN: char = '\u{241b}';
 
 /// The tests in a report, with secrets masked.
-pub(super) fn parse(xml: &str, secrets: &Arc<Secrets>) -> Result<Vec<Entry>, ParseError> {
+pub(super) fn parse(xml: &str, secrets: &Arc<Secrets>) -> Result<Report, ParseError> {
     let xml = xml
         .replace('\x1b', &ESCAPE_STAND_IN.to_string())
         .replace(|c: char| c < ' ' && !"\t\r\n".contains(c), "");
-    let document = Document::parse(&xml)?;
+
+    let options = ParsingOptions {
+        nodes_limit: MOST_NODES,
+        ..ParsingOptions::default()
+    };
+    let document = match Document::parse_with_options(&xml, options) {
+        Err(roxmltree::Error::NodesLimitReached) => return Err(ParseError::TooManyNodes),
+        other => other?,
+    };
 
     let root = document.root_element().tag_name().name();
     if !["testsuites", "testsuite"].contains(&root) {
-        return Err(ParseError::OtherRoot(root.to_owned()));
+        return Err(ParseError::OtherRoot(cut(root, MOST_CHARACTERS)));
     }
 
     let tests = document.descendants().filter(is_test);
-    Ok(tests.map(|node| entry(node, secrets)).collect())
+    Ok(Report {
+        entries: tests.map(|node| entry(node, secrets)).collect(),
+        is_from_ctest: is_ctests_suite(document.root_element()),
+    })
+}
+
+/// Other runners put `<testsuites>` around their suites, or do not count disabled tests.
+fn is_ctests_suite(root: Node) -> bool {
+    root.has_tag_name("testsuite") && root.has_attribute("disabled")
 }
 
 /// A suite that could not be set up has an error of its own, and then counts as a test.
@@ -70,12 +103,16 @@ fn children<'a, 'xml>(node: Node<'a, 'xml>, names: &[&str]) -> Vec<Node<'a, 'xml
 
 /// The verdict, and for a test that has failed at some time the reason.
 fn verdict(case: Node) -> (Verdict, String) {
-    let failures = children(case, &FAILURES);
+    let mut failures = children(case, &FAILURES);
+    failures.retain(|failure| !is_only_a_warning(failure));
+
     let skips = children(case, &["skipped"]);
     let retried = children(case, &["flakyFailure", "flakyError"]);
     let status = case.attribute("status");
 
-    if !failures.is_empty() || status == Some("fail") {
+    if skips.iter().any(marks_expected_failure) {
+        (Verdict::FailedAsExpected, String::new())
+    } else if !failures.is_empty() || status == Some("fail") {
         (Verdict::Failed, detail(case, &failures))
     } else if status == Some("notrun") && !skips.iter().all(is_on_purpose) {
         (Verdict::Failed, detail(case, &skips))
@@ -88,6 +125,18 @@ fn verdict(case: Node) -> (Verdict, String) {
     }
 }
 
+/// doctest writes a `WARN`, a `WARN_EQ` and the like as failures, and passes the test.
+fn is_only_a_warning(failure: &Node) -> bool {
+    failure
+        .attribute("type")
+        .is_some_and(|check| check == "WARN" || check.starts_with("WARN_"))
+}
+
+fn marks_expected_failure(skip: &Node) -> bool {
+    skip.attribute("message") == Some(CATCH2_MAY_FAIL)
+        || skip.attribute("type") == Some("pytest.xfail")
+}
+
 /// ctest also writes a test that it could not start as skipped.
 fn is_on_purpose(skip: &Node) -> bool {
     skip.attribute("message")
@@ -97,15 +146,15 @@ fn is_on_purpose(skip: &Node) -> bool {
 fn entry(node: Node, secrets: &Arc<Secrets>) -> Entry {
     let (verdict, reason) = verdict(node);
     let own = node.attribute("name").unwrap_or_default();
-    let name = match node.attribute("classname") {
+    let full_name = match node.attribute("classname") {
         Some(class) if !class.is_empty() && class != own => format!("{class}.{own}"),
         _ => own.to_owned(),
     };
 
     let case = TestCase {
-        name: shown(&name, secrets),
-        message: last_lines(&shown(&reason, secrets)),
-        file: node.attribute("file").map(|file| shown(file, secrets)),
+        name: name(&full_name, secrets),
+        message: message(&reason, secrets),
+        file: node.attribute("file").map(|file| name(file, secrets)),
         line: node.attribute("line").and_then(|line| line.parse().ok()),
     };
 
@@ -113,9 +162,27 @@ fn entry(node: Node, secrets: &Arc<Secrets>) -> Entry {
         .parent_element()
         .and_then(|suite| suite.attribute("name"));
     Entry {
-        suite: suite.unwrap_or_default().to_owned(),
+        suite: cut(suite.unwrap_or_default(), MOST_CHARACTERS_OF_A_SUITE),
         verdict,
         case,
+    }
+}
+
+/// A name from a report, as one short line. The mask comes first, since it would not recognise a
+/// part of a secret.
+pub(super) fn name(text: &str, secrets: &Arc<Secrets>) -> String {
+    cut(&shown(text, secrets), MOST_CHARACTERS).replace(['\r', '\n'], " ")
+}
+
+/// Why a test failed, as a few short lines.
+pub(super) fn message(text: &str, secrets: &Arc<Secrets>) -> String {
+    last_lines(&shown(text, secrets))
+}
+
+fn cut(text: &str, most_characters: usize) -> String {
+    match text.char_indices().nth(most_characters) {
+        Some((end, _)) => format!("{} [cut]", &text[..end]),
+        None => text.to_owned(),
     }
 }
 
@@ -148,9 +215,9 @@ fn text_of<'a>(node: &Node<'a, '_>) -> &'a str {
 
 /// A traceback and a test's output both end with what went wrong.
 fn last_lines(text: &str) -> String {
-    let lines: Vec<&str> = text.lines().collect();
-    let left_out = lines.len().saturating_sub(MOST_LINES);
-    let kept = lines[left_out..].join("\n");
+    let left_out = text.lines().count().saturating_sub(MOST_LINES);
+    let lines = text.lines().skip(left_out);
+    let kept = Vec::from_iter(lines.map(|line| cut(line, MOST_CHARACTERS))).join("\n");
 
     match Excerpt::gap(left_out) {
         Some(gap) => format!("{gap}\n{kept}"),
@@ -174,8 +241,12 @@ mod tests {
             <testsuite name='z'><error message='no set-up'/></testsuite>
             <testcase name='e'><error message='short'>long</error></testcase>
             <testcase name='f'><flakyFailure>once</flakyFailure></testcase>
+            <testcase name='g'><skipped message='TEST_CASE tagged with !mayfail'/><error/></testcase>
+            <testcase name='h'><skipped/><failure type='CHECK'>before the skip</failure></testcase>
+            <testcase name='i&#10;j'><failure type='WARN_EQ'/></testcase>
+            <testcase name='k'><failure type='WARN'>a</failure><failure type='WARNING'>b</failure></testcase>
             </testsuite></testsuites>";
-        let cases = parse(xml, &Arc::default()).unwrap();
+        let cases = parse(xml, &Arc::default()).unwrap().entries;
         let shown = Vec::from_iter(cases.iter().map(|Entry { verdict, case, .. }| {
             format!("{verdict:?} {} {}", case.name, case.message)
         }));
@@ -190,7 +261,11 @@ mod tests {
                 "Passed y ",
                 "Failed z no set-up",
                 "Failed e long",
-                "Flaky f once"
+                "Flaky f once",
+                "FailedAsExpected g ",
+                "Failed h before the skip",
+                "Passed i j ",
+                "Failed k b"
             ]
         );
 
