@@ -127,3 +127,31 @@ fn a_host_compiler_is_refused_only_when_nvcc_refuses_the_one_that_would_be_used(
         );
     }
 }
+
+#[test]
+fn the_hpc_sdks_libraries_are_found_beside_its_toolkit() {
+    let steps = "'cc a.c -lcublas -lnccl', 'test -f $CUDA_HOME/include/cublas_v2.h', \
+                 'test -f $CUDA_HOME/lib64/libcudart.so', 'test -f $CUDA_HOME/lib64/libcublas.a'";
+    let project = Project::empty();
+    project.fake_tool("sdk/cuda/12.4/bin/nvcc", "release 12.4, V12.4.131\n");
+    project
+        .write("../sdk/cuda/12.4/include/cuda_runtime.h", "")
+        .write("../sdk/cuda/12.4/lib64/libcudart.so", "")
+        .write("../sdk/math_libs/12.4/include/cublas_v2.h", "")
+        .write("../sdk/math_libs/12.4/lib64/libcublas.a", "!<arch>\n")
+        .write("../sdk/math_libs/11.8/lib64/libnothing.so", "")
+        .write("../sdk/comm_libs/12.4/nccl/include/nccl.h", "")
+        .write("../sdk/comm_libs/12.4/nccl/lib/libnccl.a", "!<arch>\n")
+        .write(
+            "a.c",
+            "#include <cublas_v2.h>\n#include <nccl.h>\nint main(void) { return 0; }\n",
+        );
+
+    let nvcc = project.outside.join("sdk/cuda/12.4/bin/nvcc");
+    let project = project.env("CUDACXX", nvcc);
+    for (libraries, code) in [("'cublas', 'nccl'", 0), ("'nothing'", 3)] {
+        let tools = format!("tools.cuda = {{ version = '=12.4', libraries = [{libraries}] }}\n");
+        project.config(&(tools + &gate_of(steps)));
+        project.run("gate").exits(code);
+    }
+}

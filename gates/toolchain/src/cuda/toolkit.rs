@@ -1,5 +1,6 @@
 //! Which toolkit an nvcc belongs to, where its parts lie, and what steps get of it.
 
+use std::collections::BTreeSet;
 use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 
@@ -20,7 +21,7 @@ use crate::folder::entries_if_readable;
 /// of these folders, and the wheels the second.
 pub const DLL_FOLDERS: [&str; 2] = ["bin/x64", "bin/x86_64"];
 
-/// A CUDA toolkit, in any of the layouts that NVIDIA, Debian, conda and PyPI use.
+/// A CUDA toolkit, in any of the layouts that NVIDIA, its HPC SDK, Debian, conda and PyPI use.
 pub(crate) struct Toolkit {
     /// What the search found: the compiler itself, or something that starts it.
     candidate: PathBuf,
@@ -97,27 +98,36 @@ impl Toolkit {
     /// The first of the wanted libraries that the toolkit does not have.
     pub fn lacking_library(&self) -> Option<&str> {
         let mut wanted = self.wanted_libraries.iter().map(String::as_str);
-        wanted.find(|name| !self.has_library(name))
+        wanted.find(|name| !self.has_library(name) && self.companion_with(name).is_none())
+    }
+
+    /// The folder of the HPC SDK that has a library which the toolkit itself lacks.
+    fn companion_with(&self, library: &str) -> Option<PathBuf> {
+        if self.has_library(library) {
+            return None;
+        }
+
+        let mut companions = companions_of(&self.root).into_iter();
+        companions.find(|companion| {
+            let present = library_names_in(&library_folders_in(companion));
+            has_file_for_linking(&present, &bare_name(library))
+        })
+    }
+
+    /// Only the companions with a wanted library, so that no other hides a copy of the user's.
+    fn wanted_companions(&self) -> BTreeSet<PathBuf> {
+        let wanted = self.wanted_libraries.iter();
+        wanted
+            .filter_map(|name| self.companion_with(name))
+            .collect()
     }
 
     /// Whether a program can be built with a library such as `cublas`. Having the library for
     /// running programs is not enough.
     fn has_library(&self, library: &str) -> bool {
         let name = bare_name(library);
-
-        let mut present = Vec::new();
-        for folder in &self.library_folders {
-            present.extend(lowercase_names_in(folder));
-            present.extend(lowercase_names_in(&folder.join("stubs")));
-        }
-
-        let for_linking = [
-            format!("lib{name}.so"),
-            format!("lib{name}.a"),
-            format!("lib{name}_static.a"),
-            format!("{name}.lib"),
-        ];
-        if for_linking.iter().any(|file| present.contains(file)) {
+        let present = library_names_in(&self.library_folders);
+        if has_file_for_linking(&present, &name) {
             return true;
         }
 
@@ -136,7 +146,12 @@ impl Toolkit {
     /// A view, for a toolkit whose headers or libraries are not where Makefiles look.
     pub fn view(&self) -> Option<View> {
         // The compiler and the linker search /usr by themselves.
-        if Os::HERE == Os::Windows || self.root == Path::new("/usr") || self.has_usual_layout() {
+        if Os::HERE == Os::Windows || self.root == Path::new("/usr") {
+            return None;
+        }
+
+        let companions = self.wanted_companions();
+        if self.has_usual_layout() && companions.is_empty() {
             return None;
         }
 
@@ -150,6 +165,13 @@ impl Toolkit {
         for folder in &self.library_folders {
             for library in &self.wanted_libraries {
                 view.add_libraries(folder, &format!("lib{}", bare_name(library)));
+            }
+        }
+
+        for companion in &companions {
+            view.add_headers(&companion.join("include"));
+            for folder in library_folders_in(companion) {
+                view.add_libraries(&folder, "");
             }
         }
         Some(view)
@@ -191,6 +213,8 @@ impl Toolkit {
             variables.push(("LIBRARY_PATH".to_owned(), library_path));
         }
 
+        variables.extend(self.include_path(env));
+
         ToolFacts {
             version: Some(version.to_string()),
             program: self.nvcc.clone(),
@@ -198,6 +222,20 @@ impl Toolkit {
             env: variables,
             outranks_env,
         }
+    }
+
+    /// nvcc does not look for headers in the toolkit's companions.
+    fn include_path(&self, env: &Env) -> Option<(String, String)> {
+        let mut folders = Vec::new();
+        for companion in self.wanted_companions() {
+            folders.push(files::slashed(&companion.join("include")));
+        }
+        if folders.is_empty() {
+            return None;
+        }
+
+        folders.extend(env.text("CPATH").map(str::to_owned));
+        Some(("CPATH".to_owned(), folders.join(":")))
     }
 
     /// The wheels' nvcc links from a `lib64` that they do not have, and conda's does not look where
@@ -266,6 +304,44 @@ fn library_folders_in(target: &Path) -> [PathBuf; 5] {
         target.join("lib"),
         target.join("extras/CUPTI/lib64"),
     ]
+}
+
+/// The HPC SDK keeps its toolkit in `cuda/VERSION`, and most libraries for it in folders apart.
+fn companions_of(root: &Path) -> Vec<PathBuf> {
+    let Some(version) = root.file_name() else {
+        return Vec::new();
+    };
+    let Some(toolkits) = root.parent().filter(|parent| parent.ends_with("cuda")) else {
+        return Vec::new();
+    };
+
+    let math = toolkits.with_file_name("math_libs").join(version);
+    let communication = toolkits.with_file_name("comm_libs").join(version);
+    vec![
+        math,
+        communication.join("nccl"),
+        communication.join("nvshmem"),
+    ]
+}
+
+/// In lower case, and with the stubs.
+fn library_names_in(folders: &[PathBuf]) -> Vec<String> {
+    let mut names = Vec::new();
+    for folder in folders {
+        names.extend(lowercase_names_in(folder));
+        names.extend(lowercase_names_in(&folder.join("stubs")));
+    }
+    names
+}
+
+fn has_file_for_linking(present: &[String], library: &str) -> bool {
+    let for_linking = [
+        format!("lib{library}.so"),
+        format!("lib{library}.a"),
+        format!("lib{library}_static.a"),
+        format!("{library}.lib"),
+    ];
+    for_linking.iter().any(|file| present.contains(file))
 }
 
 /// `cublaslt` for `libcublasLt`.

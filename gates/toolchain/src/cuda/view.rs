@@ -28,12 +28,17 @@ impl View {
         }
 
         // conda puts the headers of cuDNN and NCCL in the root's `include`.
-        for folder in [&root.join("include"), headers] {
-            for (name, path) in named_entries(folder) {
-                links.insert(format!("include/{name}"), path);
-            }
+        let mut view = View { links };
+        view.add_headers(headers);
+        view.add_headers(&root.join("include"));
+        view
+    }
+
+    /// Adds the entries of a folder. A name that the view has already keeps its target.
+    pub(super) fn add_headers(&mut self, folder: &Path) {
+        for (name, path) in named_entries(folder) {
+            self.links.entry(format!("include/{name}")).or_insert(path);
         }
-        View { links }
     }
 
     /// Adds the files of a folder whose names, in lower case, start with `prefix`. A name that the
