@@ -562,7 +562,7 @@ fn with_visual_studios(tools: &str, steps: &str) -> Project {
 #[test]
 #[ignore = "for Wine as .ci/windows sets it up: a real Visual Studio would be found too"]
 fn visual_studio_of_any_age_gives_a_toolset_in_range_with_all_its_variables() {
-    let names = "INCLUDE LIB LIBPATH VCToolsInstallDir VCToolsVersion VCINSTALLDIR VisualStudioVersion WindowsSDKVersion";
+    let names = "INCLUDE LIB LIBPATH VCToolsInstallDir VCToolsVersion VCINSTALLDIR VisualStudioVersion WindowsSDKVersion CMAKE_GENERATOR";
     let project = with_visual_studios("msvc = '<14.40'", &format!("'cl', 'helper env {names}'"));
 
     // As in a developer prompt of the other one.
@@ -577,6 +577,7 @@ fn visual_studio_of_any_age_gives_a_toolset_in_range_with_all_its_variables() {
     for part in [
         r"vs17\VC\",
         "VisualStudioVersion=17.0",
+        "CMAKE_GENERATOR=Visual Studio 17 2022",
         r"WindowsSDKVersion=10.0.22621.0\",
         r";C:\mine",
     ] {

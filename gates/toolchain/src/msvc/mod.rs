@@ -1,6 +1,7 @@
 //! Choosing among the compiler toolsets of every Visual Studio, without a developer prompt.
 
 mod for_cuda;
+mod for_msbuild;
 mod installed;
 mod variables;
 
@@ -35,7 +36,7 @@ pub(crate) fn find(
     let accepted = toolkit.and_then(for_cuda::accepted_versions);
 
     match choose(&toolsets, range, accepted, default.as_deref()) {
-        Some(chosen) => Ok(variables::facts_of(chosen, env)),
+        Some(chosen) => Ok(variables::facts_of(chosen, &toolsets, env)),
         None => Err(toolsets
             .into_iter()
             .map(|toolset| Unfit::Toolset(toolset.version))

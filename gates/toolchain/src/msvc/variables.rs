@@ -9,17 +9,19 @@ use gates_host::env::Env;
 use gates_host::files;
 use tracing::debug;
 
+use super::for_msbuild;
 use super::installed::{ARCH, Toolset};
 
 type Variables = Vec<(&'static str, String)>;
 
 /// What steps get of a toolset, and of the Windows SDK.
-pub(super) fn facts_of(toolset: &Toolset, env: &Env) -> ToolFacts {
+pub(super) fn facts_of(toolset: &Toolset, all: &[Toolset], env: &Env) -> ToolFacts {
     let own_libraries = library_folders(toolset, env);
     let mut libraries = own_libraries.clone();
     let mut include = include_folders(toolset);
     let mut path = program_folders(toolset);
     let mut variables = toolset_variables(toolset);
+    variables.extend(for_msbuild::variables(toolset, all, env));
 
     match find_msvc_tools::find_windows_sdk(std::env::consts::ARCH) {
         Some(sdk) => {
@@ -89,7 +91,6 @@ fn toolset_variables(toolset: &Toolset) -> Variables {
         ("VSINSTALLDIR", with_backslash(top)),
         ("VCINSTALLDIR", with_backslash(&top.join("VC"))),
         ("VCToolsInstallDir", with_backslash(&toolset.folder)),
-        ("VCToolsVersion", toolset.version.to_string()),
         ("VSCMD_ARG_HOST_ARCH", toolset.host.to_owned()),
         ("VSCMD_ARG_TGT_ARCH", ARCH.to_owned()),
         // Without this, setuptools looks for the newest Visual Studio by itself.
