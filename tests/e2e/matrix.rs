@@ -275,3 +275,32 @@ fn a_job_refuses_one_artifact_that_two_cells_have_sent_differently() {
         .exits(1)
         .says("several cells have made the artifact a.txt differently");
 }
+
+#[test]
+fn a_cell_that_waited_for_a_once_gate_fails_on_another_cells_file() {
+    for (packed, is_overwritten) in [("built", true), ("same", false), ("{{ cell }}.o", false)] {
+        let project = Project::new(&format!(
+            "matrix.axes.n = ['a', 'b']
+             [[gate]]
+             name = 'build'
+             steps = ['echo {{{{ cell }}}} > built; cp built {{{{ cell }}}}.o; echo x > same']
+             [[gate]]
+             name = 'merge'
+             once = true
+             [[gate]]
+             name = 'pack'
+             steps = ['cp {packed} pkg-{{{{ cell }}}}']"
+        ));
+
+        for command in ["gate", "gate", "run pack"] {
+            let outcome = project.run(command);
+            if is_overwritten {
+                outcome
+                    .exits(1)
+                    .says("it read built, which the cell b overwrote");
+            } else {
+                outcome.passes().never_says("warning");
+            }
+        }
+    }
+}

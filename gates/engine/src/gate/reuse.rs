@@ -132,6 +132,10 @@ impl<'a> GateRun<'a> {
             ));
         }
 
+        if let Some(overwritten) = started.overwritten_file() {
+            return Err(Failure::error(overwritten.clone()));
+        }
+
         match finished {
             Err(error) if how == Ending::Passed && self.caches.purpose == Purpose::Verdict => {
                 Err(error.into())

@@ -233,11 +233,9 @@ impl<'a> JobLoop<'a> {
         }
 
         if let Some(cell) = displaced {
-            self.run.events.warn(format!(
-                "the cell {cell} waits for a `once` gate that needs every cell, so {label} now \
-                 works in the same checkout; keep each cell's files apart, with {{{{ cell }}}} in \
-                 their paths"
-            ));
+            debug!("the cell {cell} waits for a `once` gate, so {label} gets the checkout");
+            let owner = self.run.owner();
+            self.caches.results.note_waiting_cell(cell, &owner);
         }
 
         debug!("{label} starts: its needs have passed, and its resources are free");

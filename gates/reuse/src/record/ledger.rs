@@ -19,6 +19,7 @@ use super::apply::Trash;
 use super::names;
 use super::reason::Reason;
 use super::stored::{FORMAT, Made, Record, stamp_id};
+use super::waiting_cells::CellFiles;
 use crate::declared::pattern_set;
 use crate::fingerprint::Fingerprint;
 
@@ -51,6 +52,8 @@ pub(super) struct Ledger {
     pub claims: BTreeMap<usize, Claims>,
     /// The jobs that `xtask gate` would have cleaned first.
     pub unclean: BTreeSet<usize>,
+    /// By their slugs, the cells that have given up the checkout in this run.
+    pub waiting_cells: HashMap<String, CellFiles>,
 }
 
 /// The paths that a gate names, and those that it has made before.

@@ -16,6 +16,7 @@
 //! | Learn | `made`, `reads` | Find what the steps made and read |
 //! | | `turn/learn` | Writes that into the record |
 //! | Check | `check`, `foreign` | Find what the steps built on that a fresh clone would lack |
+//! | | `waiting_cells` | Finds a file that another cell overwrote while this one waited |
 //! | | `turn/judge` | Says whether the outcome is a verdict |
 //! | Report | `turn/findings` | Tells the caller what a pass rests on |
 
@@ -42,6 +43,7 @@ mod run;
 mod stored;
 mod turn;
 mod users_build;
+mod waiting_cells;
 
 pub use self::apply::{Touch, Trashed};
 pub(crate) use self::gate::GateContext;
@@ -53,3 +55,4 @@ pub use self::reason::Reason;
 pub use self::turn::Ending;
 pub(crate) use self::turn::{Findings, Turn};
 pub use self::users_build::known_users_builds;
+pub use self::waiting_cells::OverwrittenFile;

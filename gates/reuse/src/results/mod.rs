@@ -134,6 +134,11 @@ impl<'a> Results<'a> {
         self.contents.save();
         self.records.close(has_failed, scratch)
     }
+
+    /// Call this before a cell gives up the checkout between two of its gates.
+    pub fn note_waiting_cell(&self, cell: &str, owner: &Owner) {
+        self.records.note_waiting_cell(cell, owner)
+    }
 }
 
 impl From<KeyError> for Failure {

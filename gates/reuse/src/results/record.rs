@@ -26,7 +26,9 @@ use super::reason::{self, Change};
 use super::state::{Key, Provenance, State};
 use super::{GateResult, Needs, Purpose, failures, store};
 use crate::contents::is_outside;
-use crate::record::{Ending, Findings, GateContext, ReadFile, Reason, Touch, Turn, names};
+use crate::record::{
+    Ending, Findings, GateContext, OverwrittenFile, ReadFile, Reason, Touch, Turn, names,
+};
 
 /// A gate whose steps may now run.
 #[derive(Default)]
@@ -63,6 +65,11 @@ impl<'a> Started<'a> {
     /// Why the outcome is no verdict, and the gate must run again from clean.
     pub fn must_run_again(&self) -> Option<&Reason> {
         self.findings.again.as_ref()
+    }
+
+    /// Why the gate fails, whatever its steps say.
+    pub fn overwritten_file(&self) -> Option<&OverwrittenFile> {
+        self.findings.overwritten.as_ref()
     }
 
     /// The build folders and built files of the user's on which the outcome rests.

@@ -17,6 +17,7 @@ use crate::record::observe::needed_records;
 use crate::record::reads::ReadFile;
 use crate::record::reason::Reason;
 use crate::record::stored::{Read, Record};
+use crate::record::waiting_cells::{self, OverwrittenFile};
 use crate::record::{names, ninja, reads};
 
 /// How a gate's steps have ended.
@@ -34,6 +35,8 @@ pub struct Findings {
     pub again: Option<Reason>,
     /// The outcome is no verdict, since it rests on these paths of the user's.
     pub users_builds: Vec<String>,
+    /// The gate fails, since it has read another cell's file in place of its own.
+    pub overwritten: Option<OverwrittenFile>,
     /// Why the pass is of no use to a later run.
     pub caveat: Option<Reason>,
     /// It had to be cleaned for an edit, for want of depfiles, and has not said so before.
@@ -152,6 +155,8 @@ impl EndedRun<'_, '_> {
             self.record_made();
 
             let mut reads = self.find_reads();
+            self.findings.overwritten =
+                waiting_cells::first_overwritten(&self.turn.gate, self.ledger, reads.keys());
             self.judge_foreign_files(&mut reads)?;
             self.record_reads(reads)?;
 

@@ -26,7 +26,7 @@ use super::gate::GateContext;
 use super::ledger::{Claims, Ledger};
 use super::observe::{observe, visible_files};
 use super::reason::Reason;
-use super::{check, made};
+use super::{check, made, waiting_cells};
 use crate::git_use::GitTrace;
 use crate::listing::FileDigests;
 
@@ -185,7 +185,8 @@ impl<'a> Turn<'a> {
 
         // A watch takes several milliseconds to end, which is much of a quick check's time.
         let is_idle = record.made.is_empty() && record.kept.is_empty() && self.changed.is_empty();
-        self.wants_reads = self.gate.has_keys || !is_idle || record.has_failed;
+        let has_waited = waiting_cells::files_of(&self.gate, ledger).is_some();
+        self.wants_reads = self.gate.has_keys || !is_idle || record.has_failed || has_waited;
 
         if self.is_verdict() {
             let links = check::links_to_redo(self.gate.root(), record, &self.changed);
