@@ -66,6 +66,86 @@ fn facts_and_leases_follow_the_callers_variable() {
     );
 }
 
+/// With an nvidia-smi that also knows the bus ids, and the mebibytes that are `used`.
+#[cfg(unix)]
+pub fn with_described_gpus(project: Project, used: [u32; 2]) -> Project {
+    let script = format!(
+        "#!/bin/sh\n\
+         case $1 in *memory.used*) cat '{}' ;; *) printf '{TWO_GPUS}' ;; esac\n",
+        project.outside.join("gpus").display()
+    );
+    crate::git_hooks::executable(&project, "../bin/nvidia-smi", &script);
+    fill_gpus(&project, used);
+
+    let bin = project.outside.join("bin");
+    first_on_path(project, &[bin])
+}
+
+#[cfg(unix)]
+fn fill_gpus(project: &Project, [first, second]: [u32; 2]) {
+    project.write(
+        "../gpus",
+        format!(
+            "0, GPU-a, 00000000:3B:00.0, Disabled, {first}\n\
+             1, GPU-b, 00000000:AF:00.0, [N/A], {second}\n"
+        ),
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_lease_takes_the_emptiest_gpu_and_names_it_by_number() {
+    let steps = format!(
+        "'{SHOW} CUDA_DEVICE_ORDER', {{ run = '{SHOW}', gpus = 1 }}, '$TEST_XTASK gate inner'"
+    );
+    let config = format!(
+        "env.CUDA_DEVICE_ORDER = 'FASTEST_FIRST'\n{}gpus = 1\n\
+         [[gate]]\nname = 'inner'\ndefault = false\nneeds = []\ngpus = 1\nsteps = ['{SHOW}']",
+        gate_of(&steps)
+    );
+
+    let outcome = with_described_gpus(Project::new(&config), [79_000, 0])
+        .run("gate")
+        .passes()
+        .says("CUDA_DEVICE_ORDER=PCI_BUS_ID\n");
+    assert_eq!(outcome.all().matches("CUDA_VISIBLE_DEVICES=1\n").count(), 3);
+
+    let all = Project::with_steps(&format!("{{ run = '{SHOW}', gpus = 'all' }}"));
+    assert_eq!(
+        with_described_gpus(all, [79_000, 0]).output(),
+        "CUDA_VISIBLE_DEVICES=0,1\n"
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn memory_counts_as_it_is_when_the_wait_ends() {
+    let first = with_two_gpus(Project::new(&holding("2")));
+    let first_run = first.start("gate");
+    let work = first.held("work");
+
+    let second = Project::with_steps(&format!("{{ run = '{SHOW}', gpus = 1 }}"))
+        .env("GATES_GPU_LEASES", first.outside.join("leases"));
+    let second = with_described_gpus(second, [0, 9000]);
+    let second_run = waiting(&second, "holds 2");
+    fill_gpus(&second, [9000, 0]);
+
+    work.release();
+    first_run.finish().passes();
+    second_run.finish().passes().says("DEVICES=1\n");
+}
+
+#[test]
+fn a_jetsons_gpu_gets_a_name_that_cuda_takes() {
+    let project = Project::with_steps(&format!("{{ run = '{SHOW}', gpus = 1 }}"));
+    let project = with_two_gpus(project);
+    project.fake_tool("bin/nvidia-smi", "0, 7c1e22aa-0000-5000, 8.7\n");
+    assert_eq!(project.output(), "CUDA_VISIBLE_DEVICES=0\n");
+
+    let project = project.env("CUDA_VISIBLE_DEVICES", "GPU-7c1e");
+    assert_eq!(project.output(), "CUDA_VISIBLE_DEVICES=0\n");
+}
+
 #[test]
 fn a_gates_lease_covers_its_cleanup_and_outranks_env() {
     let steps = format!("'{SHOW}', {{ run = '{SHOW}', gpus = 1 }}");

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use gates_config::VISIBLE_DEVICES;
-use gates_config::eval::{Gpu, GpuPool};
+use gates_config::eval::{Gpu, GpuListing, GpuPool, as_cuda_spells};
 use gates_host::env::Env;
 use gates_host::process::{Command, Owner, Stdio};
 use tracing::debug;
@@ -53,7 +53,7 @@ impl ListedGpu {
     /// An entry of `CUDA_VISIBLE_DEVICES` is an index, or a UUID that may be cut short.
     fn is_named_by(&self, entry: &str) -> bool {
         entry.parse() == Ok(self.index)
-            || (entry.starts_with("GPU-") && self.gpu.uuid.starts_with(entry))
+            || (entry.starts_with("GPU-") && as_cuda_spells(&self.gpu.uuid).starts_with(entry))
     }
 }
 
@@ -72,6 +72,25 @@ pub fn describe_gpus(env: &Env, dir: &Path, owner: &Owner) -> Vec<String> {
         .filter_map(|row| row.split_last())
         .map(|(driver, gpu)| format!("{}, driver {driver}", gpu.join(", ")))
         .collect()
+}
+
+/// The GPUs as they are now. A lease works without that, so a failure gives an empty listing.
+pub fn list_gpus(env: &Env, dir: &Path, owner: &Owner) -> GpuListing {
+    ask_for_listing(env, dir, owner).unwrap_or_else(|error| {
+        debug!("the GPUs' numbers and memory are not known: {error}");
+        GpuListing::default()
+    })
+}
+
+fn ask_for_listing(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuListing> {
+    let output = Command::find("nvidia-smi", dir, env)?
+        .args(GpuListing::QUERY)
+        .run(&owner.with_timeout(QUERY_TIMEOUT), Stdio::ANSWER)?;
+    if !output.exit.success() {
+        return Err(io::Error::other(output.exit.to_string()));
+    }
+
+    Ok(GpuListing::parse(&String::from_utf8_lossy(&output.stdout)))
 }
 
 /// The GPUs that a run may use.

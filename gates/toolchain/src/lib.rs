@@ -33,7 +33,7 @@ mod wanted;
 pub use ci_ref::is_ci;
 pub use cuda::{DLL_FOLDERS as CUDA_DLL_FOLDERS, HostCompilerVerdict, check_host_compilers};
 pub use facts::facts;
-pub use gpus::describe_gpus;
+pub use gpus::{describe_gpus, list_gpus};
 pub use install::{install, install_from_pypi, run_install_command};
 pub use jobs::jobs;
 pub use missing::{HostProblem, MissingTool};

@@ -10,8 +10,9 @@ use super::environment::Environment;
 use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::facts::ToolFacts;
+use super::gpu_listing::GpuListing;
 use super::scope::{Phase, Scope};
-use crate::model::{Gate, Map, Problem, Settings, Span, Templated, VISIBLE_DEVICES};
+use crate::model::{DEVICE_ORDER, Gate, Map, Problem, Settings, Span, Templated, VISIBLE_DEVICES};
 
 impl Scope {
     /// The scope in which a gate's `when` and its own keys are evaluated.
@@ -85,20 +86,15 @@ impl Scope {
     }
 
     /// A copy in which programs see just these GPUs.
-    pub fn with_gpus(&self, uuids: &[String]) -> Scope {
+    pub fn with_gpus(&self, uuids: &[String], listing: &GpuListing) -> Scope {
         let mut scope = self.clone();
 
-        // CUDA would take an empty list, but Windows and some container engines drop an empty
-        // variable.
-        let listed = if uuids.is_empty() {
-            "-1".to_owned()
-        } else {
-            uuids.join(",")
-        };
-
         let environment = &mut scope.environment;
-        environment.variables.set(VISIBLE_DEVICES, listed);
-        environment.declared.insert(VISIBLE_DEVICES.to_owned());
+        for (name, value) in listing.variables(uuids) {
+            environment.variables.set(name, value);
+            environment.declared.insert(name.to_owned());
+        }
+        environment.gpu_listing = listing.clone();
         environment.leased_gpus = Some(uuids.to_vec());
 
         scope
@@ -108,10 +104,8 @@ impl Scope {
     pub fn enter(&self, settings: Settings) -> Result<Scope, EvalError> {
         let mut around = self.clone();
         if settings.gpus.is_some() && matches!(self.phase, Phase::Planning) {
-            around
-                .environment
-                .pending
-                .insert(VISIBLE_DEVICES.to_owned());
+            let set_by_lease = [VISIBLE_DEVICES, DEVICE_ORDER].map(str::to_owned);
+            around.environment.pending.extend(set_by_lease);
         }
 
         // `path` and `dir` both see `env`, and neither sees the other.
@@ -172,7 +166,7 @@ impl Scope {
 
             if self.lacks_cell_for(value) {
                 trace!("{name} is not set here, since it reads the matrix outside its cells");
-            } else if name == VISIBLE_DEVICES && self.environment.leased_gpus.is_some() {
+            } else if self.is_set_by_lease(name) {
                 trace!("{name} stays as the lease of GPUs has set it");
             } else {
                 self.apply_variable(name, value, &mut scope.environment)?;
@@ -180,6 +174,11 @@ impl Scope {
         }
 
         Ok(scope)
+    }
+
+    fn is_set_by_lease(&self, variable: &str) -> bool {
+        self.environment.leased_gpus.is_some()
+            && [VISIBLE_DEVICES, DEVICE_ORDER].contains(&variable)
     }
 
     fn apply_variable(

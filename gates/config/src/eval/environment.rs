@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use gates_host::env::Env;
 use serde::{Deserialize, Serialize};
 
+use super::gpu_listing::GpuListing;
+
 /// The name of a value that came out empty inside a longer text, such as `{{ git.tag }}` in
 /// `work/{{ git.tag }}`. The name travels with that text through vars, variables, items, folders
 /// and captures, so that `rm` can refuse the text.
@@ -39,6 +41,8 @@ pub struct Environment {
     pub own_path: Vec<PathBuf>,
     /// The UUIDs of the GPUs that are leased here. No `env` table can then name others.
     pub leased_gpus: Option<Vec<String>>,
+    /// Gives the numbers of `leased_gpus`, also to a lease of a part of them.
+    pub gpu_listing: GpuListing,
     /// The secrets that this gate lists.
     pub(super) granted: Vec<String>,
 }

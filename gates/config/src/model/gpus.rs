@@ -4,6 +4,8 @@ use std::fmt;
 
 /// The variable by which CUDA is told which GPUs it may use.
 pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
+/// Says which GPUs the numbers in [`VISIBLE_DEVICES`] mean.
+pub const DEVICE_ORDER: &str = "CUDA_DEVICE_ORDER";
 
 /// The value of a `gpus` key.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -58,7 +58,7 @@ pub use container::ContainerKeys;
 pub use de::{Map, Raw};
 pub use gate::{Gate, GateId};
 pub use git::{Checkout, Hooks};
-pub use gpus::{GpuCount, VISIBLE_DEVICES};
+pub use gpus::{DEVICE_ORDER, GpuCount, VISIBLE_DEVICES};
 pub use hook_kind::HookKind;
 pub(crate) use key::Evaluated;
 pub use key::{Effect, Key, KeyValue, Keys};

@@ -156,8 +156,9 @@ impl PendingWork {
         if config.gate(id).gpus.is_some()
             && let Some(leased) = cleanup.variables.get(VISIBLE_DEVICES)
         {
-            let uuids: Vec<String> = leased.split(',').map(str::to_owned).collect();
-            scope = scope.with_gpus(&uuids);
+            // Without a listing, each GPU keeps the name that the lease gave it.
+            let names: Vec<String> = leased.split(',').map(str::to_owned).collect();
+            scope = scope.with_gpus(&names, &eval::GpuListing::default());
         }
         Some((id, scope))
     }

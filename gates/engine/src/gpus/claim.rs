@@ -14,7 +14,7 @@ pub(super) struct Claim {
     /// For the message of those who wait.
     pub holder: String,
     pub checkout: String,
-    /// The UUIDs of the GPUs that would do.
+    /// The UUIDs of the GPUs that would do, the best first.
     pub pool: Vec<String>,
     pub count: usize,
     /// Empty while the claim waits.

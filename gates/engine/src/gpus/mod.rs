@@ -10,7 +10,7 @@ use std::io;
 use std::time::Duration;
 
 use gates_config::GpuCount;
-use gates_config::eval::Scope;
+use gates_config::eval::{GpuListing, Scope};
 use gates_config::plan::Label;
 use gates_exec::executor::Executor;
 use gates_exec::step::{Context, Failure};
@@ -63,6 +63,7 @@ pub(super) struct LeaseRequest<'a> {
 /// processes may still use the GPUs.
 pub(super) struct Lease {
     uuids: Vec<String>,
+    listing: GpuListing,
     /// A lease of no GPU, or of a part of its gate's, has no claim.
     claim: Option<ClaimFiles>,
     holder: Holder,
@@ -92,6 +93,7 @@ impl Lease {
 
         let mut lease = Lease {
             uuids: Vec::new(),
+            listing: scope.environment.gpu_listing.clone(),
             claim: None,
             holder: request.holder,
             steps_with_processes: Vec::new(),
@@ -123,6 +125,7 @@ impl Lease {
             .insert(queue.lock(request.cancel)?.join(&mut claim)?);
         debug!("{} joins the GPU queue as {}", request.label, claim.id);
 
+        let pool = claim.pool.clone();
         let mut last_message = String::new();
         loop {
             files.show_life();
@@ -137,14 +140,27 @@ impl Lease {
                     request.run.events.info(&message);
                     last_message = message;
                 }
-            } else if request.try_grant(&queue, &mut claim)? {
-                break;
+            } else {
+                // Only now, since the memory of the runs that were ahead is free again.
+                let listing = request.list_gpus(scope);
+                claim.pool.clone_from(&pool);
+                listing.sort_by_use(&mut claim.pool);
+
+                if request.try_grant(&queue, &mut claim)? {
+                    // A container numbers its own GPUs.
+                    if request.executor.uses_host_programs() {
+                        self.listing = listing;
+                    }
+                    break;
+                }
             }
 
             request.cancel.sleep(PAUSE)?;
         }
 
-        self.uuids = claim.granted;
+        self.uuids = pool;
+        self.uuids.retain(|uuid| claim.granted.contains(uuid));
+
         let guardian = &request.run.guardian;
         guardian.add(Watched::SharedLock(files.lock_path.clone()));
         guardian.ensure_started()
@@ -152,7 +168,7 @@ impl Lease {
 
     /// `scope`, in which programs see just these GPUs.
     pub fn applied_to(&self, scope: &Scope) -> Scope {
-        let mut scope = scope.with_gpus(&self.uuids);
+        let mut scope = scope.with_gpus(&self.uuids, &self.listing);
         if let Some(claim) = &self.claim {
             let mut leases = enclosing_leases(scope.env());
             leases.push(claim.id.clone());
@@ -237,6 +253,11 @@ impl LeaseRequest<'_> {
             processes: self.run.processes.started_from_now(),
             container: self.executor.name_in_claims().map(str::to_owned),
         }
+    }
+
+    fn list_gpus(&self, scope: &Scope) -> GpuListing {
+        let owner = Owner::new(&self.run.processes, self.cancel.clone());
+        gates_toolchain::list_gpus(scope.env(), scope.root(), &owner)
     }
 
     /// Grants the claim its GPUs if, under the queue's lock, its turn has come.
