@@ -350,6 +350,65 @@ fn podman_and_rootless_docker_are_told_by_their_answers() {
 }
 
 #[test]
+fn podman_that_is_not_rootless_is_given_the_user() {
+    let project = with_mock_engine("[[gate]]\nname = 'g'\ncontainer.image = 'x'", "podman");
+    let engine = "#!/bin/sh\n\
+                  helper mark \"$*\"; case $* in info*Rootless*) echo false ;; *) echo podman ;; esac\n";
+    crate::git_hooks::executable(&project, "../docker", engine);
+    project.run("gate").passes();
+
+    let calls = project.marks().join("\n");
+    let user = format!("--user {} ", gates_host::user_and_group());
+    assert!(
+        calls.contains(&user) && !calls.contains("keep-id"),
+        "{calls}"
+    );
+}
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn a_user_whom_the_image_does_not_know_gets_a_name() {
+    let steps = "dir = '/tmp'\nsteps = ['echo $USER $LOGNAME', 'id -un; id -gn']";
+    let project = contained(", user = '1234:1234'", steps);
+    assert_eq!(project.output(), "xtask xtask\nxtask\nxtask\n");
+
+    // The host's own file must stay as it is.
+    let accounts = "root:x:0:0::/root:/bin/sh\n";
+    let project = contained(
+        ", user = '1234:1234', mounts = ['../passwd:/etc/passwd']",
+        "dir = '/tmp'\nsteps = ['echo $USER']",
+    );
+    assert_eq!(project.write("../passwd", accounts).output(), "xtask\n");
+    assert_eq!(project.read("../passwd"), accounts);
+}
+
+/// There is no GPU to give, so this engine leaves that option out.
+const ENGINE_WITHOUT_GPUS: &str = "#!/bin/bash\n\
+    words=(); while [ $# != 0 ]; do [ \"$1\" = --gpus ] && shift 2; \
+    words+=(\"$1\"); shift; done; exec docker \"${words[@]}\"\n";
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn a_leased_gpu_has_the_number_that_it_has_inside() {
+    for (inside, name) in [
+        ("echo 0, GPU-b, 0:AF:00.0", "0\n"),
+        ("echo 0, GPU-a, 0:3B:00.0; echo 1, GPU-b, 0:AF:00.0", "1\n"),
+        ("exit 127", "GPU-b\n"),
+    ] {
+        let project = contained(
+            ", mounts = ['../inside:/bin/nvidia-smi:ro']",
+            "gpus = 1\nsteps = ['echo $CUDA_VISIBLE_DEVICES']",
+        );
+        crate::git_hooks::executable(&project, "../inside", &format!("#!/bin/sh\n{inside}\n"));
+        crate::git_hooks::executable(&project, "../engine", ENGINE_WITHOUT_GPUS);
+
+        let engine = project.outside.join("engine");
+        let project = crate::gpus::with_described_gpus(project, [79_000, 0]);
+        assert_eq!(project.env("GATES_CONTAINER_ENGINE", engine).output(), name);
+    }
+}
+
+#[test]
 fn a_container_gets_the_leased_gpus_in_its_engines_spelling() {
     let gate = "[[gate]]\nname = 'g'\ncontainer = { image = 'x', gpus = '2' }\n";
     for (says, more, options) in [
@@ -394,11 +453,7 @@ fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
     let last = "{ shell = 'sh', script = 'touch started; exec /bin/sleep 777', gpus = 2 }";
     let project = contained("", &format!("steps = [{first}, {last}]"));
 
-    // There is no GPU to give, so this engine leaves that option out.
-    let engine = "#!/bin/bash\n\
-                  words=(); while [ $# != 0 ]; do [ \"$1\" = --gpus ] && shift 2; \
-                  words+=(\"$1\"); shift; done; exec docker \"${words[@]}\"\n";
-    crate::git_hooks::executable(&project, "../engine", engine);
+    crate::git_hooks::executable(&project, "../engine", ENGINE_WITHOUT_GPUS);
     let engine = project.outside.join("engine");
     let project = crate::gpus::with_two_gpus(project).env("GATES_CONTAINER_ENGINE", engine);
     let running = project.start("gate");

@@ -114,6 +114,9 @@ impl Executor {
         inside.create(context, keys, cache, gpus.as_deref())?;
         inside.start(context)?;
 
+        if gpus.is_some_and(|uuids| !uuids.is_empty()) {
+            inside.list_gpus(context);
+        }
         if let Some(cache) = cache {
             inside.use_compiler_cache(context, cache);
         }
@@ -125,10 +128,15 @@ impl Executor {
 
     /// Readies the executor of a dead run for that run's cleanup.
     pub fn restart(&mut self, context: &Context) -> Result<(), Failure> {
-        match self {
-            Executor::Host => Ok(()),
-            Executor::Container(inside) => inside.start(context),
+        let Executor::Container(inside) = self else {
+            return Ok(());
+        };
+
+        inside.start(context)?;
+        if context.scope.environment.leased_gpus.is_some() {
+            inside.list_gpus(context);
         }
+        Ok(())
     }
 
     /// Brings the executor back if a failed step took it down.

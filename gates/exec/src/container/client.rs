@@ -113,7 +113,12 @@ impl Container {
         Ok(version.to_lowercase().contains("podman"))
     }
 
-    pub(super) fn is_rootless(&self, context: &Context) -> Result<bool, Failure> {
+    pub(super) fn is_rootless(&self, context: &Context, is_podman: bool) -> Result<bool, Failure> {
+        if is_podman {
+            let format = "{{.Host.Security.Rootless}}";
+            return Ok(self.query(context, ["info", "--format", format])? != "false");
+        }
+
         let options = self.query(context, ["info", "--format", "{{.SecurityOptions}}"])?;
         Ok(options.contains("rootless"))
     }

@@ -47,6 +47,12 @@ impl GateContainer {
             }
         }
 
+        if let Some(uuids) = &scope.environment.leased_gpus {
+            for (name, value) in self.gpu_listing.variables(uuids) {
+                env.set(name, value);
+            }
+        }
+
         ctest::require_tests(&mut env);
         env.prepend_path(scope.environment.own_path.clone())?;
         Ok(env)

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use gates_config::ContainerKeys;
+use gates_config::eval::GpuListing;
 use gates_host::cancel::CancelToken;
 use gates_host::compilers::{HOST_COMPILERS, NVCC};
 use gates_host::env::Env;
@@ -101,7 +102,7 @@ impl GateContainer {
         Ok(())
     }
 
-    /// Starts the container, and reads the image's own variables.
+    /// Starts the container, reads the image's own variables, and names its user.
     pub(crate) fn start(&mut self, context: &Context) -> Result<(), Failure> {
         let container = &self.container;
         let name = container.name();
@@ -122,7 +123,18 @@ impl GateContainer {
             .filter_map(|entry| entry.split_once('='))
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
             .collect();
-        Ok(())
+        self.name_user(context)
+    }
+
+    /// Asks inside, since a privileged container sees more GPUs than it was given.
+    pub(crate) fn list_gpus(&mut self, context: &Context) {
+        let command = ["exec", self.container.name(), "nvidia-smi"];
+        let arguments = command.into_iter().chain(GpuListing::QUERY);
+
+        match self.container.query(context, arguments) {
+            Ok(answer) => self.gpu_listing = GpuListing::parse(&answer),
+            Err(failure) => debug!("{} gets its GPUs by UUID: {failure}", context.label),
+        }
     }
 
     /// Passes the host's launcher and its variables on, if the image has a ccache of its own.

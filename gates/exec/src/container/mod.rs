@@ -1,8 +1,9 @@
 //! Docker and Podman containers, behind [`Executor`](crate::executor::Executor) and the `extract`
 //! action.
 //!
-//! `client` talks to the container engine, `options` and `gpus` spell what a container is created
-//! with, `lifecycle` takes one from its image to its removal, and `command` runs a command in it.
+//! `client` talks to the container engine, `options`, `gpus` and `user` spell what a container is
+//! created with, `lifecycle` takes one from its image to its removal, and `command` runs a command
+//! in it.
 
 mod client;
 mod command;
@@ -10,10 +11,11 @@ mod error;
 mod gpus;
 mod lifecycle;
 mod options;
+mod user;
 
 use std::path::{Path, PathBuf};
 
-use gates_config::eval::Scope;
+use gates_config::eval::{GpuListing, Scope};
 use gates_host::process::RunId;
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +53,8 @@ pub struct GateContainer {
     variables: Vec<(String, String)>,
     /// The compiler cache's launcher, if it works in this image.
     launcher: Option<String>,
+    /// The GPUs that are visible inside, which have other numbers there than on the host.
+    gpu_listing: GpuListing,
 }
 
 impl GateContainer {
@@ -60,6 +64,7 @@ impl GateContainer {
             image_id: None,
             variables: Vec::new(),
             launcher: None,
+            gpu_listing: GpuListing::default(),
         }
     }
 }

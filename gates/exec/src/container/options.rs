@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use gates_config::ContainerKeys;
+use gates_config::eval::is_bare_uuid;
 use gates_host::{files, git};
 
-use super::{Container, SharedCache, gpus};
+use super::{Container, SharedCache, gpus, user};
 use crate::step::{Context, Failure};
 
 /// A flag of `docker create`, and its value.
@@ -63,15 +64,7 @@ pub(super) fn resources(
     let scope = context.scope;
     let is_podman = container.is_podman(context)?;
 
-    let user = match scope.optional_text(keys.user.as_ref())? {
-        Some(user) => ("--user", user),
-        None if is_podman => ("--userns", "keep-id".to_owned()),
-        // Rootless Docker maps the calling user to 0, and any other to a user who cannot write
-        // to the checkout.
-        None if container.is_rootless(context)? => ("--user", "0:0".to_owned()),
-        None => ("--user", gates_host::user_and_group()),
-    };
-    let mut flags = vec![user];
+    let mut flags = vec![user::flag(container, context, keys, is_podman)?];
 
     if let Some(size) = scope.optional_text(keys.shm_size.as_ref())? {
         flags.push(("--shm-size", size));
@@ -79,6 +72,8 @@ pub(super) fn resources(
 
     let wanted_gpus = match leased_gpus {
         Some([]) => None,
+        // The container toolkit knows a Jetson's GPU by no UUID.
+        Some([only]) if is_bare_uuid(only) => Some("all".to_owned()),
         Some(uuids) => Some(format!("\"device={}\"", uuids.join(","))),
         None => scope.optional_text(keys.gpus.as_ref())?,
     };
