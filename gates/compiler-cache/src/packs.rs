@@ -13,6 +13,7 @@ use gates_exec::remote::Store;
 use gates_exec::step::Context;
 use gates_host::files::{self, At};
 use gates_host::store::Format;
+use gates_host::tar_reader::TarReader;
 use gates_host::{Os, RelPath, pack, time, unpack};
 use serde::{Deserialize, Serialize};
 use tracing::{debug, trace};
@@ -120,7 +121,7 @@ impl Packs {
 
         file.rewind()?;
         let decoder = zstd::Decoder::new(context.cancel().reader(file))?;
-        let mut archive = tar::Archive::new(BufReader::new(decoder));
+        let mut archive = TarReader::new(BufReader::new(decoder));
         let staged = context.scratch.unused_path("");
 
         for entry in archive.entries()? {

@@ -64,6 +64,7 @@ pub mod signals;
 pub mod stamp;
 pub mod store;
 pub mod survey;
+pub mod tar_reader;
 pub mod text;
 pub mod threads;
 pub mod time;

@@ -6,11 +6,13 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::cancel::CancelToken;
 use crate::files::{self, At};
+use crate::tar_reader::TarReader;
 
 /// As a power of two. `zstd --long=31` needs this much, and memory is taken only for the window
 /// that a file states.
 const LARGEST_ZSTD_WINDOW: u32 = 31;
-const LONGEST_LINK: u64 = 4096;
+/// Linux's limit for a path. It holds for a link's target too.
+const LONGEST_NAME: usize = 4096;
 
 /// A tar has `ustar` here, and this much of a file tells every known format.
 const TAR_MAGIC_AT: std::ops::Range<usize> = 257..262;
@@ -21,6 +23,8 @@ enum UnpackError {
     Outside(String),
     #[error("only .tar, .tar.gz, .tar.zst and .zip can be unpacked")]
     UnsupportedFormat,
+    #[error("the archive's entry `{0}` has a name or a target of more than {LONGEST_NAME} bytes")]
+    NameTooLong(String),
 }
 
 fn outside(name: &str) -> io::Error {
@@ -91,10 +95,25 @@ pub enum EntryKind<'a> {
     HardLink(String),
 }
 
+impl Entry<'_> {
+    fn with_checked_names(self) -> io::Result<Self> {
+        let target = match &self.kind {
+            EntryKind::Link(target) | EntryKind::HardLink(target) => target.len(),
+            EntryKind::Folder | EntryKind::File(_) => 0,
+        };
+
+        if self.name.len().max(target) > LONGEST_NAME {
+            let start = self.name.chars().take(60).collect();
+            return Err(io::Error::other(UnpackError::NameTooLong(start)));
+        }
+        Ok(self)
+    }
+}
+
 type Visit<'a> = &'a mut dyn FnMut(Entry) -> io::Result<()>;
 
 fn read_tar(source: impl Read, visit: Visit) -> io::Result<()> {
-    let mut archive = tar::Archive::new(source);
+    let mut archive = TarReader::new(source);
     for entry in archive.entries()? {
         let mut entry = entry?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
@@ -110,7 +129,7 @@ fn read_tar(source: impl Read, visit: Visit) -> io::Result<()> {
             _ => continue,
         };
 
-        visit(Entry { name, mode, kind })?;
+        visit(Entry { name, mode, kind }.with_checked_names()?)?;
     }
 
     // The compressor's checksum comes after the last entry.
@@ -133,12 +152,12 @@ fn read_zip(source: impl Read + Seek, cancel: &CancelToken, visit: Visit) -> io:
         let kind = if is_dir {
             EntryKind::Folder
         } else if is_link {
-            EntryKind::Link(io::read_to_string(content.take(LONGEST_LINK))?)
+            EntryKind::Link(io::read_to_string(content.take(LONGEST_NAME as u64 + 1))?)
         } else {
             EntryKind::File(&mut content)
         };
 
-        visit(Entry { name, mode, kind })?;
+        visit(Entry { name, mode, kind }.with_checked_names()?)?;
     }
     Ok(())
 }

@@ -16,6 +16,7 @@ use gates_host::meter::Meter;
 use gates_host::pack;
 use gates_host::stamp::Kind;
 use gates_host::store::{Format, FormatError};
+use gates_host::tar_reader::TarReader;
 use gates_host::{files, hash, unpack};
 
 const FORMAT: Format = Format::with_version_field(1);
@@ -58,7 +59,7 @@ pub fn stage(
     staging: &Path,
     meter: &Meter,
 ) -> io::Result<Manifest> {
-    let mut archive = tar::Archive::new(BufReader::new(zstd::Decoder::new(meter.reader(file))?));
+    let mut archive = TarReader::new(BufReader::new(zstd::Decoder::new(meter.reader(file))?));
     let mut entries = archive.entries()?;
     let mut first = entries.next().ok_or(BadEntry::Empty)??;
     let mut bytes = Vec::new();
