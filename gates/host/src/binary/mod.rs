@@ -2,6 +2,7 @@
 
 mod elf;
 mod pe;
+mod symbols;
 
 use std::fs::File;
 use std::io;
@@ -11,6 +12,7 @@ use std::path::Path;
 use object::read::archive::ArchiveFile;
 use object::{ReadCache, ReadRef};
 
+pub use self::symbols::{NeededSymbol, Symbols};
 use crate::files::At;
 
 /// Far above any real name or run path.
@@ -56,6 +58,9 @@ pub struct Binary {
     /// This survives `strip` and a change of the run path.
     pub build_id: Option<Vec<u8>>,
     pub fatbins: Vec<FatbinSection>,
+    pub has_executable_stack: bool,
+    /// 3 if the file is marked as needing x86-64-v3. 0 if it has no such mark.
+    pub x86_64_level: u32,
 }
 
 impl Binary {
@@ -104,7 +109,7 @@ pub enum DamagedBinary {
     NoStringTable,
     #[error("it is damaged: its list of symbol versions has no end")]
     EndlessVersions,
-    #[error("it is damaged: its list of DLLs lies outside it")]
+    #[error("it is damaged: its list of imports or exports lies outside it")]
     ImportsOutside,
     #[error("it is damaged: {0}")]
     Header(object::Error),
@@ -158,6 +163,35 @@ pub fn parse(file: &File, name: &str) -> Result<Option<Binary>, DamagedBinary> {
         return pe::parse(data).map(Some);
     }
     Ok(None)
+}
+
+/// The symbols of a file in which [`parse`] has found `binary`. They take far longer to read.
+pub fn symbols(file: &File, binary: &Binary) -> Result<Symbols, DamagedBinary> {
+    let data = &ReadCache::new(file);
+    match (binary.kind, binary.format) {
+        (BinaryKind::NeverLoaded, _) => Ok(Symbols::default()),
+        (_, BinaryFormat::Elf) => elf::symbols(data),
+        (_, BinaryFormat::Pe) => pe::symbols(data),
+    }
+}
+
+/// The value of [`Binary::machine`] for a processor, named as in a wheel's tag.
+pub fn machine_named(format: BinaryFormat, processor: &str) -> Option<u32> {
+    use object::{elf as e, pe as p};
+
+    Some(match (format, processor) {
+        (BinaryFormat::Elf, "x86_64") => elf::machine(e::EM_X86_64, true),
+        (BinaryFormat::Elf, "i686") => elf::machine(e::EM_386, false),
+        (BinaryFormat::Elf, "aarch64") => elf::machine(e::EM_AARCH64, true),
+        (BinaryFormat::Elf, "armv6l" | "armv7l") => elf::machine(e::EM_ARM, false),
+        (BinaryFormat::Elf, "ppc64" | "ppc64le") => elf::machine(e::EM_PPC64, true),
+        (BinaryFormat::Elf, "riscv64") => elf::machine(e::EM_RISCV, true),
+        (BinaryFormat::Elf, "s390x") => elf::machine(e::EM_S390, true),
+        (BinaryFormat::Pe, "amd64") => pe::machine(p::IMAGE_FILE_MACHINE_AMD64),
+        (BinaryFormat::Pe, "32") => pe::machine(p::IMAGE_FILE_MACHINE_I386),
+        (BinaryFormat::Pe, "arm64") => pe::machine(p::IMAGE_FILE_MACHINE_ARM64),
+        _ => return None,
+    })
 }
 
 fn starts_with<'a>(data: impl ReadRef<'a>, magic: &[u8]) -> bool {

@@ -1,12 +1,14 @@
 //! ELF. What a file needs is read by its program headers, as the loader does, since a stripped file
 //! may have no sections.
 
+mod symbols;
+
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, FileKind, ReadRef, elf};
 
 use super::{
-    Binary, BinaryKind, DamagedBinary, FatbinSection, MOST_ENTRIES, NeededVersion, record_at,
-    require_within, text_at,
+    Binary, BinaryKind, DamagedBinary, FatbinSection, MOST_ENTRIES, NeededVersion, Symbols,
+    record_at, require_within, text_at,
 };
 
 /// The machine of a cubin.
@@ -17,6 +19,18 @@ pub(super) fn parse<'a>(data: impl ReadRef<'a>) -> Result<Binary, DamagedBinary>
         FileKind::Elf32 => Elf::<elf::FileHeader32<Endianness>, _>::open(data)?.binary(),
         _ => Elf::<elf::FileHeader64<Endianness>, _>::open(data)?.binary(),
     }
+}
+
+pub(super) fn symbols<'a>(data: impl ReadRef<'a>) -> Result<Symbols, DamagedBinary> {
+    match FileKind::parse(data)? {
+        FileKind::Elf32 => Elf::<elf::FileHeader32<Endianness>, _>::open(data)?.only_symbols(),
+        _ => Elf::<elf::FileHeader64<Endianness>, _>::open(data)?.only_symbols(),
+    }
+}
+
+/// The value of [`Binary::machine`] for an `e_machine`.
+pub(super) const fn machine(e_machine: u16, is_64_bit: bool) -> u32 {
+    (e_machine as u32) << 1 | is_64_bit as u32
 }
 
 struct Elf<'a, Header: FileHeader, Data> {
@@ -43,7 +57,7 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
     fn binary(mut self) -> Result<Binary, DamagedBinary> {
         let header = self.header;
         let endian = self.endian;
-        let machine = u32::from(header.e_machine(endian)) << 1 | u32::from(header.is_type_64());
+        let machine = machine(header.e_machine(endian), header.is_type_64());
         let mut binary = Binary {
             machine,
             ..Binary::default()
@@ -62,10 +76,26 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         binary.soname = self.texts(elf::DT_SONAME)?.pop();
         binary.rpath = self.folders(elf::DT_RPATH)?;
         binary.runpath = self.folders(elf::DT_RUNPATH)?;
-        binary.needed_versions = self.needed_versions()?;
-        binary.defined_versions = self.defined_versions()?;
+        binary.needed_versions = without_indices(self.needed_versions()?);
+        binary.defined_versions = without_indices(self.defined_versions()?);
+        binary.has_executable_stack = self.has_executable_stack();
         binary.kind = self.kind_of_loadable(&binary);
         Ok(binary)
+    }
+
+    fn only_symbols(mut self) -> Result<Symbols, DamagedBinary> {
+        self.read_segments(&mut Binary::default())?;
+        self.symbols()
+    }
+
+    fn has_executable_stack(&self) -> bool {
+        let endian = self.endian;
+        let mut segments = self.segments.iter();
+        match segments.find(|segment| segment.p_type(endian) == elf::PT_GNU_STACK) {
+            Some(stack) => stack.p_flags(endian) & elf::PF_X != 0,
+            // On x86, glibc takes a file that does not say for one that needs it.
+            None => [elf::EM_X86_64, elf::EM_386].contains(&self.header.e_machine(endian)),
+        }
     }
 
     fn kind_of_loadable(&self, binary: &Binary) -> BinaryKind {
@@ -135,6 +165,18 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
             while let Ok(Some(note)) = notes.next() {
                 if note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID {
                     binary.build_id = Some(note.desc().to_vec());
+                }
+
+                if self.header.e_machine(endian) == elf::EM_X86_64
+                    && let Some(mut properties) = note.gnu_properties(endian)
+                {
+                    while let Ok(Some(property)) = properties.next() {
+                        if property.pr_type() == elf::GNU_PROPERTY_X86_ISA_1_NEEDED
+                            && let Ok(levels) = property.data_u32(endian)
+                        {
+                            binary.x86_64_level = u32::BITS - levels.leading_zeros();
+                        }
+                    }
                 }
             }
         }
@@ -226,7 +268,8 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         Err(DamagedBinary::EndlessVersions)
     }
 
-    fn needed_versions(&self) -> Result<Vec<NeededVersion>, DamagedBinary> {
+    /// Each version comes after the index by which symbols refer to it.
+    fn needed_versions(&self) -> Result<Vec<(u16, NeededVersion)>, DamagedBinary> {
         let mut versions = Vec::new();
         let endian = self.endian;
         let Some(table) = self.table(elf::DT_VERNEED)? else {
@@ -244,17 +287,18 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
                 let is_weak = entry.vna_flags.get(endian) & elf::VER_FLG_WEAK != 0;
                 if !is_weak && versions.len() < MOST_ENTRIES {
                     let version = self.text(entry.vna_name.get(endian))?;
-                    versions.push(NeededVersion {
+                    let needed = NeededVersion {
                         library: library.clone(),
                         version,
-                    });
+                    };
+                    versions.push((entry.vna_other.get(endian), needed));
                 }
             }
         }
         Ok(versions)
     }
 
-    fn defined_versions(&self) -> Result<Vec<String>, DamagedBinary> {
+    fn defined_versions(&self) -> Result<Vec<(u16, String)>, DamagedBinary> {
         let mut versions = Vec::new();
         let endian = self.endian;
         let Some(table) = self.table(elf::DT_VERDEF)? else {
@@ -266,8 +310,13 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         for (offset, definition) in definitions {
             let entry: &elf::Verdaux<_> =
                 record_at(self.data, offset + u64::from(definition.vd_aux.get(endian)))?;
-            versions.push(self.text(entry.vda_name.get(endian))?);
+            let name = self.text(entry.vda_name.get(endian))?;
+            versions.push((definition.vd_ndx.get(endian), name));
         }
         Ok(versions)
     }
+}
+
+fn without_indices<T>(versions: Vec<(u16, T)>) -> Vec<T> {
+    versions.into_iter().map(|(_, version)| version).collect()
 }
