@@ -234,7 +234,7 @@ fn entries_are_dated_by_source_date_epoch() {
 
 #[cfg(unix)]
 #[test]
-fn a_link_that_leaves_the_folder_gets_a_warning() {
+fn a_link_that_leaves_the_folder_is_refused_unless_it_is_allowed() {
     let project = Project::with_steps("{ archive = { from = 'sdk', to = 'p.tar.gz' } }");
     project.write("sdk/a/v.h", "");
     for (link, target) in [
@@ -245,8 +245,17 @@ fn a_link_that_leaves_the_folder_gets_a_warning() {
         std::os::unix::fs::symlink(target, project.path("sdk").join(link)).unwrap();
     }
 
-    let outcome = project.run("gate").passes().never_says("inside");
-    outcome
-        .says("the link sdk/beside leads to ../other")
+    project
+        .run("gate")
+        .exits(1)
         .says("the link sdk/absolute leads to /etc/hosts");
+    assert!(!project.has("p.tar.gz"));
+
+    let step =
+        "{ archive = { from = 'sdk', to = 'p.tar.gz', allow-dangling = ['beside', 'abs*'] } }";
+    project
+        .config(&crate::support::gate_of(step))
+        .run("gate")
+        .passes()
+        .never_says("warning");
 }

@@ -185,6 +185,42 @@ fn a_package_passes_exactly_when_the_real_loader_starts_it() {
             ),
             Some("needs V2, and"),
         ),
+        (
+            format!("{whole}; NAME=other lib stage/lib/libinner.so 0"),
+            Some("lib/libouter.so needs the symbol inner, which none of its libraries has"),
+        ),
+        (
+            format!("{whole}; NAME=inner lib stage/lib/libinner.so 0 -Wl,--hash-style=sysv"),
+            None,
+        ),
+        (
+            format!(
+                "{}; {app} -Wl,-rpath,'$ORIGIN/../lib'; NAME=other; {}",
+                versioned("V1"),
+                versioned("V1")
+            ),
+            Some("lib/libouter.so lacks"),
+        ),
+        // The library gets `getpid` from the program's libc.
+        (
+            format!(
+                "{whole}; NAME=inner lib stage/lib/libinner.so '!getpid()' -include unistd.h -nostdlib"
+            ),
+            None,
+        ),
+        (
+            format!(
+                "{whole}; echo 'int value;' | cc -shared -xc - -o stage/lib/libvalue.so; \
+                 echo 'extern int value; int main(void) {{ return value; }}' | \
+                 cc -xc - -o stage/bin/app -Lstage/lib -lvalue -Wl,-rpath,'$ORIGIN/../lib'; \
+                 lib stage/lib/libvalue.so 0"
+            ),
+            Some("bin/app needs the symbol value"),
+        ),
+        (
+            format!("{whole}; NAME=inner lib stage/lib/libinner.so 0 -Wl,-z,execstack"),
+            None,
+        ),
     ] {
         let project = Project::empty();
         let elsewhere = Project::empty();
@@ -263,6 +299,19 @@ mv lib/Inner.dll stage/INNER.DLL";
         .never_says("warning");
     assert!(!project.path("stage/bin/Inner.dll").is_symlink());
 
+    let script = "cp -r stage/bin old; $0 -shared -Dinner=other inner.c -o old/Inner.dll";
+    finish(
+        project
+            .tool("sh")
+            .args(["-ec", script, "x86_64-w64-mingw32-gcc"]),
+    )
+    .passes();
+    project
+        .config(&gate_of("{ audit = { from = 'old' } }"))
+        .run("run g")
+        .exits(1)
+        .says("outer.dll needs the symbol inner, which Inner.dll lacks");
+
     finish(
         project
             .tool("ln")
@@ -281,4 +330,67 @@ mv lib/Inner.dll stage/INNER.DLL";
         &std::fs::read(project.path("stage/bin/outer.dll")).unwrap(),
         0..1024,
     );
+}
+
+#[cfg(unix)]
+#[test]
+fn each_fault_of_a_library_or_a_link_has_a_key_that_allows_it() {
+    for (script, fault, key) in [
+        (
+            "lib stage/libx.so 'inner()'",
+            "needs the symbol inner",
+            "allow-undefined = 'inn*'",
+        ),
+        (
+            "lib stage/a/libx.so 0 -Wl,-z,execstack",
+            "asks for an executable stack",
+            "allow-executable-stack = 'libx.so'",
+        ),
+        (
+            "lib stage/libx.so 0; ln -s ../data stage/data",
+            "the link data leads to ../data",
+            "allow-dangling = 'data'",
+        ),
+    ] {
+        let project = Project::empty();
+        crate::bundle::compile(&project, script);
+
+        audit(&project, "from = 'stage'").exits(1).says(fault);
+        audit(&project, &format!("from = 'stage', {key}"))
+            .passes()
+            .never_says("warning");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_plugin_may_take_symbols_from_its_host() {
+    let plugin = "echo 'int outer(void); int run(void) { return outer(); }' | cc -shared -fPIC -xc - -o stage/plugin.so";
+    let host = "echo 'int outer(void) { return 0; } int main(void) {}' | cc -xc - -o stage/app";
+
+    for (script, code) in [
+        (String::new(), 0),
+        (format!("{host} -rdynamic"), 0),
+        (host.to_owned(), 1),
+    ] {
+        let project = Project::empty();
+        crate::bundle::compile(&project, &format!("mkdir stage; {plugin}\n{script}"));
+        audit(&project, "from = 'stage'").exits(code);
+    }
+}
+
+#[test]
+fn an_entry_with_a_huge_name_is_refused() {
+    for (length, message) in [(5000, "more than 4096 bytes"), (4 << 20, "more than 1 MiB")] {
+        let mut builder = tar::Builder::new(Vec::new());
+        let mut header = tar::Header::new_gnu();
+        header.set_size(0);
+        builder
+            .append_data(&mut header, "a".repeat(length), std::io::empty())
+            .unwrap();
+
+        let project = Project::empty();
+        project.write("p.tar", builder.into_inner().unwrap());
+        audit(&project, "from = 'p.tar'").exits(1).says(message);
+    }
 }

@@ -206,13 +206,7 @@ app stage/app own/libouter.so -Wl,-rpath,'$ORIGIN:'"$PWD/own""#;
             1,
             Some("gets own/libouter.so and not named/libouter.so"),
         ),
-        (
-            "",
-            "LD_LIBRARY_PATH",
-            "module",
-            4,
-            Some("gets module/libouter.so and not own/libouter.so"),
-        ),
+        ("", "LD_LIBRARY_PATH", "module", 1, None),
     ] {
         let project = bundling(keys, script);
         let folder = project.path(folder);
@@ -311,13 +305,70 @@ app stage/app ext/libutil.so -Wl,-rpath,'$ORIGIN'"#;
 }
 
 #[test]
-fn two_libraries_of_one_name_and_a_linked_folder_get_warnings() {
-    let script = r#"for n in 1 2; do lib d$n/libouter.so $n; app stage/app$n d$n/libouter.so -Wl,-rpath,'$ORIGIN:'"$PWD/d$n"; done
-ln -s ../d1 stage/data"#;
-    let outcome = bundling("", script)
+fn two_programs_that_load_different_libraries_of_one_name_are_refused() {
+    let script = r#"for n in 1 2; do lib d$n/libouter.so $n; app stage/app$n d$n/libouter.so -Wl,-rpath,'$ORIGIN:'"$PWD/d$n"; done"#;
+    bundling("", script)
         .run("gate")
-        .passes()
-        .says("stage/app2 gets d1/libouter.so and not d2/libouter.so");
+        .exits(1)
+        .says("stage/app2 loads d2/libouter.so, but another binary loads d1/libouter.so");
 
-    outcome.says("the link data leads to ../d1, which is not in the package");
+    let project = bundling(", also = 'd2/libouter.so'", script);
+    project.run("gate").passes().never_says("warning");
+    assert_eq!(exit_code_elsewhere(&project, "app1"), Some(2));
+}
+
+#[test]
+fn a_toolkit_that_only_the_shell_names_gives_only_nvidias_libraries() {
+    let project = bundling(
+        "",
+        "lib kit/lib/libouter.so 0; app stage/app kit/lib/libouter.so",
+    );
+    let kit = project.path("kit");
+    project
+        .env("CUDA_HOME", kit)
+        .run("gate")
+        .exits(1)
+        .says("cannot find libouter.so");
+}
+
+#[test]
+fn a_copy_whose_original_is_gone_is_missing() {
+    let project = bundling(", search = 'ext'", TREE);
+    project.run("run g").passes();
+
+    std::fs::remove_file(project.path("ext/libinner.so.1")).unwrap();
+    project
+        .run("run g")
+        .exits(1)
+        .says("cannot find libinner.so.1");
+}
+
+#[test]
+fn nvrtc_comes_with_the_builtins_that_it_opens_by_name() {
+    let script = r#"lib kit/libnvrtc-builtins.so.12.4 0; lib kit/libnvrtc-builtins.so.11.8 0
+lib kit/libnvrtc.so.12 'dlopen("libnvrtc-builtins.so.12.4", RTLD_NOW) ? 7 : 1' -include dlfcn.h -Wl,-rpath,'$ORIGIN'
+app stage/app kit/libnvrtc.so.12 -Wl,-rpath,'$ORIGIN'"#;
+    let project = bundling(", search = 'kit'", script);
+    project.run("run g").passes().never_says("warning");
+    assert_eq!(
+        staged(&project),
+        ["app", "libnvrtc-builtins.so.12.4", "libnvrtc.so.12"]
+    );
+    assert_eq!(exit_code_elsewhere(&project, "app"), Some(7));
+
+    let project = bundling(
+        ", search = 'kit', exclude = 'libnvrtc-builtins.so.12.4'",
+        script,
+    );
+    project.run("run g").passes();
+    project
+        .config(&gate_of("{ audit = { from = 'stage' } }"))
+        .run("run g")
+        .exits(1)
+        .says("libnvrtc.so.12 opens libnvrtc-builtins.so.12.");
+
+    bundling(", search = 'kit'", &format!("{script}; rm kit/*12.4"))
+        .run("gate")
+        .exits(1)
+        .says("cannot find libnvrtc-builtins.so.12.");
 }

@@ -180,7 +180,7 @@ fn an_architecture_without_code_fails_and_a_gap_or_debug_code_warns() {
     .passes();
 
     outcome
-        .says("some kernels of libk.so have no machine code for 86\n")
+        .says("some kernels of libk.so have no code that runs on 90\n")
         .says("libk.so has debug device code");
 
     for (archs, message) in [
@@ -193,4 +193,30 @@ fn an_architecture_without_code_fails_and_a_gap_or_debug_code_warns() {
             .exits(1)
             .says(message);
     }
+}
+
+#[test]
+#[ignore = "needs nvcc 12.4"]
+fn each_library_needs_code_that_every_architecture_can_run() {
+    let project = with_kernel();
+    project.write("stage/README", "");
+    for (name, code) in [
+        ("old", "compute_80,code=sm_80"),
+        ("new", "compute_86,code=[sm_86,sm_90]"),
+    ] {
+        let arguments = format!("-gencode arch={code} -shared k.cu -o stage/lib{name}.so");
+        nvcc(&project, "NVCC_12", &arguments);
+    }
+
+    audit(&project, "from = 'stage', archs = '86-real'")
+        .passes()
+        .never_says("warning");
+    audit(&project, "from = 'stage', archs = '90-real'")
+        .exits(1)
+        .says("libold.so has no code that runs on 90");
+    audit(
+        &project,
+        "from = 'stage', archs = '90-real', allow-fewer-archs = 'libold*'",
+    )
+    .passes();
 }

@@ -77,9 +77,10 @@ mod tutorial;
 mod users_build;
 mod values;
 mod watch;
+mod wheel_audit;
+#[cfg(unix)]
 #[cfg(windows)]
 mod windows;
-#[cfg(unix)]
 mod wine;
 mod workflows;
 mod wrappers;

@@ -56,19 +56,38 @@ fn damaged(defect: Defect, offset: u64) -> io::Error {
 }
 
 /// The architectures for which there is code.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Targets {
     pub machine_code: BTreeSet<Architecture>,
     pub ptx: BTreeSet<Architecture>,
+}
+
+impl Targets {
+    /// Machine code runs on later GPUs of its family, and the driver compiles PTX for any later GPU.
+    /// Code of the variant `a` runs on only its own GPU, and that of `f` in only its family.
+    pub fn runs_on(&self, gpu: u32) -> bool {
+        self.machine_code
+            .iter()
+            .any(|code| runs_in_family(code, gpu))
+            || self.ptx.iter().any(|code| {
+                runs_in_family(code, gpu) || (code.variant.is_none() && code.number <= gpu)
+            })
+    }
+}
+
+fn runs_in_family(code: &Architecture, gpu: u32) -> bool {
+    match code.variant {
+        Some('a') => code.number == gpu,
+        _ => code.number / 10 == gpu / 10 && code.number <= gpu,
+    }
 }
 
 /// A summary of the containers of one binary. Only those that hold a kernel count.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct DeviceCode {
     pub targets: Targets,
-    /// The architectures that every container with machine code has it for. `None` if there is no
-    /// such container.
-    pub machine_code_throughout: Option<BTreeSet<Architecture>>,
+    /// What each container has.
+    pub parts: BTreeSet<Targets>,
     /// Some of the code was compiled with `-G`.
     pub has_debug_code: bool,
 }
@@ -116,18 +135,16 @@ impl DeviceCode {
     }
 
     fn add(&mut self, container: &[Entry]) {
-        self.targets.ptx.extend(architectures_of(container, PTX));
+        let part = Targets {
+            machine_code: architectures_of(container, MACHINE_CODE),
+            ptx: architectures_of(container, PTX),
+        };
         self.has_debug_code |= container.iter().any(|entry| entry.flags & DEBUG != 0);
 
-        let machine_code = architectures_of(container, MACHINE_CODE);
-        if machine_code.is_empty() {
-            return;
-        }
-
-        self.targets.machine_code.extend(&machine_code);
-        match &mut self.machine_code_throughout {
-            Some(throughout) => throughout.retain(|known| machine_code.contains(known)),
-            None => self.machine_code_throughout = Some(machine_code),
+        self.targets.machine_code.extend(&part.machine_code);
+        self.targets.ptx.extend(&part.ptx);
+        if part != Targets::default() {
+            self.parts.insert(part);
         }
     }
 }
@@ -358,7 +375,7 @@ mod tests {
         let code = read(&sample(), false).unwrap();
         assert_eq!(names(&code.targets.machine_code), "80 90a");
         assert_eq!(names(&code.targets.ptx), "100f");
-        assert_eq!(names(&code.machine_code_throughout.unwrap()), "80");
+        assert!(code.parts.iter().all(|part| part.runs_on(80)));
         assert!(!code.has_debug_code);
 
         let never_linked = read(&sample(), true).unwrap().targets;
@@ -378,6 +395,32 @@ mod tests {
         for length in 1..whole.len() {
             let error = read(&whole[..length], false).unwrap_err();
             assert!(error.to_string().starts_with("it is damaged: "), "{length}");
+        }
+    }
+
+    #[test]
+    fn code_runs_on_the_gpus_that_the_driver_allows() {
+        for (list, gpu, runs) in [
+            ("80-real", 86, true),
+            ("86-real", 80, false),
+            ("75-real", 80, false),
+            ("75-virtual", 120, true),
+            ("90-virtual", 89, false),
+            ("90a", 90, true),
+            ("100a", 103, false),
+            ("100f", 103, true),
+            ("100f", 120, false),
+        ] {
+            let (architecture, kind) = gates_config::parse_architectures(list).unwrap()[0];
+            let mut targets = Targets::default();
+            if kind != gates_config::CodeKind::Ptx {
+                targets.machine_code.insert(architecture);
+            }
+            if kind != gates_config::CodeKind::MachineCode {
+                targets.ptx.insert(architecture);
+            }
+
+            assert_eq!(targets.runs_on(gpu), runs, "{list} on {gpu}");
         }
     }
 }

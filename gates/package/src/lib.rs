@@ -10,10 +10,13 @@
 pub mod archive;
 pub mod audit;
 pub mod bundle;
+mod companions;
 mod fatbin;
 mod library_names;
 mod loader;
 mod loading;
 mod package;
 mod read;
+mod symbols;
 mod system;
+mod wheel;

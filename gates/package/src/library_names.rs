@@ -1,4 +1,4 @@
-//! Lists of libraries in a config, such as `exclude` and `allow-missing`.
+//! Lists of libraries, links or symbols in a config, such as `exclude` and `allow-missing`.
 
 use std::io;
 
@@ -6,6 +6,7 @@ use gates_host::glob;
 use globset::GlobMatcher;
 
 /// Names or globs of libraries. Letter case does not count.
+#[derive(Default)]
 pub(crate) struct LibraryNames(Vec<GlobMatcher>);
 
 impl LibraryNames {
@@ -16,6 +17,18 @@ impl LibraryNames {
             matchers.push(glob.compile_matcher());
         }
         Ok(LibraryNames(matchers))
+    }
+
+    /// Whether an entry of either list, taken as a name, is in the other.
+    pub fn overlaps(&self, other: &LibraryNames) -> bool {
+        self.0.iter().any(|it| other.contains(it.glob().glob()))
+            || other.0.iter().any(|it| self.contains(it.glob().glob()))
+    }
+
+    /// A file may be listed by its name, or by any end of its path.
+    pub fn has_file(&self, path: &str) -> bool {
+        let mut ends = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
+        self.contains(path) || ends.any(|end| self.contains(end))
     }
 
     pub fn contains(&self, name: &str) -> bool {

@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use gates_host::binary::{Binary, BinaryFormat, BinaryKind, NeededVersion};
 
 use crate::library_names::LibraryNames;
-use crate::loading::{LoadError, Loading};
+use crate::loading::{LoadError, Loading, Process};
 use crate::package::{Package, folder_of, name_of};
-use crate::system;
+use crate::symbols::SymbolCheck;
+use crate::{companions, system};
 
 /// Where every Linux has its loader.
 const LOADER_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
@@ -21,11 +22,13 @@ pub(crate) fn load<'a>(package: &'a Package, users_bring: &LibraryNames) -> Load
         users_bring,
         by_name: paths_by_name(package),
         ever_loaded: BTreeSet::new(),
+        symbols: SymbolCheck::new(package),
         loading: Loading::default(),
     };
 
     for (path, binary) in in_starting_order(package) {
-        if !loader.ever_loaded.contains(path) {
+        // Python opens a module by itself, whatever else links to it.
+        if !loader.ever_loaded.contains(path) || package.is_imported(path) {
             loader.start(path, binary);
         }
     }
@@ -52,6 +55,10 @@ fn in_starting_order(package: &Package) -> Vec<(&str, &Binary)> {
 
     let mut binaries: Vec<_> = package.binaries().collect();
     binaries.retain(|(_, binary)| binary.kind != BinaryKind::NeverLoaded);
+    if let Some(wheel) = &package.wheel {
+        binaries.retain(|(_, binary)| wheel.is_for(binary));
+    }
+
     binaries.sort_by_key(|(path, binary)| {
         let name = binary.soname.as_deref().unwrap_or(name_of(path));
         (binary.kind != BinaryKind::Program, needed.contains(name))
@@ -107,16 +114,13 @@ impl Loaded<'_> {
     }
 }
 
-/// The libraries that a process has, by the names that were asked for. Each has its path in the
-/// package, or `None` if it comes from outside.
-type Process<'a> = BTreeMap<&'a str, Option<&'a str>>;
-
 struct Loader<'a, 'b> {
     package: &'a Package,
     users_bring: &'b LibraryNames,
     /// The paths of all files and links, by their names in lower case.
     by_name: BTreeMap<String, Vec<&'a str>>,
     ever_loaded: BTreeSet<&'a str>,
+    symbols: SymbolCheck<'a>,
     loading: Loading<'a>,
 }
 
@@ -146,6 +150,14 @@ impl<'a> Loader<'a, '_> {
                 self.ever_loaded.insert(dependent.path);
                 queue.extend(self.load_all(&dependent, &dependent.binary.needs, &mut process));
                 self.check_versions(&dependent, &process);
+                self.check_companions(&dependent);
+
+                // The kernel gives a program the stack that its libraries ask for. `dlopen` does not.
+                if binary.kind == BinaryKind::Library && dependent.binary.has_executable_stack {
+                    self.loading
+                        .errors
+                        .insert((dependent.path, LoadError::ExecutableStack));
+                }
                 loaded.push(dependent);
             }
 
@@ -155,6 +167,9 @@ impl<'a> Loader<'a, '_> {
                 queue.extend(self.load_all(&dependent, delayed, &mut process));
             }
         }
+
+        let lacking = self.symbols.errors(path, binary, &process);
+        self.loading.errors.extend(lacking);
     }
 
     /// The folders that every search of a process includes.
@@ -162,15 +177,60 @@ impl<'a> Loader<'a, '_> {
         match (binary.format, binary.kind) {
             (BinaryFormat::Elf, _) => Vec::new(),
             (BinaryFormat::Pe, BinaryKind::Program) => vec![folder_of(path).to_owned()],
-            // Whoever opens a DLL also says where that DLL's needs are, as a wheel does with
-            // `os.add_dll_directory`.
+            // Whoever opens a DLL also says where that DLL's needs are. Python looks only beside a
+            // module, though it keeps what other modules have loaded.
             (BinaryFormat::Pe, _) => {
-                let binaries = self.package.binaries();
-                binaries
-                    .map(|(path, _)| folder_of(path).to_owned())
-                    .collect()
+                let package = self.package;
+                let is_left_to_python = package.is_imported(path)
+                    && package
+                        .wheel
+                        .as_ref()
+                        .is_some_and(|wheel| !wheel.locates_dlls);
+
+                let others = package.binaries().map(|(other, _)| other);
+                let others =
+                    others.filter(|other| !is_left_to_python || package.is_imported(other));
+                let paths = [path].into_iter().chain(others);
+                paths.map(|path| folder_of(path).to_owned()).collect()
             }
         }
+    }
+
+    fn check_companions(&mut self, library: &Loaded<'a>) {
+        if !self.package.files[library.path].opens_libraries() {
+            return;
+        }
+
+        let name = library
+            .binary
+            .soname
+            .as_deref()
+            .unwrap_or(name_of(library.path));
+        for companion in companions::of(name) {
+            let Ok(names) = LibraryNames::new(&[&companion.pattern]) else {
+                continue;
+            };
+
+            if companion.is_required
+                && !self.users_bring.overlaps(&names)
+                && !self.is_near(library, &names)
+            {
+                let error = LoadError::LacksCompanion(companion.pattern);
+                self.loading.errors.insert((library.path, error));
+            }
+        }
+    }
+
+    /// Whether a library with one of these names is beside `library`, or where that one looks.
+    fn is_near(&self, library: &Loaded<'a>, names: &LibraryNames) -> bool {
+        let paths = self.by_name.values().flatten();
+        paths
+            .filter(|path| names.contains(name_of(path)))
+            .any(|path| {
+                let (mut folders, name) = library.search_for(name_of(path));
+                folders.push(library.origin.clone());
+                self.find(library, &folders, name).is_ok()
+            })
     }
 
     fn check_program(&mut self, path: &'a str, binary: &Binary) {
@@ -319,9 +379,12 @@ impl<'a> Loader<'a, '_> {
     }
 
     fn machine_has(&self, name: &str, format: BinaryFormat) -> bool {
-        system::provides(name, format)
-            || self.users_bring.contains(name)
-            || (self.package.is_wheel && comes_with_python(name))
+        let is_usual = system::provides(name, format);
+        let is_there = match &self.package.wheel {
+            Some(wheel) => wheel.can_count_on(name, is_usual),
+            None => is_usual,
+        };
+        is_there || self.users_bring.contains(name)
     }
 }
 
@@ -330,9 +393,4 @@ fn satisfies(library: &Binary, needed: &NeededVersion) -> bool {
     let is_tolerated = library.defined_versions.is_empty() && !library.needed_versions.is_empty();
 
     is_tolerated || library.defined_versions.contains(&needed.version)
-}
-
-fn comes_with_python(name: &str) -> bool {
-    let name = name.to_lowercase();
-    name.ends_with(".dll") && (name.starts_with("python3") || name.starts_with("vcruntime140"))
 }

@@ -20,6 +20,18 @@ pub(crate) enum LoadError {
     Unusable(String),
     #[error("needs {version}, and {path} is too old to have it")]
     LacksVersion { path: String, version: String },
+    /// `library` is the file of the package that should have it, if that is known.
+    #[error("needs the symbol {name}, which {}", who_lacks(.library))]
+    LacksSymbol {
+        name: String,
+        library: Option<String>,
+    },
+    #[error("opens {0} at run time, which is not beside it")]
+    LacksCompanion(String),
+    #[error(
+        "asks for an executable stack, so glibc 2.41 and later refuse to open it; link it with `-Wl,-z,noexecstack`"
+    )]
+    ExecutableStack,
     /// Windows has no links unless it is in Developer Mode.
     #[error("cannot load {0}: it is a link, which Windows will not unpack")]
     LinkedDll(String),
@@ -29,9 +41,16 @@ pub(crate) enum LoadError {
     ForeignLoader(String),
 }
 
+fn who_lacks(library: &Option<String>) -> String {
+    match library {
+        Some(library) => format!("{library} lacks"),
+        None => "none of its libraries has".to_owned(),
+    }
+}
+
 fn why_out_of_reach(name: &str, path: &str) -> String {
     if name.to_lowercase().ends_with(".dll") {
-        return format!("{path} is not beside the program");
+        return format!("{path} is not beside the program or module");
     }
 
     format!(
@@ -39,6 +58,10 @@ fn why_out_of_reach(name: &str, path: &str) -> String {
          CMAKE_BUILD_RPATH)"
     )
 }
+
+/// The libraries that a process has, by the names that were asked for. Each has its path in the
+/// package, or `None` if it comes from outside.
+pub(crate) type Process<'a> = BTreeMap<&'a str, Option<&'a str>>;
 
 /// The outcome for a machine that has only its system's libraries.
 #[derive(Default)]
@@ -76,7 +99,7 @@ impl<'a> Loading<'a> {
             let own_copy = own_copies
                 .entry((library, binary.machine))
                 .or_insert_with(|| system::own_copy(library, binary.machine));
-            if let Some(own_copy) = own_copy
+            if let Some((_, own_copy)) = own_copy
                 && !own_copy.defined_versions.contains(version)
             {
                 outdated.entry(library).or_insert(OutdatedLibrary {

@@ -5,10 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::rc::Rc;
 
-use gates_host::binary::Binary;
+use gates_host::binary::{Binary, Symbols};
 
 use crate::fatbin::DeviceCode;
+use crate::library_names::LibraryNames;
+use crate::wheel::Wheel;
 
 /// As many as Linux follows.
 const MOST_LINKS: usize = 40;
@@ -21,7 +24,12 @@ pub(crate) struct Package {
     pub folders: BTreeSet<String>,
     /// The size of the archive, or of all files of a folder.
     pub size: u64,
-    pub is_wheel: bool,
+    /// A wheel's paths are those that pip gives its files.
+    pub wheel: Option<Wheel>,
+    /// The links of a wheel. pip writes each as a file that holds its target's name.
+    pub flattened_links: Vec<String>,
+    /// The length of all paths of folders, together.
+    pub folder_name_bytes: usize,
 }
 
 #[derive(Clone)]
@@ -30,6 +38,8 @@ pub(crate) struct PackageFile {
     /// Known only for a binary, and only if the package has modes.
     pub mode: Option<u32>,
     pub binary: Option<Binary>,
+    /// Shared with the file's hard links.
+    pub symbols: Rc<Symbols>,
     pub device_code: DeviceCode,
 }
 
@@ -40,8 +50,14 @@ impl PackageFile {
             size,
             mode: None,
             binary: None,
+            symbols: Rc::default(),
             device_code: DeviceCode::default(),
         }
+    }
+
+    pub fn opens_libraries(&self) -> bool {
+        let mut names = self.symbols.needed.iter().map(|symbol| &symbol.name);
+        names.any(|name| name == "dlopen" || name.starts_with("LoadLibrary"))
     }
 }
 
@@ -57,7 +73,7 @@ impl fmt::Display for BrokenLink<'_> {
         let BrokenLink { link, target } = self;
         write!(
             f,
-            "the link {link} leads to {target}, which is not in the package"
+            "the link {link} leads to {target}, which is not in the package; put its target there, or name the link in `allow-dangling`"
         )
     }
 }
@@ -68,6 +84,16 @@ impl Package {
         self.files
             .iter()
             .filter_map(|(path, file)| Some((path.as_str(), file.binary.as_ref()?)))
+    }
+
+    /// Whether the file is a module that Python imports by its name.
+    pub fn is_imported(&self, path: &str) -> bool {
+        let name = name_of(path);
+        let is_tagged =
+            name.ends_with(".pyd") || name.contains(".cpython-") || name.contains(".abi3.");
+        let is_plain = name.ends_with(".so") && !name.starts_with("lib");
+
+        (is_tagged || is_plain) && self.files[path].symbols.is_python_module
     }
 
     /// The binary that `path` leads to, with its own path.
@@ -110,14 +136,16 @@ impl Package {
     /// Adds the folders above it too, since an archive need not list them.
     pub fn add_folder(&mut self, mut folder: &str) {
         while !folder.is_empty() && self.folders.insert(folder.to_owned()) {
+            self.folder_name_bytes += folder.len();
             folder = folder_of(folder);
         }
     }
 
-    pub fn broken_links(&self) -> Vec<BrokenLink<'_>> {
+    /// Leaves out those that are `allowed`.
+    pub fn broken_links(&self, allowed: &LibraryNames) -> Vec<BrokenLink<'_>> {
         self.links
             .iter()
-            .filter(|(link, _)| !self.exists(link))
+            .filter(|(link, _)| !self.exists(link) && !allowed.has_file(link))
             .map(|(link, target)| BrokenLink { link, target })
             .collect()
     }
@@ -179,6 +207,6 @@ mod tests {
             assert_eq!(package.resolve(path), None, "{path}");
         }
 
-        assert_eq!(package.broken_links().len(), 4);
+        assert_eq!(package.broken_links(&LibraryNames::default()).len(), 4);
     }
 }

@@ -12,10 +12,28 @@ use gates_host::unpack::{self, Entry, EntryKind};
 
 use crate::fatbin::DeviceCode;
 use crate::package::{Package, PackageFile, folder_of};
+use crate::wheel::Wheel;
 
 /// Enough of a file's start to tell whether it may be a binary.
 const MAGIC_BYTES: u64 = 8;
 const BUFFER_BYTES: usize = 256 << 10;
+/// All paths stay in memory, and a small archive can hold any number of them.
+const MOST_NAME_BYTES: usize = 256 << 20;
+/// What an entry takes in memory besides its path.
+const BYTES_PER_ENTRY: usize = 64;
+/// What Python code says when it tells Windows where DLLs are, or loads one itself.
+const DLL_CALLS: [&str; 5] = [
+    "add_dll_directory",
+    "DllDirectory",
+    "LoadLibrary",
+    "CDLL",
+    "WinDLL",
+];
+const LARGEST_SCRIPT: u64 = 4 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the names of its entries take more than 256 MiB")]
+struct TooManyNames;
 
 #[derive(Debug, thiserror::Error)]
 #[error("it is no folder, archive, wheel or binary")]
@@ -44,10 +62,21 @@ impl Package {
 
         let file = files::open_regular(path)?;
         package.size = file.metadata()?.len();
-        package.is_wheel = path.extension().is_some_and(|ending| ending == "whl");
+        package.wheel = path
+            .file_name()
+            .and_then(|name| Wheel::named(&name.to_string_lossy()));
 
         let mut hard_links = Vec::new();
+        let mut name_bytes = 0;
         let is_archive = unpack::read_entries(&file, cancel, &mut |entry| {
+            name_bytes += BYTES_PER_ENTRY + entry.name.len();
+            if let EntryKind::Link(target) | EntryKind::HardLink(target) = &entry.kind {
+                name_bytes += target.len();
+            }
+            if name_bytes + package.folder_name_bytes > MOST_NAME_BYTES {
+                return Err(io::Error::other(TooManyNames));
+            }
+
             package.add_entry(entry, tmp, &mut hard_links)
         })?;
 
@@ -106,12 +135,17 @@ impl Package {
                 hard_links.push(HardLink { path, original });
             }
             // pip makes no links: it writes the target's name into a file.
-            EntryKind::Link(target) if self.is_wheel => {
+            EntryKind::Link(target) if self.wheel.is_some() => {
+                self.flattened_links.push(path.clone());
                 let file = PackageFile::plain(target.len() as u64);
                 self.files.insert(path, file);
             }
             EntryKind::Link(target) => {
                 self.links.insert(path, target);
+            }
+            EntryKind::File(content) if path.ends_with(".py") || path.ends_with(".pth") => {
+                let file = self.read_script(content)?;
+                self.files.insert(path, file);
             }
             EntryKind::File(content) => {
                 let file = read_stream(content, &path, entry.mode, tmp)?;
@@ -119,6 +153,19 @@ impl Package {
             }
         }
         Ok(())
+    }
+
+    fn read_script(&mut self, content: &mut dyn Read) -> io::Result<PackageFile> {
+        let mut text = Vec::new();
+        content.take(LARGEST_SCRIPT).read_to_end(&mut text)?;
+        let rest = io::copy(content, &mut io::sink())?;
+
+        if let Some(wheel) = &mut self.wheel {
+            let mut calls = DLL_CALLS.iter();
+            wheel.locates_dlls |=
+                calls.any(|call| memchr::memmem::find(&text, call.as_bytes()).is_some());
+        }
+        Ok(PackageFile::plain(text.len() as u64 + rest))
     }
 
     fn add_hard_links(&mut self, hard_links: Vec<HardLink>) {
@@ -129,21 +176,17 @@ impl Package {
         }
     }
 
-    /// The entry's path without `./`. pip moves what a wheel has in `NAME.data/platlib` and
-    /// `NAME.data/purelib` to the top.
+    /// The entry's path without `./`, or where pip puts it.
     fn installed_path(&self, entry: &str) -> String {
         let parts: Vec<&str> = entry
             .split(['/', '\\'])
             .filter(|part| !matches!(*part, "" | "."))
             .collect();
 
-        if self.is_wheel
-            && let [data, "platlib" | "purelib", rest @ ..] = &parts[..]
-            && data.ends_with(".data")
-        {
-            return rest.join("/");
+        match &self.wheel {
+            Some(wheel) => wheel.installed_path(&parts),
+            None => parts.join("/"),
         }
-        parts.join("/")
     }
 }
 
@@ -187,6 +230,7 @@ fn parse_file(file: &File, name: &str, mode: Option<u32>) -> io::Result<PackageF
     Ok(PackageFile {
         size,
         mode,
+        symbols: binary::symbols(file, &binary)?.into(),
         binary: Some(binary),
         device_code,
     })

@@ -1,9 +1,10 @@
 //! The libraries that every machine has or that belong to its GPU driver, and the system's library
 //! folders.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use gates_host::binary::{self, Binary, BinaryFormat};
+use gates_host::binary::{self, Binary, BinaryFormat, Symbols};
 use gates_host::cancel::CancelToken;
 use gates_host::env::Env;
 use gates_host::glob::Pattern;
@@ -42,7 +43,8 @@ const WINDOWS: &str = "\
     winspool.drv wintrust winusb wldap32 ws2_32 wsock32 wtsapi32 activeds cryptnet cryptui credui \
     d3d10 d3d10_1 ddraw esent fwpuclnt httpapi icu icuin icuuc loadperf lz32 mfcore msacm32 \
     odbc32 odbccp32 oledlg rasapi32 rstrtmgr sfc sspicli uiautomationcore virtdisk wevtapi \
-    windowscodecs winscard wlanapi xinput1_4 xmllite";
+    windowscodecs winscard wlanapi xinput1_4 xmllite aclui ktmw32 \
+    ntdsapi query webservices";
 const WINDOWS_GRAPHICS: &str = "nvcuda nvml nvapi64 nvcuvid nvencodeapi64 nvofapi64 vulkan-1";
 const WINDOWS_PREFIXES: [&str; 2] = ["api-ms-", "ext-ms-"];
 
@@ -142,14 +144,55 @@ fn loader_settings() -> Vec<PathBuf> {
 }
 
 /// This machine's own copy of an ELF library, for the given processor.
-pub(crate) fn own_copy(name: &str, machine: u32) -> Option<Binary> {
+pub(crate) fn own_copy(name: &str, machine: u32) -> Option<(PathBuf, Binary)> {
     // Most of the folders have no such file, and the loader passes over what it cannot read.
     for folder in linux_folders() {
-        if let Ok(Some(copy)) = binary::read(&folder.join(name))
+        let path = folder.join(name);
+        if let Ok(Some(copy)) = binary::read(&path)
             && copy.machine == machine
         {
-            return Some(copy);
+            return Some((path, copy));
         }
     }
     None
+}
+
+/// A library of glibc, of the compiler or of zlib, which is much the same on every machine.
+pub(crate) struct Runtime {
+    pub needs: Vec<String>,
+    pub symbols: Symbols,
+}
+
+/// `None` for any other library, and if this machine has no copy that can be read.
+pub(crate) fn own_runtime(name: &str, machine: u32) -> Option<Runtime> {
+    if !has_word(LINUX, name) && !has_prefix(name, &["ld-linux", "ld64."]) {
+        return None;
+    }
+
+    let (path, copy) = own_copy(name, machine)?;
+    let symbols = binary::symbols(&File::open(path).ok()?, &copy).ok()?;
+    Some(Runtime {
+        needs: copy.needs,
+        symbols,
+    })
+}
+
+/// How all symbols of a driver's library start. The machine that audits need not have the driver.
+pub(crate) fn symbol_prefixes(name: &str) -> Option<&'static [&'static str]> {
+    match name.split(".so").next()? {
+        "libcuda" | "libnvcuvid" => Some(&["cu"]),
+        "libnvidia-ml" => Some(&["nvml"]),
+        "libvulkan" => Some(&["vk"]),
+        "libEGL" => Some(&["egl"]),
+        "libOpenGL" => Some(&["gl"]),
+        _ => None,
+    }
+}
+
+/// Whether the name is one of the CUDA toolkit's, or of the libraries that NVIDIA adds to it.
+pub(crate) fn is_nvidias(name: &str) -> bool {
+    let prefixes = [
+        "cub", "cud", "cuf", "cuinj", "cupti", "curand", "cus", "cutensor", "nccl", "npp", "nv",
+    ];
+    has_prefix(name.to_lowercase().trim_start_matches("lib"), &prefixes)
 }

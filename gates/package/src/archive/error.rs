@@ -12,6 +12,8 @@ pub(super) enum ArchiveError {
     InvalidEpoch(String),
     #[error("cannot pack {path}: {reason}")]
     CannotPack { path: String, reason: Unpackable },
+    #[error("{0}")]
+    BrokenLink(String),
     #[error("{0} changed while it was being packed")]
     Changed(String),
     #[error("deflate did not take a whole block")]

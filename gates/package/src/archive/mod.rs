@@ -18,6 +18,7 @@ use tracing::debug;
 
 use self::entries::{Entry, EntryKind};
 use self::error::ArchiveError;
+use crate::library_names::LibraryNames;
 use crate::package::{Package, PackageFile};
 
 /// Packs a folder, and writes the archive's SHA-256 into a file beside it.
@@ -37,7 +38,10 @@ pub fn run(context: &Context, archive: &Archive) -> Result<[PathBuf; 2], Failure
 
     letter_case::check(context.root(), &from)?;
     let entries = entries::list(context, &from)?;
-    warn_of_broken_links(context, &entries);
+    let dangling = context
+        .scope
+        .optional_texts(archive.allow_dangling.as_ref())?;
+    refuse_broken_links(&entries, &LibraryNames::new(&dangling)?)?;
     let time = time_of_entries(context)?;
     debug!("packing {} entries into {name}", entries.len());
 
@@ -92,10 +96,10 @@ fn time_of_entries(context: &Context) -> Result<u32, ArchiveError> {
     seconds.map_err(|_| ArchiveError::InvalidEpoch(given.to_owned()))
 }
 
-fn warn_of_broken_links(context: &Context, entries: &[Entry]) {
+fn refuse_broken_links(entries: &[Entry], allowed: &LibraryNames) -> Result<(), ArchiveError> {
     let mut kinds = entries.iter().map(|entry| &entry.kind);
     if !kinds.any(|kind| matches!(kind, EntryKind::Link { .. })) {
-        return;
+        return Ok(());
     }
 
     let mut package = Package::default();
@@ -113,7 +117,8 @@ fn warn_of_broken_links(context: &Context, entries: &[Entry]) {
         }
     }
 
-    for link in package.broken_links() {
-        context.events.warn(link.to_string());
+    match package.broken_links(allowed).first() {
+        Some(link) => Err(ArchiveError::BrokenLink(link.to_string())),
+        None => Ok(()),
     }
 }

@@ -4,6 +4,7 @@ use gates_config::{Architecture, CodeKind};
 use tracing::debug;
 
 use super::findings::{AuditError, Findings, Warning};
+use super::limits::Limits;
 use crate::fatbin::{DeviceCode, Targets};
 use crate::package::{Package, name_of};
 
@@ -20,7 +21,7 @@ const NVIDIA_LIBRARIES: &str = "\
 /// Compares the package's device code with what is wanted, and returns what it has.
 pub(super) fn check<'a>(
     package: &'a Package,
-    wanted: &[(Architecture, CodeKind)],
+    limits: &Limits,
     findings: &mut Findings<'a>,
 ) -> Targets {
     let binaries = binaries_that_count(package);
@@ -31,17 +32,23 @@ pub(super) fn check<'a>(
         targets.ptx.extend(&code.targets.ptx);
     }
 
-    // What the package has anywhere, each of its binaries is expected to have.
-    let mut expected = Vec::new();
-    for &(architecture, kind) in wanted {
+    let mut gpus = Vec::new();
+    for &(architecture, kind) in &limits.architectures {
         check_one(&targets, architecture, kind, findings);
-        if kind != CodeKind::Ptx && targets.machine_code.contains(&architecture) {
-            expected.push(architecture);
+
+        // A GPU for which the package has nothing has got its error just now.
+        if targets.runs_on(architecture.number) && !gpus.contains(&architecture) {
+            gpus.push(architecture);
+        }
+    }
+
+    for (path, file) in &package.files {
+        if !file.device_code.is_empty() && !limits.with_fewer_architectures.has_file(path) {
+            check_gaps(path, &file.device_code, &gpus, findings);
         }
     }
 
     for (path, code) in binaries {
-        warn_of_gaps(path, code, &expected, findings);
         if code.has_debug_code {
             findings.warn(Warning::DebugDeviceCode { path });
         }
@@ -102,27 +109,28 @@ fn check_one(
     }
 }
 
-/// Projects leave some kernels out for some GPUs on purpose, so a gap is no error.
-fn warn_of_gaps<'a>(
+/// A gap in only some source files is no error. NVIDIA's static libraries, and all code that picks a
+/// kernel by the GPU, have a file for each architecture.
+fn check_gaps<'a>(
     path: &'a str,
     code: &DeviceCode,
-    expected: &[Architecture],
+    gpus: &[Architecture],
     findings: &mut Findings<'a>,
 ) {
     let mut lacking = Vec::new();
     let mut incomplete = Vec::new();
-    for architecture in expected {
-        if !code.targets.machine_code.contains(architecture) {
-            lacking.push(*architecture);
-        } else if let Some(throughout) = &code.machine_code_throughout
-            && !throughout.contains(architecture)
+    for &gpu in gpus {
+        if !code.targets.runs_on(gpu.number) {
+            lacking.push(gpu);
+        } else if !is_nvidia_library(path)
+            && code.parts.iter().any(|part| !part.runs_on(gpu.number))
         {
-            incomplete.push(*architecture);
+            incomplete.push(gpu);
         }
     }
 
     if !lacking.is_empty() {
-        findings.warn(Warning::BinaryLacks { path, lacking });
+        findings.fail(AuditError::BinaryLacks { path, lacking });
     }
     if !incomplete.is_empty() {
         findings.warn(Warning::KernelsLack { path, incomplete });

@@ -3,6 +3,7 @@
 use gates_config::Architecture;
 use gates_host::bytes;
 
+use super::tags::Breach;
 use crate::loading::{LoadError, OutdatedLibrary};
 use crate::package::BrokenLink;
 
@@ -30,6 +31,21 @@ pub(super) enum AuditError<'a> {
     NoBinaries,
     #[error("{path} {error}{}", fix_for(.error))]
     WillNotLoad { path: &'a str, error: &'a LoadError },
+    #[error("{0}")]
+    BrokenLink(BrokenLink<'a>),
+    #[error("{0} is a link, which pip installs as a text file")]
+    LinkInWheel(&'a str),
+    #[error("{path} {breach}, which breaks the wheel's tag {tag}")]
+    BreaksTag {
+        path: &'a str,
+        breach: Breach<'a>,
+        tag: String,
+    },
+    #[error("{path} has no code that runs on {}; build it for all of `archs`, or name it in `allow-fewer-archs`", listed(.lacking))]
+    BinaryLacks {
+        path: &'a str,
+        lacking: Vec<Architecture>,
+    },
     #[error("it has no PTX for {0}")]
     NoPtx(Architecture),
     #[error("it has no machine code for {0}")]
@@ -44,7 +60,12 @@ pub(super) enum AuditError<'a> {
 
 fn fix_for(error: &LoadError) -> &'static str {
     match error {
-        LoadError::Missing(_) => "; `bundle` it, or name it in `allow-missing`",
+        LoadError::Missing(_) | LoadError::LacksCompanion(_) => {
+            "; `bundle` it, or name it in `allow-missing`"
+        }
+        LoadError::LacksSymbol { library: None, .. } => {
+            "; if a plugin's host has it, name it in `allow-undefined`"
+        }
         _ => "",
     }
 }
@@ -62,16 +83,9 @@ pub(super) enum Warning<'a> {
         "{path} has from the current folder the run path {folder}, where users may have anything"
     )]
     RelativeRunPath { path: &'a str, folder: &'a str },
-    #[error("{0}")]
-    BrokenLink(BrokenLink<'a>),
     #[error("it has no PTX for {0}; {0}-real asks for none")]
     NoPtx(Architecture),
-    #[error("{path} has no machine code for {}", listed(.lacking))]
-    BinaryLacks {
-        path: &'a str,
-        lacking: Vec<Architecture>,
-    },
-    #[error("some kernels of {path} have no machine code for {}", listed(.incomplete))]
+    #[error("some kernels of {path} have no code that runs on {}", listed(.incomplete))]
     KernelsLack {
         path: &'a str,
         incomplete: Vec<Architecture>,

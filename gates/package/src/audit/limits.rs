@@ -8,6 +8,7 @@ use gates_config::{
 use gates_exec::step::Failure;
 
 use crate::library_names::LibraryNames;
+use crate::loading::LoadError;
 
 /// The step's keys, evaluated.
 pub(super) struct Limits {
@@ -17,6 +18,10 @@ pub(super) struct Limits {
     pub size: Option<u64>,
     /// The libraries of `allow-missing`.
     pub users_bring: LibraryNames,
+    pub undefined_symbols: LibraryNames,
+    pub dangling_links: LibraryNames,
+    pub with_fewer_architectures: LibraryNames,
+    pub with_executable_stack: LibraryNames,
 }
 
 impl Limits {
@@ -33,15 +38,30 @@ impl Limits {
         let glibc = audit.glibc.as_ref();
         let glibc = parse_key(scope, glibc, Shape::VersionNumber, parse_version_number)?;
         let size = parse_key(scope, audit.max_size.as_ref(), Shape::Size, parse_size)?;
-        let allow_missing = scope.optional_texts(audit.allow_missing.as_ref())?;
 
         Ok(Limits {
             architectures,
             glibc,
             size,
-            users_bring: LibraryNames::new(&allow_missing)?,
+            users_bring: names(scope, &audit.allow_missing)?,
+            undefined_symbols: names(scope, &audit.allow_undefined)?,
+            dangling_links: names(scope, &audit.allow_dangling)?,
+            with_fewer_architectures: names(scope, &audit.allow_fewer_archs)?,
+            with_executable_stack: names(scope, &audit.allow_executable_stack)?,
         })
     }
+
+    pub fn allows(&self, path: &str, error: &LoadError) -> bool {
+        match error {
+            LoadError::LacksSymbol { name, .. } => self.undefined_symbols.contains(name),
+            LoadError::ExecutableStack => self.with_executable_stack.has_file(path),
+            _ => false,
+        }
+    }
+}
+
+fn names(scope: &Scope, key: &Option<Templated>) -> Result<LibraryNames, Failure> {
+    Ok(LibraryNames::new(&scope.optional_texts(key.as_ref())?)?)
 }
 
 /// `None` if the key has no value on this system. `shape` is what an error says was expected.

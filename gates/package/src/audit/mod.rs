@@ -3,6 +3,7 @@
 mod architectures;
 mod findings;
 mod limits;
+mod tags;
 mod versions;
 
 use std::cmp::Reverse;
@@ -90,9 +91,10 @@ fn audit_one(
 
     let loading = loader::load(&package, &limits.users_bring);
     let mut findings = Findings::default();
-    check_loading(&package, &loading, &mut findings);
-    check_paths(&package, &mut findings);
-    let targets = architectures::check(&package, &limits.architectures, &mut findings);
+    check_loading(&package, &loading, limits, &mut findings);
+    tags::check(&package, &loading, &mut findings);
+    check_paths(&package, limits, &mut findings);
+    let targets = architectures::check(&package, limits, &mut findings);
     let glibc = versions::check_glibc(&loading, limits.glibc.as_deref(), &mut findings);
     let largest_files = check_size(&package, limits.size, &mut findings);
 
@@ -119,15 +121,22 @@ fn audit_one(
     }))
 }
 
-fn check_loading<'a>(package: &Package, loading: &'a Loading, findings: &mut Findings<'a>) {
+fn check_loading<'a>(
+    package: &Package,
+    loading: &'a Loading,
+    limits: &Limits,
+    findings: &mut Findings<'a>,
+) {
     // A wheel of pure Python is complete without binaries. Anything else without them is most
     // likely not the folder that was meant.
-    if package.binaries().next().is_none() && !package.is_wheel {
+    if package.binaries().next().is_none() && package.wheel.is_none() {
         findings.fail(AuditError::NoBinaries);
     }
 
     for (path, error) in &loading.errors {
-        findings.fail(AuditError::WillNotLoad { path, error });
+        if !limits.allows(path, error) {
+            findings.fail(AuditError::WillNotLoad { path, error });
+        }
     }
     for (path, error) in &loading.delayed_errors {
         findings.warn(Warning::DelayedLoad { path, error });
@@ -137,8 +146,8 @@ fn check_loading<'a>(package: &Package, loading: &'a Loading, findings: &mut Fin
     }
 }
 
-/// Warns of the paths that refer to the machine which built the package.
-fn check_paths<'a>(package: &'a Package, findings: &mut Findings<'a>) {
+/// Finds the paths that refer to the machine which built the package.
+fn check_paths<'a>(package: &'a Package, limits: &Limits, findings: &mut Findings<'a>) {
     for (path, binary) in package.binaries() {
         for folder in binary.rpath.iter().chain(&binary.runpath) {
             if folder.starts_with('/') {
@@ -149,8 +158,13 @@ fn check_paths<'a>(package: &'a Package, findings: &mut Findings<'a>) {
         }
     }
 
-    for link in package.broken_links() {
-        findings.warn(Warning::BrokenLink(link));
+    for link in package.broken_links(&limits.dangling_links) {
+        findings.fail(AuditError::BrokenLink(link));
+    }
+    for link in &package.flattened_links {
+        if !limits.dangling_links.has_file(link) {
+            findings.fail(AuditError::LinkInWheel(link));
+        }
     }
 }
 

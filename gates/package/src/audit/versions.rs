@@ -69,7 +69,7 @@ fn newest<'a>(loading: &Loading<'a>, prefix: &str) -> Option<SymbolVersion<'a>> 
         .max_by(|one, other| one.number.cmp(&other.number))
 }
 
-fn release_of(version: &str) -> &str {
+pub(super) fn release_of(version: &str) -> &str {
     match NAMED_GLIBC_VERSIONS
         .iter()
         .find(|(name, _)| *name == version)

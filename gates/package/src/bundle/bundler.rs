@@ -15,7 +15,7 @@ use super::error::{BundleError, MissingLibrary};
 use super::member::Member;
 use super::search::{Conflict, Place, Search, find_in};
 use crate::library_names::LibraryNames;
-use crate::system;
+use crate::{companions, system};
 
 /// The state of one `bundle` step.
 pub(super) struct Bundler<'a> {
@@ -37,6 +37,8 @@ pub(super) struct Bundler<'a> {
     copied: BTreeMap<PathBuf, PathBuf>,
     /// Where each copy was found.
     sources: BTreeMap<PathBuf, PathBuf>,
+    /// The copies that `also` has asked for.
+    chosen: BTreeSet<PathBuf>,
     /// The binaries whose needs are still to be followed, unless they are in `followed` by then.
     pending: VecDeque<Member>,
     followed: BTreeSet<PathBuf>,
@@ -64,6 +66,7 @@ impl<'a> Bundler<'a> {
             stale: BTreeSet::new(),
             copied: BTreeMap::new(),
             sources: BTreeMap::new(),
+            chosen: BTreeSet::new(),
             pending: VecDeque::new(),
             followed: BTreeSet::new(),
             missing: Vec::new(),
@@ -155,6 +158,7 @@ impl<'a> Bundler<'a> {
                 debug!("the package has its own file for {}", source.display());
             } else {
                 self.copy_in(&source, &path, None)?;
+                self.chosen.insert(path);
             }
         }
         Ok(())
@@ -178,6 +182,7 @@ impl<'a> Bundler<'a> {
                     self.add_need(&member, name)?;
                 }
             }
+            self.add_companions(&member)?;
         }
 
         if self.missing.is_empty() {
@@ -186,16 +191,33 @@ impl<'a> Bundler<'a> {
         Ok(self.missing)
     }
 
+    /// Puts beside a library of NVIDIA's those that it opens by name.
+    fn add_companions(&mut self, library: &Member) -> Result<(), Failure> {
+        let file_name = name_of(&library.path);
+        for companion in companions::of(library.binary.soname.as_ref().unwrap_or(&file_name)) {
+            for source in self.search.companions(library, &companion.pattern)? {
+                let name = name_of(&source);
+                let path = library.path.with_file_name(&name);
+                let is_there = self.own_library(library, &name).is_some()
+                    || (path.exists() && !self.stale.contains(&path));
+
+                if !is_there && !self.excluded.contains(&name) {
+                    debug!("{file_name} opens {name} at run time");
+                    self.copy_in(&source, &path, Some(library))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Removes the earlier copies that nothing needs, which a fresh clone's package would not have.
     fn remove_left_over_copies(&self) -> io::Result<()> {
         // All are judged before any is removed, since a link is judged by what it leads to.
-        let mut left_over = Vec::new();
-        for path in &self.stale {
-            let record = CopyRecord::of(self.context, path);
-            if record.is_some_and(|record| record.is_left_over(self.context)) {
-                left_over.push(path);
-            }
-        }
+        let left_over: Vec<_> = self
+            .stale
+            .iter()
+            .filter(|path| self.is_left_over(path))
+            .collect();
 
         for path in left_over {
             files::remove(path)?;
@@ -225,7 +247,7 @@ impl<'a> Bundler<'a> {
             && !self.stale.contains(path)
         {
             trace!("the package has {name} already, as {}", path.display());
-            self.warn_if_another_is_meant(dependent, path, name);
+            self.check_that_it_is_meant(dependent, path, name)?;
             return self.follow_next(path, Some(dependent));
         }
 
@@ -247,8 +269,15 @@ impl<'a> Bundler<'a> {
             }
             (Some(source), Some(copy)) => self.copy_in(&source, &copy, Some(dependent)),
             (Some(source), None) => self.copy_in(&source, &folder.join(name), Some(dependent)),
-            (None, Some(copy)) => self.keep_without_original(&copy, dependent),
-            (None, None) => {
+            (None, Some(copy)) if !self.is_left_over(&copy) => {
+                debug!(
+                    "{} is kept, since another step has copied it",
+                    copy.display()
+                );
+                self.stale.remove(&copy);
+                self.follow_next(&copy, Some(dependent))
+            }
+            (None, _) => {
                 self.note_missing(dependent, name);
                 Ok(())
             }
@@ -267,15 +296,8 @@ impl<'a> Bundler<'a> {
             .cloned()
     }
 
-    fn keep_without_original(&mut self, copy: &Path, dependent: &Member) -> Result<(), Failure> {
-        self.stale.remove(copy);
-        CopyRecord::save(self.context, copy, None)?;
-
-        let shown = self.context.shown(copy);
-        let warning = format!("{shown} is kept, but its original is gone");
-        self.context.events.warn(warning);
-
-        self.follow_next(copy, Some(dependent))
+    fn is_left_over(&self, copy: &Path) -> bool {
+        CopyRecord::of(self.context, copy).is_some_and(|record| record.is_left_over(self.context))
     }
 
     fn note_missing(&mut self, dependent: &Member, name: &str) {
@@ -288,12 +310,27 @@ impl<'a> Bundler<'a> {
     }
 
     /// `path` is the file of the package that the dependent will get for `name`.
-    fn warn_if_another_is_meant(&self, dependent: &Member, path: &Path, name: &str) {
+    fn check_that_it_is_meant(
+        &self,
+        dependent: &Member,
+        path: &Path,
+        name: &str,
+    ) -> Result<(), BundleError> {
         let context = self.context;
         if let Some(source) = self.sources.get(path)
             && let Some(loaded) = self.search.look_in(Place::RunPath, dependent, name)
             && !is_same_library(context, source, &loaded)
+            && !self.chosen.contains(path)
         {
+            // A library may share a process with the first dependent, and then it gets the same.
+            if dependent.binary.kind == BinaryKind::Program {
+                return Err(BundleError::NameIsTaken {
+                    program: context.shown(&dependent.path),
+                    loaded: context.shown(&loaded),
+                    taken: context.shown(source),
+                });
+            }
+
             self.search
                 .warn(dependent, source, &loaded, Conflict::NameIsTaken);
         }
@@ -308,6 +345,7 @@ impl<'a> Bundler<'a> {
                 context.shown(&named),
             ));
         }
+        Ok(())
     }
 
     /// Where the libraries go that this member needs.

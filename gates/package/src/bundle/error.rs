@@ -15,6 +15,14 @@ pub(super) enum BundleError {
          plain name as its SONAME"
     )]
     NeedIsAPath { dependent: String, library: String },
+    #[error(
+        "{program} loads {loaded}, but another binary loads {taken}, which differs; give them folders of their own, or name the one to ship in `also`"
+    )]
+    NameIsTaken {
+        program: String,
+        loaded: String,
+        taken: String,
+    },
     #[error("{link} is a link that leads out of the package")]
     LinkLeavesPackage { link: String },
     #[error("cannot find {}; add its folder to `search`, or its name to `exclude`", listed(.0))]

@@ -14,7 +14,7 @@ use gates_exec::step::{Context, Failure};
 use gates_host::{files, letter_case};
 
 use self::bundler::Bundler;
-use self::error::BundleError;
+use self::error::{BundleError, MissingLibrary};
 use self::search::Search;
 use crate::library_names::LibraryNames;
 use crate::loader;
@@ -40,9 +40,9 @@ pub fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
     for pattern in scope.optional_texts(bundle.also.as_ref())? {
         bundler.add_by_name(&pattern)?;
     }
-    let missing = bundler.add_all_needs()?;
+    let mut missing = bundler.add_all_needs()?;
 
-    warn_of_what_will_not_start(context, &dir, &excluded)?;
+    missing.extend(try_loading(context, &dir, &excluded)?);
     if !missing.is_empty() {
         return Err(BundleError::NotFound(missing).into());
     }
@@ -62,25 +62,31 @@ fn path_inside(context: &Context, into: String, dir: &Path) -> Result<PathBuf, B
     Err(BundleError::IntoIsOutside { into, dir })
 }
 
-/// `bundle` never changes a binary, so only the build can mend a wrong run path.
-fn warn_of_what_will_not_start(
+/// Returns the companions that are missing, and warns of what else would not start. A later step may
+/// still mend a run path, so the verdict on that is `audit`'s.
+fn try_loading(
     context: &Context,
     dir: &Path,
     excluded: &LibraryNames,
-) -> Result<(), Failure> {
+) -> Result<Vec<MissingLibrary>, Failure> {
     let events = context.events;
     let package = Package::read(dir, context.scratch.path(), context.cancel())?;
     let loading = loader::load(&package, excluded);
 
+    let mut missing = Vec::new();
     for (path, error) in loading.errors.iter().chain(&loading.delayed_errors) {
-        // A library that is still missing fails the step, unless it is a part of Windows.
-        if !matches!(error, LoadError::Missing(_)) {
-            events.warn(format!("once unpacked, {path} {error}"));
+        match error {
+            // A library that is still missing fails the step, unless it is a part of Windows.
+            LoadError::Missing(_) => {}
+            // Only `audit` has the keys that allow these.
+            LoadError::LacksSymbol { library: None, .. } | LoadError::ExecutableStack => {}
+            LoadError::LacksCompanion(name) => missing.push(MissingLibrary::Needed {
+                name: name.clone(),
+                dependent: (*path).to_owned(),
+                on_library_path: None,
+            }),
+            _ => events.warn(format!("once unpacked, {path} {error}")),
         }
-    }
-
-    for link in package.broken_links() {
-        events.warn(link.to_string());
     }
 
     for library in loading.outdated_on_this_machine(&package) {
@@ -88,5 +94,5 @@ fn warn_of_what_will_not_start(
             "{library}; name the newer one in `also`, or link it statically"
         ));
     }
-    Ok(())
+    Ok(missing)
 }

@@ -51,7 +51,6 @@ impl fmt::Display for Place {
 /// What to say when two libraries of one name differ, and only one can be taken.
 #[derive(Clone, Copy)]
 pub(super) enum Conflict {
-    LibraryPathWins,
     LibraryPathLoses,
     RunPathWins,
     NameIsTaken,
@@ -60,10 +59,7 @@ pub(super) enum Conflict {
 impl fmt::Display for Conflict {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
-            Conflict::LibraryPathWins => {
-                "LD_LIBRARY_PATH gives it that one; name its folder in `search`"
-            }
-            Conflict::LibraryPathLoses => "but LD_LIBRARY_PATH gives it the other one here",
+            Conflict::LibraryPathLoses => "only your shell's LD_LIBRARY_PATH has the other; to ship that, name its folder in `search`",
             Conflict::RunPathWins => "its run path leads there",
             Conflict::NameIsTaken => "another binary needs the first by that name",
         })
@@ -83,6 +79,8 @@ pub(super) struct Search<'a> {
     named: Vec<PathBuf>,
     library_path: Vec<PathBuf>,
     toolkit: Option<&'a Path>,
+    /// Only a variable of the user's shell names the toolkit.
+    toolkit_is_inherited: bool,
 }
 
 impl<'a> Search<'a> {
@@ -100,7 +98,13 @@ impl<'a> Search<'a> {
             Cuda::Unknown | Cuda::Absent => env.text("CUDA_PATH").or(env.text("CUDA_HOME")),
         };
 
+        let declared = &scope.environment.declared;
+        let toolkit_is_inherited = !matches!(scope.found_tools().cuda, Cuda::Found { .. })
+            && !declared.contains("CUDA_PATH")
+            && !declared.contains("CUDA_HOME");
+
         Ok(Search {
+            toolkit_is_inherited,
             context,
             package,
             named: absolute(&named, scope.dir()),
@@ -151,23 +155,14 @@ impl<'a> Search<'a> {
             return by_variable;
         }
 
-        // The caller's shell alone must not decide that a package can be made.
+        // The caller's shell has no say in what a package holds.
         let usual = by_run_path
             .or_else(|| named.clone())
             .or_else(|| self.found_in(Place::Usual, dependent, name))?;
 
-        let by_variable = by_variable.filter(|found| self.differ(found, &usual));
-        match (by_variable, named) {
-            (Some(loaded), None) => {
-                self.warn(
-                    dependent,
-                    &loaded.path,
-                    &usual.path,
-                    Conflict::LibraryPathWins,
-                );
-                return Some(loaded);
-            }
-            (Some(loaded), Some(_)) => {
+        match (usual.place, by_variable, named) {
+            // The system's copy is a guess, and the user has tested with another.
+            (Place::Usual, Some(loaded), _) if self.differ(&loaded, &usual) => {
                 self.warn(
                     dependent,
                     &usual.path,
@@ -175,10 +170,10 @@ impl<'a> Search<'a> {
                     Conflict::LibraryPathLoses,
                 );
             }
-            (None, Some(named)) if self.differ(&named, &usual) => {
+            (_, _, Some(named)) if self.differ(&named, &usual) => {
                 self.warn(dependent, &usual.path, &named.path, Conflict::RunPathWins);
             }
-            (None, _) => {}
+            _ => {}
         }
         Some(usual)
     }
@@ -210,7 +205,7 @@ impl<'a> Search<'a> {
             Place::RunPath => dependent.original_run_path(),
             Place::LibraryPath => self.library_path.clone(),
             Place::BesideDependent => vec![dependent.origin.clone()],
-            Place::Usual => self.usual_folders(format),
+            Place::Usual => self.usual_folders(format, name),
         };
 
         let found = folders
@@ -224,11 +219,16 @@ impl<'a> Search<'a> {
         found
     }
 
-    fn usual_folders(&self, format: BinaryFormat) -> Vec<PathBuf> {
+    fn usual_folders(&self, format: BinaryFormat, name: &str) -> Vec<PathBuf> {
         let system = system::folders(format, &self.context.env);
         let Some(toolkit) = self.toolkit else {
             return system;
         };
+
+        // Such a variable often names a conda environment, which has its own copy of everything.
+        if self.toolkit_is_inherited && !system::is_nvidias(name) {
+            return system;
+        }
 
         let arch = &self.context.scope.facts().arch;
         let mut folders = vec![
@@ -248,10 +248,48 @@ impl<'a> Search<'a> {
     /// The files that an entry of `also` names, from the first folder that has any.
     pub fn by_pattern(&self, entry: &str, machine: u32) -> io::Result<Vec<PathBuf>> {
         let (folders, pattern) = self.folders_and_pattern(entry);
+        self.first_matches(&folders, &pattern, machine)
+    }
+
+    /// The files that `library` opens by a name like `pattern`. Those that lie beside its original
+    /// are of its release, so they come first.
+    pub fn companions(&self, library: &Member, pattern: &str) -> io::Result<Vec<PathBuf>> {
+        let mut folders = vec![library.origin.clone()];
+        let original = library
+            .path
+            .file_name()
+            .map(|name| library.origin.join(name));
+        if let Some(Ok(real)) = original.as_deref().map(files::canonical) {
+            folders.insert(0, real.with_file_name(""));
+        }
+
+        folders.extend(library.original_run_path());
+        folders.extend_from_slice(&self.named);
+        if self
+            .context
+            .scope
+            .environment
+            .declared
+            .contains(LIBRARY_PATH)
+        {
+            folders.extend_from_slice(&self.library_path);
+        }
+        folders.extend(self.usual_folders(library.binary.format, pattern));
+
+        folders.retain(|folder| !folder.starts_with(self.package));
+        self.first_matches(&folders, pattern, library.binary.machine)
+    }
+
+    fn first_matches(
+        &self,
+        folders: &[PathBuf],
+        pattern: &str,
+        machine: u32,
+    ) -> io::Result<Vec<PathBuf>> {
         let names = LibraryNames::new(&[pattern])?;
 
         for folder in folders {
-            let found: Vec<PathBuf> = entries_if_readable(&folder)
+            let found: Vec<PathBuf> = entries_if_readable(folder)
                 .iter()
                 .filter(|entry| names.contains(&entry.file_name().to_string_lossy()))
                 .map(DirEntry::path)
@@ -259,12 +297,12 @@ impl<'a> Search<'a> {
                 .collect();
 
             if !found.is_empty() {
-                debug!("{entry} in `also` was found in {}", folder.display());
+                debug!("{pattern} was found in {}", folder.display());
                 return Ok(found);
             }
         }
 
-        debug!("{entry} in `also` is in none of the folders that count");
+        debug!("{pattern} is in none of the folders that count");
         Ok(Vec::new())
     }
 
@@ -278,7 +316,7 @@ impl<'a> Search<'a> {
         }
 
         let mut folders = self.named.clone();
-        folders.extend(self.usual_folders(NATIVE_FORMAT));
+        folders.extend(self.usual_folders(NATIVE_FORMAT, entry));
         (folders, entry.to_owned())
     }
 

@@ -62,6 +62,7 @@ impl ActionKeys for Copy {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
+    rename_all = "kebab-case",
     expecting = "a table such as { from = \"stage\", to = \"dist/a.tar.gz\" }"
 )]
 pub struct Archive {
@@ -69,15 +70,22 @@ pub struct Archive {
     pub from: Templated,
     /// The archive to write: .tar.gz, .tar.zst or .zip.
     pub to: Templated,
+    /// Names or globs of links that may lead to what the folder lacks.
+    pub allow_dangling: Option<Templated>,
 }
 
 impl ActionKeys for Archive {
     fn keys(&self) -> Keys<'_> {
-        let Self { from, to } = self;
+        let Self {
+            from,
+            to,
+            allow_dangling,
+        } = self;
 
         Keys(vec![
             Key::templates("from", [from], Shape::Text, ChangesBuild),
             Key::templates("to", [to], Shape::Text, ChangesBuild),
+            Key::templates("allow-dangling", allow_dangling, Shape::Texts, ChangesBuild),
         ])
     }
 
@@ -155,6 +163,14 @@ pub struct Audit {
     pub max_size: Option<Templated>,
     /// Names or globs of libraries that users bring themselves.
     pub allow_missing: Option<Templated>,
+    /// Names or globs of symbols that come from outside, as from the program that loads a plugin.
+    pub allow_undefined: Option<Templated>,
+    /// Names or globs of links that may lead to what the package lacks.
+    pub allow_dangling: Option<Templated>,
+    /// Names or globs of binaries that are meant for only some of `archs`.
+    pub allow_fewer_archs: Option<Templated>,
+    /// Names or globs of libraries that may ask for an executable stack.
+    pub allow_executable_stack: Option<Templated>,
 }
 
 impl ActionKeys for Audit {
@@ -165,6 +181,10 @@ impl ActionKeys for Audit {
             glibc,
             max_size,
             allow_missing,
+            allow_undefined,
+            allow_dangling,
+            allow_fewer_archs,
+            allow_executable_stack,
         } = self;
 
         Keys(vec![
@@ -173,6 +193,25 @@ impl ActionKeys for Audit {
             Key::templates("glibc", glibc, Shape::VersionNumber, ChangesBuild),
             Key::templates("max-size", max_size, Shape::Size, ChangesBuild),
             Key::templates("allow-missing", allow_missing, Shape::Texts, ChangesBuild),
+            Key::templates(
+                "allow-undefined",
+                allow_undefined,
+                Shape::Texts,
+                ChangesBuild,
+            ),
+            Key::templates("allow-dangling", allow_dangling, Shape::Texts, ChangesBuild),
+            Key::templates(
+                "allow-fewer-archs",
+                allow_fewer_archs,
+                Shape::Texts,
+                ChangesBuild,
+            ),
+            Key::templates(
+                "allow-executable-stack",
+                allow_executable_stack,
+                Shape::Texts,
+                ChangesBuild,
+            ),
         ])
     }
 }
