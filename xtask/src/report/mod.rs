@@ -10,6 +10,7 @@
 //! All of these write to the standard streams through `out`.
 #![allow(clippy::disallowed_methods, reason = "the reporters own the streams")]
 
+mod command_guard;
 mod dispatch;
 mod ending;
 mod github;

@@ -8,6 +8,7 @@ use gates_host::Os;
 use owo_colors::{OwoColorize, Style};
 
 use super::ReportError;
+use super::command_guard::CommandGuard;
 use super::text::{Utf8Joiner, plain};
 use crate::cli::Global;
 
@@ -59,6 +60,8 @@ pub(super) struct Out {
     is_mid_line: bool,
     /// Whether to warn on standard error when the stream turns out to be closed.
     warns_if_closed: bool,
+    /// Set if GitHub's runner reads the stream.
+    command_guard: Option<CommandGuard>,
 }
 
 impl Out {
@@ -104,6 +107,7 @@ impl Out {
             console: is_console.then(Utf8Joiner::default),
             is_mid_line: false,
             warns_if_closed: false,
+            command_guard: None,
         }
     }
 
@@ -171,6 +175,26 @@ impl Out {
         }
     }
 
+    /// From now on, only a [`workflow_command`](Out::workflow_command) can take effect as one.
+    pub(super) fn guard_workflow_commands(&mut self) {
+        self.command_guard = Some(CommandGuard::new());
+    }
+
+    pub(super) fn workflow_command(&mut self, command: &str) {
+        self.switch_workflow_commands(CommandGuard::resume);
+        self.send_unguarded(format!("{command}\n").as_bytes());
+    }
+
+    /// Switches workflow commands off or on, in a line of its own.
+    pub(super) fn switch_workflow_commands(&mut self, switch: fn(&mut CommandGuard) -> Vec<u8>) {
+        self.end_line();
+        self.send_buffer();
+
+        if let Some(line) = self.command_guard.as_mut().map(switch) {
+            self.send_unguarded(&line);
+        }
+    }
+
     /// Hands all buffered output to the reader.
     pub(super) fn send_buffer(&mut self) {
         let mut buffer = std::mem::take(&mut self.buffer);
@@ -198,6 +222,13 @@ impl Out {
     }
 
     fn send(&mut self, bytes: &[u8]) {
+        match self.command_guard.as_mut().map(|guard| guard.filter(bytes)) {
+            Some(filtered) => self.send_unguarded(&filtered),
+            None => self.send_unguarded(bytes),
+        }
+    }
+
+    fn send_unguarded(&mut self, bytes: &[u8]) {
         if self.failure.is_some() {
             return;
         }

@@ -1,8 +1,5 @@
 //! The report under GitHub Actions: the usual one in folded groups, with annotations and a step
 //! summary.
-//!
-//! Workflow commands are switched off except around xtask's own, so that no tool's output can issue
-//! one.
 
 mod annotations;
 mod runner;
@@ -21,6 +18,7 @@ use self::annotations::Annotations;
 use self::runner::escape_data;
 pub(crate) use self::runner::set_output;
 use super::Reporter;
+use super::command_guard::{CommandGuard, may_hold_command};
 use super::ending::Seen;
 use super::terminal::Terminal;
 use crate::cli::Global;
@@ -28,8 +26,6 @@ use crate::cli::Global;
 pub(super) struct Github {
     terminal: Terminal,
     events: Events,
-    /// The word that switches workflow commands back on. It is random, so no tool can print it.
-    token: String,
     root: PathBuf,
     /// Groups cannot interleave, so gates that may run side by side get none.
     uses_groups: bool,
@@ -41,16 +37,12 @@ pub(super) struct Github {
 
 impl Github {
     pub(super) fn new(global: &Global, events: &Events) -> Github {
-        let token = format!("{:016x}{:016x}", gates_host::random(), gates_host::random());
-
         let mut terminal = Terminal::new(global);
-        terminal.out.line(&format!("::stop-commands::{token}"));
-        terminal.out.send_buffer();
+        terminal.out.guard_workflow_commands();
 
         Github {
             terminal,
             events: events.clone(),
-            token,
             root: PathBuf::new(),
             uses_groups: true,
             is_in_group: false,
@@ -59,11 +51,8 @@ impl Github {
         }
     }
 
-    /// Switches workflow commands on for just this one.
     fn issue(&mut self, command: &str) {
-        let token = &self.token;
-        let lines = format!("::{token}::\n{command}\n::stop-commands::{token}");
-        self.terminal.out.line(&lines);
+        self.terminal.out.workflow_command(command);
     }
 
     fn start_run(&mut self, root: &str, side_by_side: bool) {
@@ -148,6 +137,12 @@ impl Reporter for Github {
                 self.issue("::endgroup::");
                 self.is_in_group = false;
             }
+            // A notice goes to standard error, in which the runner looks for commands too.
+            Event::Notice { message, .. } if may_hold_command(message.as_bytes()) => {
+                self.terminal
+                    .out
+                    .switch_workflow_commands(CommandGuard::stop);
+            }
             Event::RunAbandoned => self.annotations = Annotations::default(),
             event => self.annotations.update(&self.root, event),
         }
@@ -172,6 +167,8 @@ impl Reporter for Github {
 /// Switches workflow commands back on, however the run ended.
 impl Drop for Github {
     fn drop(&mut self) {
-        self.terminal.out.line(&format!("::{}::", self.token));
+        self.terminal
+            .out
+            .switch_workflow_commands(CommandGuard::resume);
     }
 }
