@@ -33,7 +33,7 @@ save() {
   done
 }
 
-# Like GitHub's, it keeps the paths below the folder that all share, and neither modes nor links.
+# Like GitHub's, it keeps the paths below the folder that all share, follows links, and keeps no modes.
 upload() {
   local top=${paths[0]} artifact=$SERVICE/artifacts/$WITH_NAME
   for path in "${paths[@]}"; do
@@ -42,7 +42,7 @@ upload() {
   mkdir "$artifact"
   for path in "${paths[@]}"; do
     if [ -e "$path" ]; then
-      (cd "$top" && find ".${path#"$top"}" -type f -exec cp --parents --no-preserve=mode {} "$artifact" \;)
+      (cd "$top" && find -L ".${path#"$top"}" -type f -exec cp --parents --no-preserve=mode {} "$artifact" \;)
     fi
   done
 }

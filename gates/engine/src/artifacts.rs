@@ -16,6 +16,7 @@ use gates_host::files::{self, At};
 use gates_host::stamp::Kind;
 use gates_host::{hash, lock};
 
+use super::artifact_links::LinkFollower;
 use super::cell_artifacts::EndedJob;
 use super::state::Run;
 
@@ -41,7 +42,7 @@ pub(super) fn of_inner_runs(run: &Run, job: usize, root: &Path) -> BTreeSet<Path
     listed
         .split(|byte| *byte == 0)
         .map(files::path_from_bytes)
-        .filter(|path| path.starts_with(root) && path.is_file())
+        .filter(|path| path.starts_with(root) && (path.is_file() || path.is_symlink()))
         .collect()
 }
 
@@ -113,28 +114,25 @@ pub(super) fn check_against_other_cells(
     lock(&run.cell_artifacts).note_end(&job, &run.cancel)
 }
 
-/// Tells the reporters of each artifact that is no link, and tells the run around this one, if
-/// there is one.
+/// Tells the reporters of each artifact, and tells the run around this one, if there is one.
 pub(super) fn announce(
     run: &Run,
     scope: &Scope,
     label: &Arc<Label>,
     paths: &BTreeSet<PathBuf>,
 ) -> io::Result<()> {
-    let mut listed = Vec::new();
-    for file in paths {
-        let meta = file.symlink_metadata().at("read", file)?;
-        if !meta.is_file() {
-            continue;
-        }
-
+    for file in files_to_keep(run, scope, paths)? {
         run.events.send(Event::Artifact {
             label: label.clone(),
-            path: files::shown(file, scope.root()),
-            size: meta.len(),
-            sha256: hash::sha256_of_file(file, &run.cancel)?,
+            path: files::shown(&file, scope.root()),
+            size: file.metadata().at("read", &file)?.len(),
+            sha256: hash::sha256_of_file(&file, &run.cancel)?,
         });
-        listed.extend_from_slice(file.as_os_str().as_encoded_bytes());
+    }
+
+    let mut listed = Vec::new();
+    for path in paths {
+        listed.extend_from_slice(path.as_os_str().as_encoded_bytes());
         listed.push(0);
     }
 
@@ -142,6 +140,40 @@ pub(super) fn announce(
         Some(list) => tell_outer_run(list.as_ref(), &listed),
         None => Ok(()),
     }
+}
+
+/// The files among `paths`, and those that the links among them stand for.
+fn files_to_keep(run: &Run, scope: &Scope, paths: &BTreeSet<PathBuf>) -> io::Result<Vec<PathBuf>> {
+    let mut kept = Vec::new();
+    let mut links = Vec::new();
+    for path in paths {
+        let meta = path.symlink_metadata().at("read", path)?;
+        if meta.is_file() {
+            kept.push(path.clone());
+        } else if meta.is_symlink() {
+            links.push(path);
+        }
+    }
+    if links.is_empty() {
+        return Ok(kept);
+    }
+
+    let follower = LinkFollower::new(scope.root(), paths)?;
+    for link in links {
+        match follower.files_of(link)? {
+            Ok(found) => kept.extend(found),
+            Err(reason) if !scope.facts().ci => tracing::debug!("{} {reason}", link.display()),
+            Err(reason) => {
+                let name = files::shown(link, scope.root());
+                run.events.warn(format!(
+                    "CI does not keep the artifact {name}: this link {reason}"
+                ));
+            }
+        }
+    }
+
+    kept.sort();
+    Ok(kept)
 }
 
 fn tell_outer_run(list: &Path, listed: &[u8]) -> io::Result<()> {

@@ -28,6 +28,8 @@ use gates_reuse::{GateReport, results};
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
+use super::artifact_links;
+
 const MANIFEST_FORMAT: Format = Format::with_version_field(1);
 
 #[derive(Serialize, Deserialize)]
@@ -185,14 +187,18 @@ fn stamp_artifacts(
 ) -> Result<BTreeMap<RelPath, Stamp>, Failure> {
     let names = BTreeSet::from_iter(reports.values().flat_map(|report| &report.artifacts));
 
-    let mut stamps = BTreeMap::new();
+    let mut paths = BTreeSet::new();
     for name in names {
         if Path::new(name).is_absolute() {
             return Err(HandoverError::ArtifactOutside(name.clone()).into());
         }
+        paths.insert(root.join(name));
+    }
 
-        let stamp = Stamp::of(&root.join(name)).at("read", name.as_ref())?;
-        stamps.insert(RelPath::from(name.as_str()), stamp);
+    let mut stamps = BTreeMap::new();
+    for path in artifact_links::with_targets(root, paths)? {
+        let stamp = Stamp::of(&path).at("read", &path)?;
+        stamps.insert(RelPath::of(&path, root), stamp);
     }
     Ok(stamps)
 }

@@ -19,6 +19,7 @@
 //! runs of the host, and `job_slots` divides `jobs` among gates that run side by side.
 
 mod actions;
+mod artifact_links;
 mod artifacts;
 mod attempt;
 mod caches;

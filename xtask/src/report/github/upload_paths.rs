@@ -37,7 +37,10 @@ pub(super) fn of_artifacts(root: &Path, artifacts: &[Artifact]) -> Vec<String> {
 
 /// A path as a line that upload-artifact does not take for a glob.
 pub(super) fn literal(path: &Path) -> String {
-    files::slashed(path).replace('[', "[[]")
+    files::slashed(path)
+        .replace('[', "[[]")
+        .replace('*', "[*]")
+        .replace('?', "[?]")
 }
 
 /// Names a folder in place of its files wherever all of them are wanted. The list reaches the
@@ -63,7 +66,17 @@ fn fewest_paths(root: &Path, wanted: &HashSet<PathBuf>) -> BTreeSet<PathBuf> {
 
         paths.insert(widest.to_owned());
     }
-    paths
+    paths.into_iter().map(narrowest).collect()
+}
+
+/// Goes down while a folder holds just one other, so as to name no more than the list needs.
+fn narrowest(mut path: PathBuf) -> PathBuf {
+    while let Ok([only]) = files::list(&path).as_deref()
+        && only.path().is_dir()
+    {
+        path = only.path();
+    }
+    path
 }
 
 /// Whether every file in the folder, at any depth, is wanted. A folder that cannot be read may
