@@ -196,3 +196,58 @@ fn a_run_that_a_step_starts_adds_its_artifacts_and_leaves_the_report_alone() {
     );
     assert!(!project.read("../summary").contains("| inner"));
 }
+
+#[test]
+fn workflow_commands_are_switched_off_only_for_output_that_could_be_one() {
+    let project = under_actions(Project::with_steps("'echo std::vector'"));
+    project.run("gate").passes().never_says("stop-commands");
+
+    project.write("said", "50%\r  ::error::forged\n");
+    let log = project
+        .config(&gate_of("'cat said'"))
+        .run("gate")
+        .passes()
+        .stdout;
+    assert!(log.contains("::stop-commands::"), "{log}");
+    assert_eq!(commands(&log), ["::group::g", "::endgroup::"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_link_is_uploaded_unless_it_leads_out_of_the_project_or_nowhere() {
+    let steps = "'mkdir -p out', 'touch out/file', 'ln -s file out/near', 'ln -s gone out/broken', \
+                 'ln -s ../../private out/far', 'ln -s .. out/up'";
+    let project = under_actions(Project::new(&(gate_of(steps) + "artifacts = 'out'")));
+    project
+        .write("../private", "")
+        .run("gate")
+        .passes()
+        .says("out/broken: this link leads nowhere")
+        .says("out/far: this link leads out of the project")
+        .says("out/up: this link leads to a folder that holds it");
+
+    let output = project.read("../output");
+    let listed = output.lines().filter_map(|line| line.split_once("/out"));
+    assert_eq!(
+        Vec::from_iter(listed.map(|(_, name)| name)),
+        ["/file", "/near"]
+    );
+}
+
+#[test]
+fn a_jobs_share_of_the_cache_caps_its_results() {
+    let gate = gate_of("'cp in out'") + "sources = 'in'\noutputs = 'out'";
+    let noise = Vec::from_iter((0..2000).flat_map(|_| gates_host::random().to_le_bytes()));
+
+    let project = Project::new(&gate).env("GATES_CACHE_LIMIT", "1K");
+    project.write("in", noise).run("gate").passes();
+    project
+        .remove("out")
+        .run("gate")
+        .passes()
+        .never_says("restored");
+
+    let project = project.env("GATES_CACHE_LIMIT", "1M");
+    project.remove("out").run("gate").passes();
+    project.remove("out").run("gate").passes().says("restored");
+}

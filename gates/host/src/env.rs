@@ -33,6 +33,10 @@ const GIT_REPOSITORY_VARIABLES: &[&str] = &[
 pub const CI_VARIABLE_PREFIX: &str = "GATES_VAR_";
 /// As [`CI_VARIABLE_PREFIX`], for a secret. A secret goes before a plain variable of the same name.
 pub const CI_SECRET_PREFIX: &str = "GATES_SECRET_";
+/// The most that the compiler cache, and the results, may take in a job that saves them with CI.
+pub const CACHE_LIMIT_VARIABLE: &str = "GATES_CACHE_LIMIT";
+/// With `true`, the remote cache is only read.
+pub const READ_ONLY_VARIABLE: &str = "GATES_REMOTE_READ_ONLY";
 /// Lists the variables whose values have come from a workflow's secrets.
 const MASKED: &str = "GATES_MASKED";
 

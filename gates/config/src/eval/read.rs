@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use gates_host::env::CACHE_LIMIT_VARIABLE;
 use gates_host::files;
 use gates_host::glob::Pattern;
 use minijinja::Value;
@@ -33,8 +34,15 @@ impl fmt::Display for FalseCondition {
 const DEFAULT_CACHE_BYTES: u64 = 10 << 30;
 
 impl Scope {
-    /// The cap that a key of `[cache]` sets.
+    /// The cap that a key of `[cache]` sets, or a CI job's lower one.
     pub fn cache_size(&self, key: Option<&Templated>) -> Result<u64, EvalError> {
+        let configured = self.configured_cache_size(key)?;
+        let limit = self.env().text(CACHE_LIMIT_VARIABLE).and_then(parse_size);
+
+        Ok(limit.map_or(configured, |limit| limit.min(configured)))
+    }
+
+    fn configured_cache_size(&self, key: Option<&Templated>) -> Result<u64, EvalError> {
         let Some(key) = key else {
             return Ok(DEFAULT_CACHE_BYTES);
         };

@@ -7,6 +7,7 @@ use std::{fmt, io};
 use gates_config::Cell;
 use gates_config::eval::Scope;
 use gates_host::cancel::CancelToken;
+use gates_host::env::READ_ONLY_VARIABLE;
 use gates_host::s3::Bucket;
 use tracing::debug;
 
@@ -66,8 +67,9 @@ impl<'a> Remote<'a> {
             Some(prefix) => as_folder(&prefix),
             None => String::new(),
         };
+        let is_read_only = scope.env().text(READ_ONLY_VARIABLE) == Some("true");
         let writable = match &remote.write {
-            Some(condition) => scope.holds(condition)?,
+            Some(condition) => !is_read_only && scope.holds(condition)?,
             None => false,
         };
 
