@@ -38,7 +38,7 @@ jobs:
         run: echo "version=$(rustc -V)" >> "$GITHUB_OUTPUT"
       - id: rust-windows
         if: runner.os == 'Windows'
-        shell: powershell
+        shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
         run: "[IO.File]::AppendAllText($env:GITHUB_OUTPUT, \"version=$(rustc -V)`n\")"
       - id: xtask
         uses: actions/cache/restore@v5
@@ -50,6 +50,11 @@ jobs:
             target/xtask
           key: cargo-xtask/${{ runner.os }}/${{ runner.arch }}/${{ steps.rust.outputs.version || steps.rust-windows.outputs.version }}/${{ hashFiles('Cargo.lock') }}
       - name: Install xtask
+        if: runner.os == 'Linux'
+        run: cargo xtask --version
+      - name: Install xtask
+        if: runner.os == 'Windows'
+        shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
         run: cargo xtask --version
       - if: steps.xtask.outputs.cache-hit != 'true'
         uses: actions/cache/save@v5
@@ -60,15 +65,26 @@ jobs:
             ~/.cargo/git/db
             target/xtask
           key: cargo-xtask/${{ runner.os }}/${{ runner.arch }}/${{ steps.rust.outputs.version || steps.rust-windows.outputs.version }}/${{ hashFiles('Cargo.lock') }}
+      - name: Check that this workflow is up to date
+        if: runner.os == 'Linux'
+        run: cargo xtask ci github gates --check
+      - name: Check that this workflow is up to date
+        if: runner.os == 'Windows'
+        shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
+        run: cargo xtask ci github gates --check
       - id: state
-        if: runner.environment != 'self-hosted'
+        if: runner.environment != 'self-hosted' && runner.os == 'Linux'
+        run: cargo xtask ci state
+      - id: state-windows
+        if: runner.environment != 'self-hosted' && runner.os == 'Windows'
+        shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
         run: cargo xtask ci state
       - id: tools
         if: runner.environment != 'self-hosted'
         uses: actions/cache/restore@v5
         with:
-          path: ${{ steps.state.outputs.tools }}
-          key: tools/gates.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key }}
+          path: ${{ steps.state.outputs.tools || steps.state-windows.outputs.tools }}
+          key: tools/gates.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key || steps.state-windows.outputs.tools-key }}
       - name: Run the gates
         id: gate
         if: runner.os == 'Linux'
@@ -76,9 +92,12 @@ jobs:
       - name: Run the gates
         id: gate-windows
         if: runner.os == 'Windows'
-        shell: powershell
+        shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
         run: cargo xtask gate
-      - if: always()
+      - if: always() && runner.os == 'Linux'
+        run: cargo xtask cleanup
+      - if: always() && runner.os == 'Windows'
+        shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
         run: cargo xtask cleanup
       - name: Upload the artifacts
         if: always() && (steps.gate.outputs.artifacts || steps.gate-windows.outputs.artifacts)
@@ -99,8 +118,8 @@ jobs:
       - if: runner.environment != 'self-hosted' && steps.tools.outputs.cache-hit != 'true'
         uses: actions/cache/save@v5
         with:
-          path: ${{ steps.state.outputs.tools }}
-          key: tools/gates.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key }}
+          path: ${{ steps.state.outputs.tools || steps.state-windows.outputs.tools }}
+          key: tools/gates.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key || steps.state-windows.outputs.tools-key }}
   passed:
     name: gates passed
     needs: [gates]

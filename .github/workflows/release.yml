@@ -30,7 +30,7 @@ jobs:
         run: echo "version=$(rustc -V)" >> "$GITHUB_OUTPUT"
       - id: rust-windows
         if: runner.os == 'Windows'
-        shell: powershell
+        shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
         run: "[IO.File]::AppendAllText($env:GITHUB_OUTPUT, \"version=$(rustc -V)`n\")"
       - id: xtask
         uses: actions/cache/restore@v5
@@ -42,6 +42,11 @@ jobs:
             target/xtask
           key: cargo-xtask/${{ runner.os }}/${{ runner.arch }}/${{ steps.rust.outputs.version || steps.rust-windows.outputs.version }}/${{ hashFiles('Cargo.lock') }}
       - name: Install xtask
+        if: runner.os == 'Linux'
+        run: cargo xtask --version
+      - name: Install xtask
+        if: runner.os == 'Windows'
+        shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
         run: cargo xtask --version
       - if: steps.xtask.outputs.cache-hit != 'true'
         uses: actions/cache/save@v5
@@ -52,15 +57,26 @@ jobs:
             ~/.cargo/git/db
             target/xtask
           key: cargo-xtask/${{ runner.os }}/${{ runner.arch }}/${{ steps.rust.outputs.version || steps.rust-windows.outputs.version }}/${{ hashFiles('Cargo.lock') }}
+      - name: Check that this workflow is up to date
+        if: runner.os == 'Linux'
+        run: cargo xtask ci github release --check
+      - name: Check that this workflow is up to date
+        if: runner.os == 'Windows'
+        shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
+        run: cargo xtask ci github release --check
       - id: state
-        if: runner.environment != 'self-hosted'
+        if: runner.environment != 'self-hosted' && runner.os == 'Linux'
+        run: cargo xtask ci state
+      - id: state-windows
+        if: runner.environment != 'self-hosted' && runner.os == 'Windows'
+        shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
         run: cargo xtask ci state
       - id: tools
         if: runner.environment != 'self-hosted'
         uses: actions/cache/restore@v5
         with:
-          path: ${{ steps.state.outputs.tools }}
-          key: tools/release.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key }}
+          path: ${{ steps.state.outputs.tools || steps.state-windows.outputs.tools }}
+          key: tools/release.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key || steps.state-windows.outputs.tools-key }}
       - name: Run the gates
         id: gate
         if: runner.os == 'Linux'
@@ -68,9 +84,12 @@ jobs:
       - name: Run the gates
         id: gate-windows
         if: runner.os == 'Windows'
-        shell: powershell
+        shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
         run: cargo xtask gate package --send "${env:RUNNER_TEMP}/xtask-sent/000.${env:RUNNER_OS}.tar.zst"
-      - if: always()
+      - if: always() && runner.os == 'Linux'
+        run: cargo xtask cleanup
+      - if: always() && runner.os == 'Windows'
+        shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
         run: cargo xtask cleanup
       - name: Upload the artifacts
         if: always() && (steps.gate.outputs.artifacts || steps.gate-windows.outputs.artifacts)
@@ -100,8 +119,8 @@ jobs:
       - if: runner.environment != 'self-hosted' && steps.tools.outputs.cache-hit != 'true'
         uses: actions/cache/save@v5
         with:
-          path: ${{ steps.state.outputs.tools }}
-          key: tools/release.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key }}
+          path: ${{ steps.state.outputs.tools || steps.state-windows.outputs.tools }}
+          key: tools/release.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key || steps.state-windows.outputs.tools-key }}
   once-5-publish:
     name: publish
     needs: [gates]
@@ -137,6 +156,8 @@ jobs:
             ~/.cargo/git/db
             target/xtask
           key: cargo-xtask/${{ runner.os }}/${{ runner.arch }}/${{ steps.rust.outputs.version }}/${{ hashFiles('Cargo.lock') }}
+      - name: Check that this workflow is up to date
+        run: cargo xtask ci github release --check
       - uses: actions/download-artifact@v8
         with:
           pattern: handover.release.*

@@ -94,8 +94,13 @@ fn set_up_stand_ins(project: &Project) {
 
 /// Commits the project with its workflow, and runs that for an event.
 fn act(project: &Project, event: &str) -> Outcome {
-    set_up_stand_ins(project);
     project.run("ci github --write").passes();
+    act_as_written(project, event)
+}
+
+/// As [`act`], with the workflow that the project has now.
+fn act_as_written(project: &Project, event: &str) -> Outcome {
+    set_up_stand_ins(project);
     project.commit();
 
     // The jobs get a copy of the helper, since its own folder holds an xtask too.
@@ -132,6 +137,8 @@ fn act_command(project: &Project, event: &str) -> Command {
         "--secret",
         "TOKEN=t0ken-value",
     ]);
+    command.args(["--secret", "ID=writer", "--secret", "KEY=write-key"]);
+    command.args(["--secret", "ID_READ_ONLY=reader"]);
     for label in ["ubuntu-latest", "self-hosted"] {
         command.args(["-P", &format!("{label}=-self-hosted")]);
     }
@@ -212,6 +219,82 @@ fn jobs_on_fresh_runners_do_what_one_run_does() {
             .unwrap()
             .is_empty()
     );
+}
+
+/// A project whose runners have xtask on PATH.
+fn with_xtask_on_path() -> Project {
+    let project = Project::empty();
+    files::create_dir_all(&project.path("../bin")).unwrap();
+    files::symlink(xtask().as_ref(), &project.path("../bin/xtask")).unwrap();
+    project
+}
+
+#[test]
+#[ignore = "needs act"]
+fn a_workflow_that_lacks_a_cell_fails_also_where_it_checks_out_another_commit() {
+    for checkout in ["", "checkout.ref = 'main'"] {
+        let config = |cells: &str| {
+            format!(
+                "[ci.workflow.gates]\n{checkout}\n[matrix]\naxes.a = [{cells}]\n[[gate]]\nname = 'g'"
+            )
+        };
+
+        let project = with_xtask_on_path();
+        act(project.config(&config("1")), "pull_request").passes();
+        act_as_written(project.config(&config("1, 2")), "pull_request")
+            .exits(1)
+            .says("is out of date");
+    }
+}
+
+#[test]
+#[ignore = "needs act"]
+fn a_false_if_fails_a_pull_requests_check_and_skips_a_push() {
+    let project = with_xtask_on_path();
+    project.config("[ci.workflow.gates]\non = ['pull_request', 'push']\nif = \"vars.RUN == 'yes'\"\n[[gate]]\nname = 'g'");
+
+    act(&project, "pull_request")
+        .exits(1)
+        .says("Failure - Main Fail unless gates has passed");
+    act(&project, "push").passes();
+}
+
+#[test]
+#[ignore = "needs act"]
+fn a_pull_request_gets_only_the_keys_that_read_the_cache() {
+    let project = with_xtask_on_path();
+    project.config(
+        "[ci.workflow.gates]\non = ['pull_request', 'push']\n\
+         [cache.remote]\nbucket = 'b'\nendpoint = 'http://127.0.0.1:1'\nwrite = 'ci'\n\
+         credentials = { id = 'ID', secret = 'KEY' }\n\
+         [[gate]]\nname = 'g'\nsecrets = ['ID', 'KEY']\nsteps = [\n\
+         'helper mark $ID-$GATES_REMOTE_READ_ONLY',\n\
+         { run = 'helper mark $KEY', when = 'secrets.KEY' },\n]",
+    );
+
+    act(&project, "pull_request").passes();
+    assert_eq!(sorted_marks(&project), "reader-true");
+    act(&project, "push").passes();
+    assert_eq!(sorted_marks(&project), "write-key writer-false");
+}
+
+#[test]
+#[ignore = "needs act"]
+fn links_among_artifacts_reach_people_and_later_jobs() {
+    let project = with_xtask_on_path();
+    project.write(".gitignore", "build\ndist\n");
+    project.config(
+        "[[gate]]\nname = 'pack'\nartifacts = 'dist'\nsteps = [\n\
+         'mkdir -p build dist/lib', 'echo library > build/e.so.1.2', 'ln -s e.so.1.2 build/e.so.1',\n\
+         'ln -s ../../build/e.so.1 dist/lib/e.so', 'ln -s lib dist/lib64',\n]\n\
+         [[gate]]\nname = 'use'\nonce = true\nsteps = ['grep library dist/lib64/e.so']",
+    );
+
+    act(&project, "pull_request").passes();
+    for folder in ["lib", "lib64"] {
+        let kept = format!("../service/artifacts/gates-all-linux/dist/{folder}/e.so");
+        assert_eq!(project.read(&kept), "library\n");
+    }
 }
 
 #[test]

@@ -230,6 +230,7 @@ big = { default = false }
 count = { default = 0 }
 pool = { default = 'a', choices = ['a', 'b'] }
 [tools]
+cmake = { conda = 'cmake' }
 ninja = { pypi = 'ninja', install = { windows = 'choco install ninja' } }
 [cache]
 compiler = 'ccache'
@@ -256,6 +257,10 @@ artifacts = ['report.xml']
 name = 'package'
 artifacts = ['dist']
 [[gate]]
+name = 'sign'
+once = true
+artifacts = ['signed-{{ os }}']
+[[gate]]
 name = "it's out"
 once = true
 when = "git.tag != ''"
@@ -279,7 +284,16 @@ fn every_workflow_passes_actionlint() {
         paths.extend(workflows.iter().map(|file| file.path()));
     }
 
-    for (index, config) in [&gate_of(""), EVERYTHING].into_iter().enumerate() {
+    let on_a_server = EVERYTHING
+        .replace("[ci]\n", "[ci]\nenterprise-server = true\n")
+        .replace(
+            "[ci]\n",
+            "[cache.remote]\nbucket = 'b'\nwrite = 'ci'\n[ci]\n",
+        );
+    for (index, config) in [&gate_of(""), EVERYTHING, &on_a_server]
+        .into_iter()
+        .enumerate()
+    {
         let name = format!("{index}.yml");
         project.write(
             &name,

@@ -259,6 +259,9 @@ pub struct GithubArgs {
     /// Exit 1 with a diff if a file there is out of date
     #[arg(long)]
     pub check: bool,
+    /// What a workflow calls if its own file may not be checked out: exit 1 unless the config gives the same jobs
+    #[arg(long, hide = true, value_name = "DIGEST", requires = "name", conflicts_with_all = ["write", "check"])]
+    pub check_jobs: Option<String>,
 }
 
 #[derive(Subcommand)]

@@ -10,8 +10,8 @@ use gates_host::{git, hash};
 use crate::cli::{CiCommand, GithubArgs, Global};
 use crate::error::Error;
 use crate::project::Project;
-use crate::report;
 use crate::workflows::{WorkflowFile, Workflows};
+use crate::{exit_code, report};
 
 #[derive(Debug, thiserror::Error)]
 enum UsageError {
@@ -42,6 +42,11 @@ pub fn run(global: &Global, project: &Project, command: &CiCommand) -> Result<u8
 fn github(global: &Global, project: &Project, args: &GithubArgs) -> Result<u8, Error> {
     let config = project.config()?;
     let workflows = Workflows::find(project, config.clone());
+
+    if let (Some(name), Some(digest)) = (&args.name, &args.check_jobs) {
+        let file = workflows.generate(name)?;
+        return Ok(check_jobs(global, &file, digest));
+    }
 
     let mut wanted = Vec::new();
     for name in chosen_workflows(&config, args)? {
@@ -138,6 +143,19 @@ fn check(global: &Global, file: &WorkflowFile) -> bool {
         &format!("{name} is {state}; run `xtask ci github --write`"),
     );
     false
+}
+
+/// `digest` is that of the workflow that is running.
+fn check_jobs(global: &Global, file: &WorkflowFile, digest: &str) -> u8 {
+    if file.generated.jobs_digest == digest {
+        report::lines(global, &["the workflow has the config's jobs".to_owned()]);
+        return exit_code::PASSED;
+    }
+
+    let warning = "the running workflow is out of date: the config that it has checked out asks for \
+                   other jobs or cells; run `xtask ci github --write` where the workflow lies";
+    report::warning(global, warning);
+    exit_code::FAILED
 }
 
 /// Tells a workflow's later steps which folders to cache, and under which key.

@@ -74,6 +74,9 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          ref: ${{ github.event_name == 'pull_request_target' && github.event.pull_request.head.sha || '' }}
+      - name: Check that this workflow is up to date
+        run: xtask ci github build --check-jobs c713f37737d074ff
       - id: state
         if: runner.environment != 'self-hosted'
         run: xtask ci state
@@ -128,7 +131,7 @@ jobs:
   passed:
     name: build passed
     needs: [gates]
-    if: always() && github.repository == 'example/container-build'
+    if: always() && (contains(fromJSON('["pull_request","pull_request_target","pull_request_review","pull_request_review_comment","merge_group"]'), github.event_name) || (github.repository == 'example/container-build'))
     runs-on: ["self-hosted", "linux", "${{ inputs.runner || 'gpu' }}"]
     permissions: {}
     steps:

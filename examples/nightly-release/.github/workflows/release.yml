@@ -53,7 +53,11 @@ name: release
     secrets:
       AWS_ACCESS_KEY_ID:
         required: false
+      AWS_ACCESS_KEY_ID_READ_ONLY:
+        required: false
       AWS_SECRET_ACCESS_KEY:
+        required: false
+      AWS_SECRET_ACCESS_KEY_READ_ONLY:
         required: false
       STORE_BUCKET:
         required: false
@@ -106,23 +110,27 @@ jobs:
           persist-credentials: false
           repository: ${{ inputs.repository || github.repository }}
           ref: ${{ inputs.ref }}
+      - name: Check that this workflow is up to date
+        run: xtask ci github release --check-jobs 4568132e44c29c53
       - name: Run the gates
         id: gate
         run: exec xtask gate --cell "${CELL}"
         env:
-          GATES_SECRET_AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
-          GATES_SECRET_AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+          GATES_SECRET_AWS_ACCESS_KEY_ID: ${{ contains(fromJSON('["pull_request","pull_request_target","pull_request_review","pull_request_review_comment","workflow_run","issue_comment"]'), github.event_name) && secrets.AWS_ACCESS_KEY_ID_READ_ONLY || !(contains(fromJSON('["pull_request","pull_request_target","pull_request_review","pull_request_review_comment","workflow_run","issue_comment"]'), github.event_name)) && secrets.AWS_ACCESS_KEY_ID || '' }}
+          GATES_SECRET_AWS_SECRET_ACCESS_KEY: ${{ contains(fromJSON('["pull_request","pull_request_target","pull_request_review","pull_request_review_comment","workflow_run","issue_comment"]'), github.event_name) && secrets.AWS_SECRET_ACCESS_KEY_READ_ONLY || !(contains(fromJSON('["pull_request","pull_request_target","pull_request_review","pull_request_review_comment","workflow_run","issue_comment"]'), github.event_name)) && secrets.AWS_SECRET_ACCESS_KEY || '' }}
           GATES_SECRET_STORE_BUCKET: ${{ secrets.STORE_BUCKET }}
           GATES_SECRET_STORE_ENDPOINT: ${{ secrets.STORE_ENDPOINT }}
           WEBHOOK_TOKEN: ${{ secrets.WEBHOOK_TOKEN }}
+          GATES_REMOTE_READ_ONLY: ${{ contains(fromJSON('["pull_request","pull_request_target","pull_request_review","pull_request_review_comment","workflow_run","issue_comment"]'), github.event_name) }}
       - if: always()
         run: xtask cleanup
         env:
-          GATES_SECRET_AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
-          GATES_SECRET_AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+          GATES_SECRET_AWS_ACCESS_KEY_ID: ${{ contains(fromJSON('["pull_request","pull_request_target","pull_request_review","pull_request_review_comment","workflow_run","issue_comment"]'), github.event_name) && secrets.AWS_ACCESS_KEY_ID_READ_ONLY || !(contains(fromJSON('["pull_request","pull_request_target","pull_request_review","pull_request_review_comment","workflow_run","issue_comment"]'), github.event_name)) && secrets.AWS_ACCESS_KEY_ID || '' }}
+          GATES_SECRET_AWS_SECRET_ACCESS_KEY: ${{ contains(fromJSON('["pull_request","pull_request_target","pull_request_review","pull_request_review_comment","workflow_run","issue_comment"]'), github.event_name) && secrets.AWS_SECRET_ACCESS_KEY_READ_ONLY || !(contains(fromJSON('["pull_request","pull_request_target","pull_request_review","pull_request_review_comment","workflow_run","issue_comment"]'), github.event_name)) && secrets.AWS_SECRET_ACCESS_KEY || '' }}
           GATES_SECRET_STORE_BUCKET: ${{ secrets.STORE_BUCKET }}
           GATES_SECRET_STORE_ENDPOINT: ${{ secrets.STORE_ENDPOINT }}
           WEBHOOK_TOKEN: ${{ secrets.WEBHOOK_TOKEN }}
+          GATES_REMOTE_READ_ONLY: ${{ contains(fromJSON('["pull_request","pull_request_target","pull_request_review","pull_request_review_comment","workflow_run","issue_comment"]'), github.event_name) }}
       - name: Upload the artifacts
         if: always() && steps.gate.outputs.artifacts
         uses: actions/upload-artifact@v7

@@ -31,6 +31,8 @@ jobs:
         with:
           persist-credentials: false
       - uses: docker/setup-buildx-action@v4
+      - name: Check that this workflow is up to date
+        run: xtask ci github packages --check
       - name: Run the gates
         id: gate
         run: exec xtask gate --cell "${CELL}"

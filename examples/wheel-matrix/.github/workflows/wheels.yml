@@ -82,6 +82,9 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          ref: ${{ github.event_name == 'pull_request_target' && github.event.pull_request.head.sha || '' }}
+      - name: Check that this workflow is up to date
+        run: xtask ci github wheels --check-jobs fd6907ec86e23543
       - id: state
         if: runner.environment != 'self-hosted'
         run: xtask ci state
@@ -95,6 +98,8 @@ jobs:
       - name: Run the gates
         id: gate
         run: exec xtask gate --skip release --skip index --cell "${CELL}" --send "${RUNNER_TEMP}/xtask-sent/000.${CELL}.${RUNNER_OS}.tar.zst"
+        env:
+          GATES_CACHE_LIMIT: ${{ steps.builds.outcome == 'success' && '164M' || '' }}
       - if: always()
         run: xtask cleanup
       - name: Upload the artifacts
@@ -142,6 +147,9 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          ref: ${{ github.event_name == 'pull_request_target' && github.event.pull_request.head.sha || '' }}
+      - name: Check that this workflow is up to date
+        run: xtask ci github wheels --check-jobs fd6907ec86e23543
       - id: state
         if: runner.environment != 'self-hosted'
         run: xtask ci state
@@ -162,6 +170,7 @@ jobs:
         run: exec xtask gate --only release --receive "${RUNNER_TEMP}/xtask-received" --expect 27
         env:
           GH_TOKEN: ${{ secrets.GH_TOKEN || github.token }}
+          GATES_CACHE_LIMIT: ${{ steps.builds.outcome == 'success' && '164M' || '' }}
       - if: always()
         run: xtask cleanup
         env:
@@ -200,6 +209,9 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          ref: ${{ github.event_name == 'pull_request_target' && github.event.pull_request.head.sha || '' }}
+      - name: Check that this workflow is up to date
+        run: xtask ci github wheels --check-jobs fd6907ec86e23543
       - id: state
         if: runner.environment != 'self-hosted'
         run: xtask ci state
@@ -220,6 +232,7 @@ jobs:
         run: exec xtask gate --only index --receive "${RUNNER_TEMP}/xtask-received" --expect 27
         env:
           INDEX_TOKEN: ${{ secrets.INDEX_TOKEN }}
+          GATES_CACHE_LIMIT: ${{ steps.builds.outcome == 'success' && '164M' || '' }}
       - if: always()
         run: xtask cleanup
         env:

@@ -1,6 +1,7 @@
 //! Keeping parts of the state folder from run to run, with actions/cache.
 
 use gates_config::EVENTS_AFTER_A_FORK;
+use gates_host::env::CACHE_LIMIT_VARIABLE;
 
 use super::events::CALLED;
 use super::expression::{all_of, embed};
@@ -13,6 +14,8 @@ use crate::pipeline::{CachePolicy, Job};
 #[derive(Default)]
 pub struct CacheSteps {
     pub before_gates: Vec<Step>,
+    /// For the step that runs the gates.
+    pub gates_env: Table,
     pub after_gates: Vec<Step>,
 }
 
@@ -82,6 +85,12 @@ impl Generator<'_> {
                 .only_if(["!cancelled()", "steps.builds.outcome == 'success'"])
                 .only_if(self.may_save_caches());
             steps.after_gates.push(save);
+        }
+
+        if caches.is_limited {
+            let megabytes = (self.pipeline.cache_limit >> 20).max(1);
+            let limit = format!("steps.builds.outcome == 'success' && '{megabytes}M' || ''");
+            steps.gates_env.set(CACHE_LIMIT_VARIABLE, embed(&limit));
         }
         steps
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gates_config::WorkflowKeys;
+use gates_config::{EVENTS_AFTER_A_FORK, WorkflowKeys};
 
 use super::value::{Table, Value};
 use crate::pipeline::{Inputs, KnownFacts, RefKind, Selection, Trigger, Triggers};
@@ -10,13 +10,33 @@ use crate::pipeline::{Inputs, KnownFacts, RefKind, Selection, Trigger, Triggers}
 pub const BY_HAND: &str = "workflow_dispatch";
 pub const CALLED: &str = "workflow_call";
 const PULL_REQUEST: &str = "pull_request";
+pub const PULL_REQUEST_TARGET: &str = "pull_request_target";
+const MERGE_GROUP: &str = "merge_group";
 const PUSH: &str = "push";
 
+/// The events whose runs show among a pull request's checks.
+const EVENTS_OF_PULL_REQUESTS: [&str; 4] = [
+    PULL_REQUEST,
+    PULL_REQUEST_TARGET,
+    "pull_request_review",
+    "pull_request_review_comment",
+];
+
+const DEFAULT_ACTIVITIES: [&str; 3] = ["opened", "synchronize", "reopened"];
+
+/// What an `if` may read of a pull request, and the activities that change it without a push.
+const ACTIVITIES_THAT_CHANGE: [(&str, &[&str]); 4] = [
+    ("pull_request.draft", &["ready_for_review"]),
+    ("pull_request.labels", &["labeled", "unlabeled"]),
+    ("pull_request.title", &["edited"]),
+    ("pull_request.body", &["edited"]),
+];
+
 /// A called workflow sees its caller's event, which may be any. These are worth ruling out.
-const EVENTS_OF_CALLERS: [&str; 5] = [PULL_REQUEST, "merge_group", PUSH, "schedule", BY_HAND];
+const EVENTS_OF_CALLERS: [&str; 5] = [PULL_REQUEST, MERGE_GROUP, PUSH, "schedule", BY_HAND];
 
 /// The events that never build a tag.
-const EVENTS_WITHOUT_TAG: [&str; 3] = [PULL_REQUEST, "merge_group", "schedule"];
+const EVENTS_WITHOUT_TAG: [&str; 3] = [PULL_REQUEST, MERGE_GROUP, "schedule"];
 
 /// The inputs of actions/checkout that give a job other commits or tags than the event's.
 const INPUTS_THAT_CHANGE_REFS: [&str; 4] = ["ref", "repository", "fetch-depth", "fetch-tags"];
@@ -36,7 +56,7 @@ impl Events {
                     None => events.set(event, Table::default()),
                 }
             }
-            return Events(events);
+            return Events(events).with_activities_of(keys);
         }
 
         events.set(PULL_REQUEST, Table::default());
@@ -46,7 +66,82 @@ impl Events {
         }
         events.set(BY_HAND, Table::default());
 
-        Events(events)
+        Events(events).with_activities_of(keys)
+    }
+
+    /// A check that the workflow's `if` has failed must run again when the condition changes, as
+    /// when a draft is marked as ready. Written `types` stay as they are.
+    fn with_activities_of(mut self, keys: &WorkflowKeys) -> Events {
+        let Some(condition) = &keys.condition else {
+            return self;
+        };
+
+        let mut activities = Vec::from(DEFAULT_ACTIVITIES);
+        for (field, changed_by) in ACTIVITIES_THAT_CHANGE {
+            if condition.contains(field) {
+                activities.extend(changed_by);
+            }
+        }
+        activities.dedup();
+        if activities == DEFAULT_ACTIVITIES {
+            return self;
+        }
+
+        for event in [PULL_REQUEST, PULL_REQUEST_TARGET] {
+            if let Some(settings) = self.0.table(event)
+                && settings.get("types").is_none()
+            {
+                let settings = settings.clone().with("types", activities.clone());
+                self.0.set(event, settings);
+            }
+        }
+        self
+    }
+
+    /// A called workflow may see any event.
+    fn may_start_on(&self, event: &str) -> bool {
+        self.has(event) || self.has(CALLED)
+    }
+
+    /// Whether the event may start a run for a change that can still be merged.
+    pub fn may_check_a_change_on(&self, event: &str) -> bool {
+        let types = self
+            .0
+            .table(event)
+            .and_then(|settings| settings.get("types"));
+        let is_only_for_closed = types.is_some_and(|types| {
+            *types == Value::from("closed") || *types == Value::from(vec!["closed"])
+        });
+
+        self.has(CALLED) || (self.has(event) && !is_only_for_closed)
+    }
+
+    /// The events on which branch protection reads the workflow's check.
+    pub fn that_decide_a_merge(&self) -> Vec<&'static str> {
+        let mut events = Vec::from(EVENTS_OF_PULL_REQUESTS);
+        events.push(MERGE_GROUP);
+        events.retain(|event| self.may_check_a_change_on(event));
+        events
+    }
+
+    /// The events on which a job may run code that nobody has approved yet.
+    pub fn with_proposed_code(&self, keys: &WorkflowKeys) -> Vec<&'static str> {
+        let mut events = Vec::from(EVENTS_OF_PULL_REQUESTS);
+        events.retain(|event| self.may_check_a_change_on(event));
+
+        // On these events, only a checkout or a step of the user's can fetch a pull request.
+        let may_fetch = keys.checkout.get("ref").is_some() || !keys.before.is_empty();
+        for event in EVENTS_AFTER_A_FORK {
+            if may_fetch && self.may_start_on(event) && !events.contains(&event) {
+                events.push(event);
+            }
+        }
+
+        // A pull request that is closed without a merge is checked out as it was proposed.
+        if self.has(PULL_REQUEST) && !events.contains(&PULL_REQUEST) {
+            events.push(PULL_REQUEST);
+        }
+        events
     }
 
     pub fn has(&self, event: &str) -> bool {
@@ -154,4 +249,15 @@ impl Events {
 
 pub fn has_inputs(event: &str) -> bool {
     event == BY_HAND || event == CALLED
+}
+
+/// The condition that the run's event is among these.
+pub fn is_one_of(events: &[&str]) -> String {
+    match events {
+        [only] => format!("github.event_name == '{only}'"),
+        _ => format!(
+            "contains(fromJSON('{}'), github.event_name)",
+            serde_json::Value::from(events)
+        ),
+    }
 }

@@ -8,6 +8,9 @@ use super::settings::WrittenSettings;
 use crate::pipeline::{Pipeline, RefKind, Trigger, TriggerSet, Triggers};
 
 pub struct Generator<'a> {
+    /// The workflow's name in the config.
+    pub name: &'a str,
+    pub is_for_enterprise_server: bool,
     pub pipeline: &'a Pipeline<'a>,
     pub keys: &'a WorkflowKeys,
     pub events: &'a Events,

@@ -96,13 +96,19 @@ impl Generator<'_> {
 
     /// Declares each secret that the workflow reads, so that a caller can pass it.
     fn add_secrets(&self, settings: &mut Table) {
-        let mut read = BTreeSet::from_iter(self.settings.secrets());
-        for job in &self.pipeline.jobs {
-            read.extend(job.secrets.values().map(|secret| secret.name.as_str()));
+        let mut read = BTreeSet::from_iter(self.settings.secrets().into_iter().map(str::to_owned));
+        for secret in self
+            .pipeline
+            .jobs
+            .iter()
+            .flat_map(|job| job.secrets.values())
+        {
+            read.insert(secret.name.clone());
+            read.extend(self.read_only_secret(&secret.name));
         }
 
         let mut declared = settings.table("secrets").cloned().unwrap_or_default();
-        for name in read {
+        for name in &read {
             if name != JOB_TOKEN && declared.get(name).is_none() {
                 declared.set(name, Table::default().with("required", false));
             }

@@ -1,4 +1,4 @@
-//! The steps that bring xtask to a fresh runner.
+//! The steps that bring xtask, and an installer for conda's packages, to a fresh runner.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -43,6 +43,19 @@ if (!(Test-Path "$root/bin/xtask.exe")) { cargo install --locked --force --git $
 [IO.File]::AppendAllText($env:GITHUB_PATH, "$(Join-Path $root bin)`n")
 "#;
 
+const MICROMAMBA_URL: &str =
+    "https://conda.anaconda.org/conda-forge/linux-64/micromamba-2.3.2-0.tar.bz2";
+const MICROMAMBA_SHA256: &str = "5512233cdd8564a671626081026dc861537a963baa06706baab08fac6f3bb9d2";
+
+const MICROMAMBA_SH: &str = r#"if [ -d "${CONDA:-}" ] || command -v micromamba || command -v mamba || command -v conda; then exit 0; fi
+mkdir -p "$RUNNER_TEMP/micromamba"
+cd "$RUNNER_TEMP/micromamba"
+curl --fail --silent --show-error --location --retry 5 --output download "$URL"
+echo "$SHA256  download" | sha256sum -c -
+tar -xf download bin/micromamba
+echo "MAMBA_EXE=$PWD/bin/micromamba" >> "$GITHUB_ENV"
+"#;
+
 const STEP_NAME: &str = "Install xtask";
 const PLATFORM: &str = "${{ runner.os }}/${{ runner.arch }}";
 const CARGO_DOWNLOADS: &str = "~/.cargo/registry/index\n~/.cargo/registry/cache\n~/.cargo/git/db";
@@ -78,8 +91,10 @@ impl Generator<'_> {
                 format!("cargo-xtask/{PLATFORM}/{rust_version}/{lock_hash}"),
             );
 
-        let build = Step::run("cargo xtask --version").named(STEP_NAME);
-        steps.extend(self.with_cache(vec![build], entry, None));
+        let build = on_each_system(systems, |_| {
+            Step::run("cargo xtask --version").named(STEP_NAME)
+        });
+        steps.extend(self.with_cache(build, entry, None));
         steps
     }
 
@@ -130,6 +145,27 @@ impl Generator<'_> {
         steps.push(save);
         steps
     }
+}
+
+/// GitHub's Ubuntu images have no conda from 26.04 on. A self-hosted runner is left alone, since it
+/// may have all its tools and no network.
+pub(super) fn install_conda(job: &Job) -> Option<Step> {
+    if !job.may_need_conda || !job.systems.contains(&Os::Linux) {
+        return None;
+    }
+
+    let env = Table::default()
+        .with("URL", MICROMAMBA_URL)
+        .with("SHA256", MICROMAMBA_SHA256);
+    let step = Step::run(MICROMAMBA_SH)
+        .named("Install micromamba if there is no conda")
+        .with_env(env)
+        .only_if([
+            "runner.environment == 'github-hosted'",
+            runner_has(Os::Linux),
+            "runner.arch == 'X64'",
+        ]);
+    Some(step)
 }
 
 fn pinned_step(pinned: &PinnedXtask, os: Os) -> Step {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use gates_config::eval::param_variable;
 use gates_config::{Cell, Problem};
+use gates_host::Os;
 use serde_saphyr::FlowMap;
 
 use super::expression::{embed, inert};
@@ -22,6 +23,10 @@ impl Generator<'_> {
         let mut written = WorkflowJob::new(&job.id.name, inert(&job.title), first_runner);
         if job.id.is_per_cell() {
             written.name += &format!(" ({}, {})", self.cell_name(), embed("matrix.os"));
+        } else if job.id.is_per_system {
+            written.name += &format!(" ({})", embed("matrix.os"));
+        }
+        if job.id.has_matrix() {
             written.runs_on = embed("matrix.runner").into();
             written.strategy = Some(self.strategy(job));
         }
@@ -62,6 +67,12 @@ impl Generator<'_> {
                 variable_name(JobVariable::ExpectedPacks),
                 embed("matrix.expected"),
             );
+        }
+
+        // The user's own steps do not name xtask's shell, and must be allowed to run too.
+        let has_written_steps = !self.keys.before.is_empty() || !self.keys.after.is_empty();
+        if has_written_steps && job.systems.contains(&Os::Windows) {
+            env.set("PSExecutionPolicyPreference", "Bypass");
         }
 
         for &(name, value) in &job.fixed_variables {

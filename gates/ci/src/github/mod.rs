@@ -4,10 +4,12 @@
 //! pipeline into the types of `model`, with `job` and `steps` for its parts, and `document` writes
 //! those as YAML.
 
+mod artifacts;
 mod caches;
 mod document;
 mod events;
 mod expression;
+mod freshness;
 mod generator;
 mod inputs;
 mod install;
@@ -41,6 +43,8 @@ use crate::pipeline::{self, Install, Provider, Repository, Request, Selection};
 const GITHUB: Provider = Provider {
     name: "GitHub",
     default_label: hosted_runner,
+    default_cuda_label: hosted_cuda_runner,
+    cache_bytes: 10_000_000_000,
     max_instances: 256,
     default_timeout: Duration::from_secs(6 * 60 * 60),
     max_timeout: Duration::from_secs(5 * 24 * 60 * 60),
@@ -57,6 +61,8 @@ pub struct Generated {
     pub warnings: Vec<String>,
     /// Whether nothing says where the runners get xtask.
     pub needs_xtask_on_path: bool,
+    /// Stands for which gates run in which jobs and cells.
+    pub jobs_digest: String,
 }
 
 /// Why there is no workflow.
@@ -103,6 +109,8 @@ pub fn generate(
         pipeline::plan(&selection, &request).map_err(|problem| refusal(config, problem))?;
 
     let generator = Generator {
+        name,
+        is_for_enterprise_server: config.ci.enterprise_server,
         pipeline: &pipeline,
         keys,
         events: &events,
@@ -129,13 +137,23 @@ pub fn generate(
         text: document::write(&repository.location, &notes, &workflow)?,
         warnings,
         needs_xtask_on_path,
+        jobs_digest: generator.jobs_digest(),
     })
 }
 
-fn hosted_runner(os: Os) -> &'static str {
+/// The label of GitHub's own runner.
+pub fn hosted_runner(os: Os) -> &'static str {
     match os {
         Os::Linux => "ubuntu-latest",
         Os::Windows => "windows-latest",
+    }
+}
+
+/// An image whose compiler CUDA 12.4 accepts. `-latest` moves on to compilers that it refuses.
+pub fn hosted_cuda_runner(os: Os) -> &'static str {
+    match os {
+        Os::Linux => "ubuntu-24.04",
+        Os::Windows => "windows-2022",
     }
 }
 
@@ -146,14 +164,6 @@ fn refusal(config: &Config, problem: Problem) -> Error {
 /// Sorted, and each once.
 fn warnings(generator: &Generator) -> Vec<String> {
     let of_pipeline = generator.pipeline.warnings.iter();
-    let mut warnings: BTreeSet<String> = of_pipeline.map(ToString::to_string).collect();
-
-    let has_ref = generator.keys.checkout.get("ref").is_some();
-    if generator.events.has("pull_request_target") && !has_ref {
-        let warning = "On pull_request_target the gates check the base branch, since `checkout` \
-                       has no `ref`.";
-        warnings.insert(warning.to_owned());
-    }
-
+    let warnings: BTreeSet<String> = of_pipeline.map(ToString::to_string).collect();
     warnings.into_iter().collect()
 }

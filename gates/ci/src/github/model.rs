@@ -14,6 +14,11 @@ pub const RESTORE_CACHE: &str = "actions/cache/restore@v5";
 pub const SAVE_CACHE: &str = "actions/cache/save@v5";
 pub const UPLOAD_ARTIFACT: &str = "actions/upload-artifact@v7";
 pub const DOWNLOAD_ARTIFACT: &str = "actions/download-artifact@v8";
+pub const UPLOAD_ARTIFACT_ON_SERVER: &str = "actions/upload-artifact@v3.2.2-node20";
+pub const DOWNLOAD_ARTIFACT_ON_SERVER: &str = "actions/download-artifact@v3.1.0-node20";
+
+/// Every Windows has Windows PowerShell, but by default 10 and 11 let it run no script.
+const POWERSHELL: &str = "powershell -NoProfile -ExecutionPolicy Bypass -Command \". '{0}'\"";
 
 #[derive(Serialize)]
 pub struct Workflow {
@@ -88,6 +93,11 @@ pub struct Step {
     pub id: Option<String>,
     #[serde(rename = "if", skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
+    #[serde(
+        rename = "continue-on-error",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub continues_on_error: bool,
     #[serde(flatten)]
     pub action: Action,
     #[serde(skip_serializing_if = "Table::is_empty")]
@@ -162,6 +172,7 @@ impl Step {
             name: None,
             id: None,
             conditions: Conditions::default(),
+            continues_on_error: false,
             action,
             env: Table::default(),
         }
@@ -178,12 +189,12 @@ impl Step {
         })
     }
 
-    /// Names the shell of a script that is for one system. Every Windows has Windows PowerShell.
+    /// Names the shell of a script that is for one system.
     pub fn in_shell_of(mut self, os: Os) -> Step {
         if let Action::Run { shell, .. } = &mut self.action
             && os == Os::Windows
         {
-            *shell = Some("powershell");
+            *shell = Some(POWERSHELL);
         }
         self
     }

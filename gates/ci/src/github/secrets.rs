@@ -1,7 +1,9 @@
 //! A job's secrets, as the `env` of the steps that run gates.
 
 use gates_config::Problem;
+use gates_host::env::READ_ONLY_VARIABLE;
 
+use super::events::is_one_of;
 use super::expression::{embed, operand_of_and};
 use super::generator::Generator;
 use super::value::Table;
@@ -17,7 +19,7 @@ impl Generator<'_> {
         for (variable, secret) in &job.secrets {
             check_name(secret)?;
 
-            let mut value = format!("secrets.{}", secret.name);
+            let mut value = self.secret_value(&secret.name);
             if falls_back_to_job_token(secret) {
                 value += " || github.token";
             }
@@ -28,7 +30,36 @@ impl Generator<'_> {
 
             env.set(variable, embed(&value));
         }
+
+        let proposed = self.events.with_proposed_code(self.keys);
+        if !proposed.is_empty() && !self.pipeline.cache_write_keys.is_empty() {
+            env.set(READ_ONLY_VARIABLE, embed(&is_one_of(&proposed)));
+        }
         Ok(env)
+    }
+
+    /// The secret that a pull request gets in place of one that writes the remote cache. Whoever
+    /// can write there can change every later build.
+    pub(super) fn read_only_secret(&self, name: &str) -> Option<String> {
+        let is_write_key = self.pipeline.cache_write_keys.contains(&name);
+        let proposed = self.events.with_proposed_code(self.keys);
+
+        (is_write_key && !proposed.is_empty()).then(|| format!("{name}_READ_ONLY"))
+    }
+
+    fn secret_value(&self, name: &str) -> String {
+        let Some(read_only) = self.read_only_secret(name) else {
+            return format!("secrets.{name}");
+        };
+
+        let proposed = self.events.with_proposed_code(self.keys);
+        if self.events.0.keys().all(|event| proposed.contains(&event)) {
+            return format!("secrets.{read_only}");
+        }
+
+        // Without the second test, a missing read-only key would give way to the other.
+        let is_proposed = is_one_of(&proposed);
+        format!("{is_proposed} && secrets.{read_only} || !({is_proposed}) && secrets.{name} || ''")
     }
 }
 

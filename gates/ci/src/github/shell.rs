@@ -38,7 +38,7 @@ pub fn set_output(name: &str, command: &str, os: Os) -> Step {
     })
 }
 
-/// One step if it serves on all the systems. Otherwise one for each, which runs only there.
+/// One step for each system, which runs only there.
 pub fn on_each_system(systems: &BTreeSet<Os>, step_for: impl Fn(Os) -> Step) -> Vec<Step> {
     if systems.len() < 2 {
         return systems
@@ -49,10 +49,6 @@ pub fn on_each_system(systems: &BTreeSet<Os>, step_for: impl Fn(Os) -> Step) -> 
 
     let linux = step_for(Os::Linux);
     let mut windows = step_for(Os::Windows);
-    if linux == windows {
-        return vec![linux];
-    }
-
     if let Some(id) = &mut windows.id {
         *id += "-windows";
     }

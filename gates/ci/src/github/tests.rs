@@ -34,12 +34,14 @@ fn step<'a>(job: &'a Value, id: &str) -> &'a Value {
         .unwrap()
 }
 
+/// Less the check of the workflow itself.
 fn commands(job: &Value) -> Vec<&str> {
     job["steps"]
         .as_array()
         .unwrap()
         .iter()
         .filter_map(|step| step["run"].as_str())
+        .filter(|command| !command.contains("ci github"))
         .collect()
 }
 
@@ -439,7 +441,8 @@ fn a_store_gets_its_keys_and_its_address_and_takes_the_place_of_the_cache_of_bui
     .join(" ");
     assert_eq!(
         names,
-        "GATES_SECRET_AWS_ACCESS_KEY_ID GATES_SECRET_AWS_SECRET_ACCESS_KEY GATES_SECRET_URL"
+        "GATES_CACHE_LIMIT GATES_SECRET_AWS_ACCESS_KEY_ID GATES_SECRET_AWS_SECRET_ACCESS_KEY \
+         GATES_SECRET_URL"
     );
     assert_eq!(step(job, "builds")["uses"], super::model::RESTORE_CACHE);
     assert!(
@@ -451,7 +454,7 @@ fn a_store_gets_its_keys_and_its_address_and_takes_the_place_of_the_cache_of_bui
 }
 
 #[test]
-fn a_gate_goes_to_a_runner_of_its_system_or_is_warned_of() {
+fn a_gate_goes_to_a_runner_of_its_system_or_is_refused() {
     let once = "[[gate]]\nname = 'w'\nonce = true\nwhen = \"os == 'windows'\"";
     let both = "[ci]\nruns-on = { linux = 'l', windows = 'w' }";
     assert_eq!(
@@ -459,21 +462,212 @@ fn a_gate_goes_to_a_runner_of_its_system_or_is_warned_of() {
         "w"
     );
 
+    assert_eq!(
+        workflow(&format!("{BUILD}{once}"))["jobs"]["once-1-w"]["runs-on"],
+        "windows-latest"
+    );
+
     let linux = "[ci]\nruns-on = 'ubuntu-latest'";
-    let warning = |config: String| generate(&config).unwrap().warnings.concat();
-    assert!(warning(format!("{linux}\n{BUILD}{once}")).contains("The gate w never runs"));
+    let cells = "[matrix]\naxes.os = ['linux', 'windows']";
+    assert_eq!(
+        refusal(&format!("{linux}\n{BUILD}{once}")),
+        "w runs only on windows, which has no runner"
+    );
+    assert_eq!(
+        refusal(&format!("{linux}\n{cells}\n{BUILD}")),
+        "the cell windows has no runner for its system"
+    );
+
+    let skipped = generate(&format!(
+        "{linux}\nskip-os = 'windows'\n{cells}\n{BUILD}{once}"
+    ))
+    .unwrap();
+    assert!(!skipped.text.contains("windows") && skipped.warnings.is_empty());
+}
+
+const BOTH_SYSTEMS: &str = "[ci]\nruns-on = { linux = 'l', windows = 'w' }\n";
+
+#[test]
+fn a_once_gate_runs_on_each_system_where_that_makes_a_difference() {
+    let config = |keys: &str| {
+        format!(
+            "vars.tool = {{ linux = 'a', windows = 'b' }}\n{BOTH_SYSTEMS}[[gate]]\nname = 'o'\nonce = true\n{keys}\n{BUILD}"
+        )
+    };
+
+    for (keys, is_on_each) in [
+        ("steps = ['make']", false),
+        (
+            "runs-on = { linux = 'l', windows = 'w' }\nsecrets = ['T']",
+            true,
+        ),
+        ("runs-on = 'l'\nsteps = ['tool{{ exe }}']", false),
+        ("steps = ['tool{{ exe }}']", true),
+        ("steps = ['{{ vars.tool }}']", true),
+        (
+            "steps = [{ run = 'sign', when = \"os == 'windows'\" }]",
+            true,
+        ),
+        ("steps = [{ run = { linux = 'a', windows = 'b' } }]", true),
+        ("when = \"os == 'linux'\"\nsteps = ['tool{{ exe }}']", false),
+        ("outputs = ['deps']", true),
+        ("outputs = ['deps']\nsecrets = ['T']", false),
+    ] {
+        let workflow = workflow(&config(keys));
+        let rows = workflow["jobs"]["once-0-o"]["strategy"]["matrix"]["include"].as_array();
+        assert_eq!(rows.map(Vec::len), is_on_each.then_some(2), "{keys}");
+    }
+
+    let publishes = config("secrets = ['T']\nsteps = ['send x-{{ os }}']");
+    assert!(refusal(&publishes).starts_with("o differs between Linux and Windows"));
+}
+
+/// One input of each step that downloads packs.
+fn downloads<'a>(job: &'a Value, input: &str) -> Vec<&'a str> {
+    let steps = job["steps"].as_array().unwrap().iter();
+    steps
+        .filter(|step| step["uses"].to_string().contains("download-artifact"))
+        .map(|step| step["with"][input].as_str().unwrap())
+        .collect()
+}
+
+#[test]
+fn a_job_on_each_system_gets_the_packs_of_its_own_also_on_enterprise_server() {
+    let gates = format!(
+        "[matrix]\naxes.a = [1, 2]\n{BUILD}artifacts = 'dist'\n\
+         [[gate]]\nname = 'sign'\nonce = true\nartifacts = 'signed-{{{{ os }}}}'\n\
+         [[gate]]\nname = 'all'\nonce = true"
+    );
+
+    let jobs = &workflow(&format!("{BOTH_SYSTEMS}{gates}"))["jobs"];
+    assert_eq!(
+        downloads(&jobs["once-1-sign"], "pattern"),
+        ["handover.gates.*.${{ matrix.os }}"]
+    );
+    assert!(commands(&jobs["once-1-sign"])[0].contains("--expect 2"));
+    assert!(commands(&jobs["once-2-all"])[0].contains("--expect 6"));
+
+    let jobs = &workflow(&format!("{BOTH_SYSTEMS}enterprise-server = true\n{gates}"))["jobs"];
+    assert_eq!(
+        downloads(&jobs["once-2-all"], "name")[3..],
+        [
+            "handover.gates.2.windows",
+            "handover.gates-once-1-sign.once.linux",
+            "handover.gates-once-1-sign.once.windows"
+        ]
+    );
+    for of_later_versions in [
+        "artifact@v7",
+        "artifact@v8",
+        "overwrite",
+        "compression-level",
+    ] {
+        assert!(!jobs.to_string().contains(of_later_versions));
+    }
+}
+
+#[test]
+fn an_if_skips_the_last_job_only_where_no_merge_depends_on_it() {
+    let last = |keys: &str| {
+        workflow(&format!("[ci.workflow.w]\nif = 'vars.A'\n{keys}\n{BUILD}"))["jobs"]["passed"]["if"].clone()
+    };
+
+    assert_eq!(
+        last(""),
+        "always() && (github.event_name == 'pull_request' || (vars.A))"
+    );
+    for keys in ["on = ['merge_group']", "on = ['workflow_call']"] {
+        assert!(last(keys).to_string().contains("merge_group"));
+    }
+    for keys in [
+        "required = false",
+        "on = ['push']",
+        "on.pull_request.types = ['closed']",
+    ] {
+        assert_eq!(last(keys), "always() && vars.A");
+    }
+
+    let for_drafts = format!("[ci.workflow.w]\nif = '!github.event.pull_request.draft'\n{BUILD}");
+    assert_eq!(
+        workflow(&for_drafts)["on"]["pull_request"]["types"],
+        json!(["opened", "synchronize", "reopened", "ready_for_review"])
+    );
+}
+
+#[test]
+fn pull_request_target_checks_the_change_and_gets_no_key_that_writes_the_cache() {
+    let job = |ci: &str| {
+        let config = format!(
+            "[ci]\n{ci}\nworkflow.w.on = ['pull_request_target']\n\
+             [cache.remote]\nbucket = 'b'\nwrite = 'ci'\ncredentials = {{ id = 'ID', secret = 'KEY' }}\n\
+             {BUILD}secrets = ['KEY']"
+        );
+        workflow(&config)["jobs"]["gates"].clone()
+    };
+
+    let guarded = job("");
     assert!(
-        warning(format!(
-            "{linux}\n[matrix]\naxes.os = ['linux', 'windows']\n{BUILD}"
-        ))
-        .contains("windows has no job")
+        guarded["steps"][0]["with"]["ref"]
+            .to_string()
+            .contains("pull_request.head.sha")
+    );
+    assert_eq!(
+        step(&guarded, "gate")["env"],
+        json!({
+            "GATES_SECRET_ID": "${{ secrets.ID_READ_ONLY }}",
+            "GATES_SECRET_KEY": "${{ secrets.KEY_READ_ONLY }}",
+            "KEY": "${{ secrets.KEY_READ_ONLY }}",
+            "GATES_REMOTE_READ_ONLY": "${{ github.event_name == 'pull_request_target' }}",
+        })
     );
     assert!(
-        warning(format!(
-            "[ci.workflow.w]\non.pull_request_target = {{}}\n{BUILD}"
-        ))
-        .contains("the base branch")
+        !job("pull-requests-write-cache = true")
+            .to_string()
+            .contains("READ_ONLY")
     );
+}
+
+#[test]
+fn the_jobs_share_half_of_the_repositorys_cache() {
+    let limit = |ci: &str| {
+        let config = format!(
+            "cache.compiler = 'ccache'\n{BOTH_SYSTEMS}{ci}\n[matrix]\naxes.a = [1, 2]\n{BUILD}sources = 'src'"
+        );
+        step(&workflow(&config)["jobs"]["gates"], "gate")["env"]["GATES_CACHE_LIMIT"].to_string()
+    };
+
+    assert!(limit("").contains("'596M'"));
+    assert!(limit("cache-size = '160G'").contains("'10240M'"));
+    assert_eq!(limit("cache = false"), "null");
+}
+
+#[test]
+fn every_script_for_windows_may_run_under_the_default_policy() {
+    let config =
+        format!("{BOTH_SYSTEMS}workflow.w.after = [{{ run = 'mine' }}]\n{BUILD}sources = 'src'");
+    let job = &workflow(&config)["jobs"]["gates"];
+    assert_eq!(job["env"]["PSExecutionPolicyPreference"], "Bypass");
+
+    for step in job["steps"].as_array().unwrap() {
+        let is_own_script = step["run"].is_string() && step["run"] != "mine";
+        if is_own_script && !step["if"].to_string().contains("'Linux'") {
+            assert!(
+                step["shell"]
+                    .to_string()
+                    .contains("-ExecutionPolicy Bypass"),
+                "{step}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_cuda_project_gets_an_image_that_its_toolkit_accepts_and_an_installer() {
+    let text = generate(&format!("tools.cuda.conda = ['cuda-nvcc']\n{BUILD}"))
+        .unwrap()
+        .text;
+    assert!(text.contains("ubuntu-24.04") && text.contains("MAMBA_EXE"));
+    assert!(!generate(BUILD).unwrap().text.contains("mamba"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use gates_config::Problem;
 
-use super::events::CALLED;
+use super::events::{CALLED, is_one_of};
 use super::expression::{embed, inert, without_braces};
 use super::generator::Generator;
 use super::model::{Conditions, Step, Workflow, WorkflowJob};
@@ -103,6 +103,17 @@ impl Generator<'_> {
         job
     }
 
+    /// Where the check decides a merge, the workflow's `if` fails it and does not skip it.
+    fn condition_of_last_job(&self) -> Option<String> {
+        let written = self.written_condition()?;
+        let deciding = self.events.that_decide_a_merge();
+        if deciding.is_empty() || self.keys.required == Some(false) {
+            return Some(written);
+        }
+
+        Some(format!("{} || ({written})", is_one_of(&deciding)))
+    }
+
     /// The one name for branch protection. The job runs after a failure too, since GitHub takes a
     /// skipped check for a pass.
     fn last_job(&self) -> WorkflowJob {
@@ -111,12 +122,13 @@ impl Generator<'_> {
 
         let mut last = WorkflowJob::new(LAST_JOB, name, runs_on(&pipeline.default_instance.runner));
         last.conditions.0.push("always()".to_owned());
-        last.conditions.0.extend(self.written_condition());
+        last.conditions.0.extend(self.condition_of_last_job());
         last.permissions = Some(Table::default().into());
 
         for job in &pipeline.jobs {
             let id = &job.id.name;
             let fail = Step::run("exit 1")
+                .in_shell_of(pipeline.default_instance.os)
                 .named(format!("Fail unless {id} has passed"))
                 .only_if([format!("needs.{id}.result != 'success'")])
                 .only_if(self.unless_on(&job.skipped_on));

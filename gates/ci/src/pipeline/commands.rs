@@ -27,7 +27,7 @@ pub(super) enum Receives {
 }
 
 impl CommandLine {
-    fn push(&mut self, text: &str) {
+    pub fn push(&mut self, text: &str) {
         self.words.push(Word::Text(text.to_owned()));
     }
 
@@ -48,6 +48,7 @@ impl Planner<'_> {
         transfers: &Transfers,
     ) -> Commands {
         Commands {
+            ci: self.xtask(&["ci"]),
             locate_caches: self.xtask(&["ci", "state"]),
             install_tools: self.install_tools(group, systems),
             run_gates: self.run_gates(group, transfers),

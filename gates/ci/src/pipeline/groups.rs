@@ -116,7 +116,11 @@ fn id_of(config: &Config, kind: JobKind) -> JobId {
         JobKind::Once { gate } => format!("once-{gate}-{}", short_name(config, gate)),
     };
 
-    JobId { name, kind }
+    JobId {
+        name,
+        kind,
+        is_per_system: false,
+    }
 }
 
 fn short_name(config: &Config, gate: usize) -> String {

@@ -7,6 +7,7 @@ use gates_host::Os;
 
 use super::groups::JobGroup;
 use super::model::{Instance, JobKind, Runner, Warning};
+use super::once::runner_hint;
 use super::planner::Planner;
 
 const SYSTEMS: [Os; 2] = [Os::Linux, Os::Windows];
@@ -45,12 +46,13 @@ impl<'a> Planner<'a> {
     ) -> Result<Vec<Instance<'a>>, Problem> {
         let gate = match group.id.kind {
             JobKind::Shared { .. } => return self.shared_instances(warnings),
-            JobKind::OwnRunner { gate } | JobKind::Once { gate } => self.gate(gate),
+            JobKind::Once { gate } => return self.once_instances(gate),
+            JobKind::OwnRunner { gate } => self.gate(gate),
         };
 
         match &gate.runs_on {
-            Some(runs_on) if !gate.once => self.own_instances(gate, runs_on, warnings),
-            _ => Ok(vec![self.once_instance(gate, warnings)?]),
+            Some(runs_on) => self.own_instances(gate, runs_on, warnings),
+            None => self.shared_instances(warnings),
         }
     }
 
@@ -61,43 +63,60 @@ impl<'a> Planner<'a> {
 
         Ok(match on_linux.or(all.first()) {
             Some(instance) => outside_cells(instance),
-            None => Instance {
-                cell: None,
-                os: Os::Linux,
-                is_os_known: true,
-                runner: self.default_runner(Os::Linux),
-                expected_packs: 0,
-            },
+            None => self.hosted_instance(Os::Linux),
         })
     }
 
+    /// Outside the cells, on the provider's own runner.
+    pub(super) fn hosted_instance(&self, os: Os) -> Instance<'a> {
+        Instance {
+            cell: None,
+            os,
+            is_os_known: true,
+            runner: self.default_runner(os),
+            expected_packs: 0,
+        }
+    }
+
+    /// Whether `[ci] skip-os` names the system.
+    pub(super) fn is_skipped(&self, os: Os) -> bool {
+        let skipped = self.config.ci.skip_os.as_ref();
+        skipped.is_some_and(|name| name.value == os.name())
+    }
+
     /// The instances that `[ci] runs-on` gives.
-    fn usual_instances(&self) -> Result<Vec<Instance<'a>>, Problem> {
+    pub(super) fn usual_instances(&self) -> Result<Vec<Instance<'a>>, Problem> {
         self.instances_in_each_cell(self.config.ci.runs_on.as_ref(), Os::Linux)
     }
 
     fn shared_instances(&self, warnings: &mut Vec<Warning>) -> Result<Vec<Instance<'a>>, Problem> {
         let instances = self.usual_instances()?;
 
-        for cell in &self.config.cells {
-            if instances
-                .iter()
-                .any(|instance| instance.slug() == cell.slug)
-            {
-                continue;
-            }
-
-            let slug = cell.slug.clone();
-            warnings.push(match CellSystem::of(Some(cell)) {
-                CellSystem::Unsupported => Warning::CellOnOtherSystem { cell: slug },
-                _ => Warning::CellWithoutRunner { cell: slug },
-            });
-        }
-
         let span = match &self.config.matrix {
             Some(matrix) => matrix.span,
             None => Span::default(),
         };
+
+        for cell in &self.config.cells {
+            let slug = &cell.slug;
+            if instances.iter().any(|instance| instance.slug() == slug) {
+                continue;
+            }
+
+            let os = match CellSystem::of(Some(cell)) {
+                CellSystem::Named(os) => os,
+                CellSystem::NotNamed => Os::Linux,
+                CellSystem::Unsupported => {
+                    warnings.push(Warning::CellOnOtherSystem { cell: slug.clone() });
+                    continue;
+                }
+            };
+            if !self.is_skipped(os) {
+                let message = format!("the cell {slug} has no runner for its system");
+                return Err(Problem::new(&span, message, runner_hint(os)));
+            }
+        }
+
         self.check_count(instances.len(), &span)?;
         Ok(instances)
     }
@@ -126,32 +145,6 @@ impl<'a> Planner<'a> {
         Ok(instances)
     }
 
-    /// The first runner on which a `once` gate's `when` can be true.
-    fn once_instance(
-        &self,
-        gate: &Gate,
-        warnings: &mut Vec<Warning>,
-    ) -> Result<Instance<'a>, Problem> {
-        let default = self.default_instance()?;
-        let candidates = match &gate.runs_on {
-            Some(runs_on) => self.instances_in(None, Some(runs_on), default.os)?,
-            None => {
-                let mut candidates = vec![default.clone()];
-                candidates.extend(self.usual_instances()?.iter().map(outside_cells));
-                candidates
-            }
-        };
-
-        if let Some(fitting) = candidates.iter().find(|own| self.may_run_in(gate, own)) {
-            return Ok(fitting.clone());
-        }
-
-        warnings.push(Warning::GateOnNoRunner {
-            gate: gate.name().to_owned(),
-        });
-        Ok(candidates.into_iter().next().unwrap_or(default))
-    }
-
     fn instances_in_each_cell(
         &self,
         runs_on: Option<&Templated>,
@@ -170,7 +163,7 @@ impl<'a> Planner<'a> {
 
     /// A cell with an `os` runs there. Any other cell runs on each system that `runs_on` names, or
     /// else on its one runner, which is taken to have `usual_os` unless its labels say otherwise.
-    fn instances_in(
+    pub(super) fn instances_in(
         &self,
         cell: Option<&Arc<Cell>>,
         runs_on: Option<&Templated>,

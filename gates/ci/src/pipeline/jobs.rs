@@ -56,6 +56,8 @@ pub fn plan<'a>(selection: &'a Selection, request: &Request<'a>) -> Result<Pipel
             lfs: config.checkout.lfs.unwrap_or(repository.has_lfs),
         },
         params: planner.params(&request.params_in_settings),
+        cache_limit: planner.cache_limit(&jobs),
+        cache_write_keys: planner.cache_write_keys(),
         jobs,
         matrix: planner.matrix(),
         needs_shared_date: config.may_use("date") && instance_count > 1,
@@ -68,7 +70,12 @@ pub fn plan<'a>(selection: &'a Selection, request: &Request<'a>) -> Result<Pipel
 impl<'a> Planner<'a> {
     /// The jobs that some trigger reaches.
     fn jobs(&self, warnings: &mut Vec<Warning>) -> Result<Vec<Job<'a>>, Problem> {
-        let groups = group_gates(self.config, &self.selection.indices);
+        let mut groups = group_gates(self.config, &self.selection.indices);
+        for group in &mut groups {
+            if let JobKind::Once { gate } = group.id.kind {
+                group.id.is_per_system = self.once_instances(gate)?.len() > 1;
+            }
+        }
         let outlines = self.outlines(&groups, warnings)?;
 
         let mut jobs = Vec::new();
@@ -228,6 +235,7 @@ impl<'a> Planner<'a> {
             caches: self.caches(&group.gates),
             timeout: self.timeout(&group.gates, &instances),
             install: self.install(&systems),
+            may_need_conda: self.may_need_conda(&group.gates),
             commands: self.commands(group, &systems, &transfers),
             uploads: &[Upload::Artifacts, Upload::Logs],
             instances,

@@ -4,7 +4,7 @@
 //! [`Request`], and gets a [`Pipeline`] from [`plan`]. Writing that out takes no further decision
 //! about gates, cells or files.
 //!
-//! `groups` shares the gates out among jobs, `instances` and `runner` say where each job runs,
+//! `groups` shares the gates out among jobs, `instances`, `once` and `runner` say where each job runs,
 //! `triggers` when it has nothing to do, and `transfer` what it sends to later jobs. `jobs` puts
 //! these together.
 
@@ -16,6 +16,7 @@ mod install;
 mod instances;
 mod jobs;
 mod model;
+mod once;
 mod params;
 mod planner;
 mod request;

@@ -39,6 +39,10 @@ pub struct Pipeline<'a> {
     /// Where a provider runs any small job of its own.
     pub default_instance: Instance<'a>,
     pub cache_policy: CachePolicy,
+    /// The most bytes of results, and of the compiler cache, that an instance may save.
+    pub cache_limit: u64,
+    /// The secrets that write the remote cache, and that proposed changes must not get.
+    pub cache_write_keys: Vec<&'a str>,
     pub warnings: Vec<Warning>,
 }
 
@@ -76,8 +80,9 @@ pub enum ParamSource {
 
 /// A group of gates that run together, once in each instance.
 ///
-/// Its steps are, in order: check out, install xtask, restore the caches, install the tools, fetch
-/// the packs of `senders`, run the gates, clean up, upload, and save the caches.
+/// Its steps are, in order: check out, install xtask, check that the pipeline is current, restore
+/// the caches, install the tools, fetch the packs of `senders`, run the gates, clean up, upload, and
+/// save the caches.
 pub struct Job<'a> {
     pub id: JobId,
     /// The name to show. The gate's, if the job is for one gate.
@@ -85,7 +90,7 @@ pub struct Job<'a> {
     pub gates: Vec<&'a Gate>,
     /// The jobs that must have passed before this one starts.
     pub needs: Vec<JobId>,
-    /// Never empty. A job that is not per cell has one.
+    /// Never empty. A job without a matrix has one.
     pub instances: Vec<Instance<'a>>,
     /// The systems that the job's steps must work on.
     pub systems: BTreeSet<Os>,
@@ -105,6 +110,8 @@ pub struct Job<'a> {
     /// `None` if nothing in the job has a timeout.
     pub timeout: Option<Duration>,
     pub install: Install<'a>,
+    /// Whether a tool of the job may have to be installed from conda-forge.
+    pub may_need_conda: bool,
     pub commands: Commands,
     /// What CI keeps for people to download, also after a failure.
     pub uploads: &'static [Upload],
@@ -129,6 +136,8 @@ pub struct JobId {
     /// Letters, digits and `-`. No other job of the pipeline has the same.
     pub name: String,
     pub kind: JobKind,
+    /// Whether this is the job of a `once` gate that runs on each system.
+    pub is_per_system: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -144,6 +153,11 @@ pub enum JobKind {
 impl JobId {
     pub fn is_per_cell(&self) -> bool {
         !matches!(self.kind, JobKind::Once { .. })
+    }
+
+    /// Whether the job's instances are told apart, by their systems at least.
+    pub fn has_matrix(&self) -> bool {
+        self.is_per_cell() || self.is_per_system
     }
 
     /// Whether this is the first shared job, which is the only job of most pipelines.
@@ -265,6 +279,8 @@ pub enum CachePolicy {
 pub struct Caches {
     pub tools: bool,
     pub builds: bool,
+    /// Whether `builds` has results or a compiler cache, to which [`Pipeline::cache_limit`] applies.
+    pub is_limited: bool,
 }
 
 /// How a fresh runner gets xtask.
@@ -301,6 +317,8 @@ pub enum Packaging {
 
 /// The xtask commands of a job.
 pub struct Commands {
+    /// `xtask ci`, to which a provider adds the words that check its pipeline.
+    pub ci: CommandLine,
     /// Tells the provider where the cached folders are.
     pub locate_caches: CommandLine,
     /// `None` if no tool of the job has an `install` command.
@@ -310,10 +328,12 @@ pub struct Commands {
     pub cleanup: CommandLine,
 }
 
+#[derive(Clone)]
 pub struct CommandLine {
     pub words: Vec<Word>,
 }
 
+#[derive(Clone)]
 pub enum Word {
     /// Any text, which reaches the program as it is.
     Text(String),
@@ -321,6 +341,7 @@ pub enum Word {
     Expanded(Vec<WordPiece>),
 }
 
+#[derive(Clone)]
 pub enum WordPiece {
     /// Text of xtask's own, which needs no escaping inside double quotes.
     Text(String),
@@ -351,14 +372,10 @@ pub enum Upload {
 pub enum Warning {
     #[error("The gate {gate} never runs: its `when` is false on every trigger.")]
     GateOnNoTrigger { gate: String },
-    #[error("The gate {gate} never runs: its `when` is false on every runner.")]
-    GateOnNoRunner { gate: String },
     #[error("The gate {gate} has no job for {place}: its `runs-on` names no runner there.")]
     GateWithoutRunner { gate: String, place: Place },
     #[error("The cell {cell} has no job: xtask runs on Linux and Windows.")]
     CellOnOtherSystem { cell: String },
-    #[error("The cell {cell} has no job: `[ci] runs-on` names no runner for its system.")]
-    CellWithoutRunner { cell: String },
     #[error(
         "No file of {sender} reaches the job of {receiver}: name them in `outputs`, or write \
          outputs = []."

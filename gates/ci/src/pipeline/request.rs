@@ -64,6 +64,10 @@ pub struct Provider {
     pub name: &'static str,
     /// The label of the runner that a job gets if the config names none.
     pub default_label: fn(Os) -> &'static str,
+    /// As `default_label` for a project that uses CUDA, whose toolkits refuse newer compilers.
+    pub default_cuda_label: fn(Os) -> &'static str,
+    /// What a repository may keep in the provider's cache, unless it has bought more.
+    pub cache_bytes: u64,
     /// The most instances that one job may have.
     pub max_instances: usize,
     /// The time that the provider gives a job without a timeout.

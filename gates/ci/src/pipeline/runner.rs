@@ -64,7 +64,10 @@ enum Reference<'a> {
 
 impl<'a> Planner<'a> {
     pub(super) fn default_runner(&self, os: Os) -> Runner<'a> {
-        let label = (self.provider.default_label)(os);
+        let label = match self.config.tools.get("cuda") {
+            Some(_) => (self.provider.default_cuda_label)(os),
+            None => (self.provider.default_label)(os),
+        };
         Runner::Labels(vec![Label::of_text(label.to_owned())])
     }
 

@@ -81,11 +81,18 @@ impl Planner<'_> {
         receiver: &JobGroup,
         instance: &Instance,
     ) -> Result<usize, Problem> {
-        if !sender.id.is_per_cell() || !receiver.id.is_per_cell() {
+        if !sender.id.has_matrix() || !receiver.id.has_matrix() {
             return Ok(senders.len());
         }
-        if senders.iter().any(|other| other.pairs_with(instance)) {
-            return Ok(1);
+
+        let are_per_cell = sender.id.is_per_cell() && receiver.id.is_per_cell();
+        let count = senders
+            .iter()
+            .filter(|other| other.os == instance.os)
+            .filter(|other| !are_per_cell || other.pairs_with(instance))
+            .count();
+        if count > 0 {
+            return Ok(count);
         }
 
         let missed = self
@@ -213,7 +220,7 @@ impl Planner<'_> {
 }
 
 /// `outputs = []` says that a gate has none.
-fn has_outputs(gate: &Gate) -> bool {
+pub(super) fn has_outputs(gate: &Gate) -> bool {
     match &gate.outputs {
         Some(outputs) => !matches!(&outputs.node, Node::List(items) if items.is_empty()),
         None => false,

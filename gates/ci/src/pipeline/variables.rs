@@ -89,6 +89,17 @@ impl<'a> Planner<'a> {
         secrets.0
     }
 
+    /// Empty if no run writes the remote cache, or if proposed changes may.
+    pub(super) fn cache_write_keys(&self) -> Vec<&'a str> {
+        let config = self.config;
+        match &config.cache.remote {
+            Some(remote) if remote.write.is_some() && !config.ci.pull_requests_write_cache => {
+                keys_of(remote.access())
+            }
+            _ => Vec::new(),
+        }
+    }
+
     fn add_gate(&self, secrets: &mut Secrets<'a>, gate: &'a Gate, excluded: &TriggerSet) {
         for name in &gate.secrets {
             let secret = secrets.add(name.value.clone(), name, excluded);

@@ -35,6 +35,11 @@ impl<T> ByOs<T> {
         own.as_ref().or(self.default.as_ref())
     }
 
+    /// Whether each system has a value, and not the same default.
+    pub fn has_one_for_each(&self) -> bool {
+        self.all().count() > 1
+    }
+
     /// As `on`, where a value is required.
     pub fn require(&self, os: Os) -> Result<&T, Problem> {
         self.on(os).ok_or_else(|| {

@@ -59,6 +59,14 @@ pub struct Ci {
     pub xtask: Option<ByOs<XtaskSource>>,
     /// Whether tools, results and the compiler cache are kept with actions/cache. By default, except on self-hosted runners.
     pub cache: Option<bool>,
+    /// What the repository may keep with actions/cache. Half is shared out among the jobs' builds. By default "10G".
+    pub cache_size: Option<Spanned<String>>,
+    /// With `true`, pull requests get the keys that write [cache.remote], and write it where its `write` holds.
+    pub pull_requests_write_cache: bool,
+    /// "linux" or "windows": a system whose cells and `once` gates get no job if no runner is named for it.
+    pub skip_os: Option<Spanned<String>>,
+    /// With `true`, workflows use the artifact actions that GitHub Enterprise Server supports.
+    pub enterprise_server: bool,
     /// Each is written to .github/workflows/NAME.yml.
     pub workflow: Map<WorkflowKeys>,
 }
@@ -70,6 +78,10 @@ impl Ci {
             runs_on,
             xtask: _,
             cache: _,
+            cache_size: _,
+            pull_requests_write_cache: _,
+            skip_os: _,
+            enterprise_server: _,
             workflow: _,
         } = self;
 
@@ -77,22 +89,30 @@ impl Ci {
             Key::templates("runs-on", runs_on, Shape::Texts, LeavesBuild),
             Key::plain("xtask", LeavesBuild),
             Key::plain("cache", LeavesBuild),
+            Key::plain("cache-size", LeavesBuild),
+            Key::plain("pull-requests-write-cache", LeavesBuild),
+            Key::plain("skip-os", LeavesBuild),
+            Key::plain("enterprise-server", LeavesBuild),
             Key::plain("workflow", LeavesBuild),
         ])
     }
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(rename = "Workflow")]
 pub struct WorkflowKeys {
     /// GitHub's triggers. By default pull requests, by hand, and pushes to a branch that writes the shared store.
     pub on: Option<Triggers>,
     /// The gates to run, with what they need. By default the default gates.
     pub gates: Vec<Spanned<String>>,
-    /// GitHub's condition, for every job.
+    /// GitHub's condition, for every job that runs gates. On a pull request where it is false, the last job fails.
     #[serde(rename = "if")]
     pub condition: Option<String>,
+    /// With `false`, no branch requires this workflow's check, so `if` may skip the last job on a pull request too.
+    pub required: Option<bool>,
+    /// With `true`, the jobs run even if the workflow is not what the config gives.
+    pub allow_stale: bool,
     /// GitHub's own. By default a new push cancels a pull request's earlier run.
     pub concurrency: Option<Spanned<Raw>>,
     /// GitHub's own. By default the job may only read the repository.

@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use gates_ci::github;
 use gates_host::Os;
 use tracing::debug;
 
@@ -27,7 +28,7 @@ const HOOKS_HEADING: &str = "\
 
 const CI_HEADING: &str = "\
 # For `xtask ci github --write`. \
-Both systems are { linux = \"ubuntu-latest\", windows = \"windows-latest\" }.
+Both systems are { linux = \"LABEL\", windows = \"LABEL\" }.
 [ci]";
 
 const CI_XTASK_EXAMPLE: &str = "# xtask = { git = \"URL\", rev = \"TAG\" } \
@@ -174,7 +175,7 @@ impl NewConfig {
         if let Some(gate) = self.pre_push_gate {
             text += &table(HOOKS_HEADING, &[format!("pre-push = {}", list([gate]))]);
         }
-        text += &ci_tables(&scan.default_branch);
+        text += &ci_tables(&scan.default_branch, self.uses_cuda);
 
         for gate in &self.gates {
             text += &gate.text();
@@ -253,10 +254,11 @@ fn table(heading: &str, lines: &[String]) -> String {
 }
 
 /// A workflow for this system alone, since nothing says that the project builds on the other.
-fn ci_tables(default_branch: &str) -> String {
-    let runner = match Os::HERE {
-        Os::Linux => "ubuntu-latest",
-        Os::Windows => "windows-latest",
+fn ci_tables(default_branch: &str, uses_cuda: bool) -> String {
+    let runner = if uses_cuda {
+        github::hosted_cuda_runner(Os::HERE)
+    } else {
+        github::hosted_runner(Os::HERE)
     };
     let ci = [
         format!("runs-on = {}", string(runner)),

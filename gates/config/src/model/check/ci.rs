@@ -2,9 +2,25 @@
 
 use super::Checker;
 use crate::model::identifier::is_plain_file_name;
-use crate::model::{Raw, Spanned, WorkflowKeys};
+use crate::model::{Ci, Problem, Raw, Shape, Spanned, WorkflowKeys, parse_size};
 
 impl Checker<'_> {
+    pub(super) fn ci(&mut self, ci: &Ci) {
+        if let Some(size) = &ci.cache_size
+            && parse_size(size).is_none()
+        {
+            self.problems.push(Shape::Size.problem(&size.span));
+        }
+
+        let systems = ["linux", "windows"];
+        if let Some(os) = &ci.skip_os
+            && !systems.contains(&os.as_str())
+        {
+            self.problems
+                .push(Problem::unknown(&os.span, "system", os, systems));
+        }
+    }
+
     pub(super) fn workflow(&mut self, name: &Spanned<String>, workflow: &WorkflowKeys) {
         if !is_plain_file_name(name) || name.starts_with('-') {
             self.report(

@@ -70,6 +70,7 @@ impl Checker<'_> {
         self.tools();
         self.cache();
 
+        self.ci(&config.ci);
         for (name, workflow) in &config.ci.workflow.0 {
             self.workflow(name, workflow);
         }
