@@ -350,6 +350,21 @@ fn with_the_guardian_killed_too_the_lease_lasts_as_long_as_its_processes() {
     second_run.finish().passes();
 }
 
+#[test]
+#[cfg(unix)]
+fn users_cannot_remove_each_others_claims_also_in_an_older_folder() {
+    let project = with_two_gpus(Project::new(&format!("{}gpus = 1", gate_of("'true'"))));
+
+    for _new_then_existing in 0..2 {
+        project.run("gate").passes();
+
+        let folder = std::fs::File::open(project.outside.join("leases")).unwrap();
+        let mode = gates_host::files::mode(&folder.metadata().unwrap()).unwrap();
+        assert_eq!(mode & 0o1777, 0o1777);
+        gates_host::files::set_mode(&folder, 0o777).unwrap();
+    }
+}
+
 /// The numbers of the runs that have got their GPUs, in order.
 #[cfg(unix)]
 fn users(host: &Project) -> Vec<usize> {

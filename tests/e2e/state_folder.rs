@@ -201,3 +201,33 @@ fn the_stored_origin_of_a_checkout_tells_a_removed_one_from_an_unmounted_one() {
         assert_eq!(project.has(&state), stays, "{name}");
     }
 }
+
+#[cfg(unix)]
+fn is_private(folder: &Path) -> bool {
+    files::mode(&folder.metadata().unwrap()).unwrap() & 0o077 == 0
+}
+
+#[test]
+#[cfg(unix)]
+fn the_folder_is_closed_to_other_users_also_if_it_exists() {
+    let project = Project::with_command("true");
+    project.run("gate").passes();
+    assert!(is_private(&project.home));
+
+    finish(project.tool("chmod").args(["-R", "a+rX", "../state"])).passes();
+    project.run("gate").passes();
+    assert!(is_private(&project.home));
+}
+
+#[test]
+#[cfg(unix)]
+fn of_a_folder_that_also_serves_others_only_xtasks_parts_are_closed() {
+    let project = Project::with_command("true");
+    project.write("../state/www/index.html", "");
+    finish(project.tool("chmod").args(["-R", "a+rX", "../state"])).passes();
+
+    project.run("gate").passes();
+
+    assert!(!is_private(&project.home) && !is_private(&project.home.join("www")));
+    assert!(is_private(&project.home.join("logs")) && is_private(&project.home.join("snapshots")));
+}

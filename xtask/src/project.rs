@@ -112,7 +112,9 @@ impl<'a> Project<'a> {
     }
 
     pub fn home(&self) -> Result<Home, Error> {
-        Ok(Home::locate(&self.env)?)
+        let home = Home::locate(&self.env)?;
+        home.make_private();
+        Ok(home)
     }
 
     pub fn facts(&self, config: &Config) -> Result<Facts, Error> {

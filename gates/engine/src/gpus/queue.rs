@@ -1,8 +1,8 @@
-//! The claims of all users of the host, in one folder that anybody may write to.
+//! The claims of all users of the host, in one folder that anybody may add to.
 //!
 //! A claim is `ID.json`, beside `ID.lock`, which the runner and its guardian hold. When neither
-//! does and none of the claim's processes is left, whoever sees that removes the claim. Only the
-//! holder of the lock `queue` adds or changes a claim.
+//! does and none of the claim's processes is left, the claim is dead, and its user's next run
+//! removes it. Only the holder of the lock `queue` adds or changes a claim.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -20,6 +20,8 @@ use super::claim::Claim;
 
 pub(super) const FOLDER_VARIABLE: &str = "GATES_GPU_LEASES";
 const QUEUE_LOCK: &str = "queue";
+/// In a folder with this bit, as in `/tmp`, users cannot remove or replace each other's files.
+const STICKY: u32 = 0o1000;
 const CLAIM_FORMAT: Format = Format::with_version_field(1);
 /// Far more than any claim has. Any user can put a file of any size into the folder.
 const MOST_CLAIM_BYTES: u64 = 1 << 20;
@@ -52,6 +54,8 @@ impl Queue {
         let folder = queue_folder(env)?;
         if !folder.exists() {
             create_shared_folder(&folder)?;
+        } else if let Err(error) = make_sticky(&folder) {
+            debug!("only its owner can protect {}: {error}", folder.display());
         }
 
         if let Err(error) = create_readable(&folder.join(QUEUE_LOCK))
@@ -133,7 +137,8 @@ fn create_shared_folder(folder: &Path) -> io::Result<()> {
     files::create_dir_all(&prepared)?;
     create_readable(&prepared.join(QUEUE_LOCK))?;
     if Os::HERE == Os::Linux {
-        files::set_mode(&File::open(&prepared)?, 0o777).at("set the mode of", &prepared)?;
+        files::set_mode(&File::open(&prepared)?, STICKY | 0o777)
+            .at("set the mode of", &prepared)?;
     }
 
     let placed = files::rename(&prepared, folder).at("create", folder);
@@ -141,6 +146,16 @@ fn create_shared_folder(folder: &Path) -> io::Result<()> {
 
     // Somebody else may have been first.
     if folder.is_dir() { Ok(()) } else { placed }
+}
+
+/// For a folder that an older release, or an administrator, has opened to other users.
+fn make_sticky(folder: &Path) -> io::Result<()> {
+    match files::mode(&folder.metadata()?) {
+        Some(mode) if mode & 0o022 != 0 && mode & STICKY == 0 => {
+            files::set_mode(&File::open(folder)?, mode | STICKY)
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Creates a file that all users can read, whatever the umask is. This never follows a link that
@@ -235,7 +250,7 @@ fn has_processes(claim: &Claim) -> bool {
     !claim.is_waiting() && claim.processes.any_remains(claim.container.as_deref())
 }
 
-/// Windows lets only a claim's owner remove it. Others then pass over the dead claim each time.
+/// Only a claim's owner may remove it. Others then pass over the dead claim each time.
 fn remove_claim(lock_path: &Path) {
     for path in [&lock_path.with_extension("json"), lock_path] {
         if !path.is_dir()

@@ -161,6 +161,26 @@ impl Home {
         self.all_logs().join(key_of(root))
     }
 
+    /// Every folder that xtask keeps at the top.
+    pub(super) fn folders(&self) -> [PathBuf; 14] {
+        [
+            self.journals(),
+            self.tmp(),
+            self.reads(),
+            self.hooks(),
+            self.tools(),
+            self.compiler(),
+            self.dirs(),
+            self.results(),
+            self.snapshots(),
+            self.short_snapshots(),
+            self.passes(),
+            self.trash(),
+            self.checkouts(),
+            self.all_logs(),
+        ]
+    }
+
     /// Adds the way out to an error from writing here.
     pub fn unusable(&self, error: io::Error) -> io::Error {
         match error.kind() {

@@ -6,6 +6,7 @@ mod install_dir;
 mod journal_name;
 mod lock;
 mod origin;
+mod privacy;
 pub mod prune;
 mod section;
 mod stat_cache;
