@@ -45,6 +45,7 @@ mod interactive;
 mod key_reference;
 mod keys;
 mod language;
+mod leaks;
 mod lint;
 mod listing;
 mod matrix;

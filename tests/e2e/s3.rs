@@ -118,6 +118,140 @@ fn an_upload_outlasts_a_busy_server() {
 }
 
 #[test]
+#[ignore = "waits 20 s for a PUT to stall"]
+fn a_put_that_stalls_is_tried_again() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    let project = uploading(&format!(", endpoint = '{endpoint}'"));
+    let running = project.start("gate");
+
+    let _unanswered = listener.accept().unwrap();
+    server::serve(listener, |_| (200, String::new(), Vec::new()));
+    running.finish().passes();
+}
+
+#[test]
+fn a_bucket_with_object_lock_gets_a_checksum_with_each_put() {
+    // The MD5 of nothing.
+    let endpoint = server::http(|head| {
+        if head.contains("content-md5: 1B2M2Y8AsgTpgAmY7PhCfg==") {
+            return (200, Vec::new());
+        }
+
+        let refusal = "<Error><Code>InvalidRequest</Code><Message>Content-MD5 OR x-amz-checksum- \
+                       HTTP header is required</Message></Error>";
+        (400, refusal.into())
+    });
+
+    uploading(&format!(", endpoint = '{endpoint}'"))
+        .run("gate")
+        .passes();
+
+    // As the remote cache writes.
+    let cancel = gates_host::cancel::CancelToken::default();
+    let meter = gates_host::meter::Meter::new(&cancel, |_| {});
+    server::bucket(&endpoint, None)
+        .put("key", &mut std::io::empty(), "text/plain", &meter)
+        .unwrap();
+}
+
+/// Without keys in any variable. The profile's program runs these commands of the helper's.
+fn with_credential_process(endpoint: &str, commands: &str) -> Project {
+    let upload =
+        format!("{{ upload = {{ from = 'f', to = 's3://b/', endpoint = '{endpoint}' }} }}");
+    let project = Project::with_steps(&format!("{upload}, 'cat keys'"));
+    let profile = format!("[default]\ncredential_process = helper {commands}");
+    let keys = r#"{"Version": 1, "AccessKeyId": "first-id", "SecretAccessKey": "made-up-key"}"#;
+
+    project
+        .write("f", "")
+        .write("keys", keys)
+        .write("../user/aws-config", profile);
+    project
+}
+
+#[test]
+fn a_credential_process_gives_masked_keys_and_new_ones_when_they_expire() {
+    let endpoint = server::http(|head| {
+        if head.contains("Credential=second-id/") {
+            return (200, Vec::new());
+        }
+        (400, "<Error><Code>ExpiredToken</Code></Error>".into())
+    });
+    let commands = "mark 'was asked' + show keys + replace first second keys";
+    let project = with_credential_process(&endpoint, commands);
+
+    project.run("plan").passes();
+    assert!(project.marks().is_empty());
+
+    project
+        .run("gate -v")
+        .passes()
+        .says("SecretAccessKey")
+        .never_says("made-up-key");
+    assert_eq!(project.marks(), ["was asked", "was asked"]);
+}
+
+#[test]
+fn a_credential_process_that_gives_no_keys_is_named_and_its_output_is_not_shown() {
+    let (endpoint, heads) = recording();
+    for (commands, reason) in [
+        ("show keys + warn log in first + exit 1", "log in first"),
+        ("show keys keys", "it must print JSON"),
+        ("'open", "a quote in it is not closed"),
+    ] {
+        with_credential_process(&endpoint, commands)
+            .run("gate")
+            .exits(1)
+            .says("credential_process gave no keys")
+            .says(reason)
+            .never_says("made-up-key");
+    }
+    assert!(heads.lock().unwrap().is_empty());
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs MinIO and openssl"]
+fn a_store_is_trusted_through_the_ca_bundle() {
+    use crate::support::finish;
+
+    let certificates = Project::empty();
+    let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
+    let script = format!(
+        "{new} -subj /CN=authority -keyout ca.key -out ca.pem && \
+         {new} -subj /CN=store -keyout private.key -out public.crt -CA ca.pem -CAkey ca.key \
+         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    );
+    finish(certificates.tool("sh").args(["-c", &script])).passes();
+
+    let minio = server::Minio::with_tls(&certificates.root);
+    let upload = format!(
+        "from = 'f', to = 's3://cache/', endpoint = '{}'",
+        minio.endpoint
+    );
+    let project = minio.keys(Project::with_steps(&format!(
+        "{{ upload = {{ {upload} }} }}"
+    )));
+    let bundle = certificates.path("ca.pem");
+
+    project
+        .write("f", "content")
+        .write(
+            "../user/aws-config",
+            format!("[default]\nca_bundle = {}", bundle.display()),
+        )
+        .run("gate")
+        .passes();
+
+    project
+        .env("AWS_CA_BUNDLE", certificates.path("ca.key"))
+        .run("gate")
+        .exits(1)
+        .says("ca.key holds no certificate");
+}
+
+#[test]
 fn a_proxy_is_used_for_its_own_scheme_and_for_each_redirect() {
     let (proxy, heads) = recording();
     let moved = server::http_with_headers(|_| {

@@ -343,6 +343,11 @@ fn with_store(context: &Context, mut server: Command, store: &Store) -> Result<C
     ];
 
     variables::apply(&variables, &mut server.env);
+
+    // sccache does not read AWS_CA_BUNDLE.
+    if let Some(bundle) = bucket.ca_bundle() {
+        server.env.set("SSL_CERT_FILE", bundle);
+    }
     Ok(server)
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use gates_config::Gate;
 use gates_config::eval::Scope;
 use gates_config::plan::Label;
-use gates_exec::events::Event;
+use gates_exec::events::{Event, Leak, LeakCheck};
 use gates_exec::step::Failure;
 use gates_host::env::Env;
 use gates_host::file_set::FileSet;
@@ -112,6 +112,29 @@ pub(super) fn check_against_other_cells(
         named,
     };
     lock(&run.cell_artifacts).note_end(&job, &run.cancel)
+}
+
+/// Takes the files that hold a secret out of `paths`, and says what each holds.
+pub(super) fn withhold_leaks(
+    run: &Run,
+    root: &Path,
+    paths: &mut BTreeSet<PathBuf>,
+) -> io::Result<Vec<Leak>> {
+    let mut leaks = Vec::new();
+    if paths.is_empty() {
+        return Ok(leaks);
+    }
+
+    let check = LeakCheck::new(&run.events.secrets(), root, run.scratch.path(), &run.cancel)?;
+    for path in std::mem::take(paths) {
+        match check.find(&path)? {
+            Some(leak) => leaks.push(leak),
+            None => {
+                paths.insert(path);
+            }
+        }
+    }
+    Ok(leaks)
 }
 
 /// Tells the reporters of each artifact, and tells the run around this one, if there is one.

@@ -49,7 +49,7 @@ pub(super) struct BuildCaches<'a> {
 
 impl<'a> Caches<'a> {
     pub fn new(run: &'a Run, plan: &'a Plan, scope: &Scope, options: Options) -> Caches<'a> {
-        let remote = Remote::new(&plan.scope, &run.events);
+        let remote = Remote::new(&plan.scope, &run.events, run.owner());
 
         let mut of_cells = BTreeMap::new();
         if plan.config.has_remote_for_each_cell() {

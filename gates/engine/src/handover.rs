@@ -53,8 +53,6 @@ enum HandoverError {
     ArtifactOutside(String),
     #[error("{0} is a link to an absolute path; make it relative, or leave it out")]
     AbsoluteLink(RelPath),
-    #[error("the gates' outputs hold a secret")]
-    HoldsSecret,
     #[error(
         "{} holds {found} of the {expected} files of earlier jobs; run all jobs again",
         files::slashed(.folder)
@@ -123,7 +121,6 @@ pub(super) fn send(
     let wanted = names_read_elsewhere(plan);
 
     let mut stamps = stamp_artifacts(root, reports)?;
-    let artifact_count = stamps.len();
     let mut manifest = Manifest {
         tree,
         removed: missing_among(received_files, root),
@@ -172,13 +169,10 @@ pub(super) fn send(
     );
     require_relative_links(root, &listed)?;
 
-    // The user has asked for the artifacts to be uploaded, whatever they hold.
-    let mut secrets = Vec::new();
-    if listed.len() > artifact_count {
-        secrets.extend(credentials.needles().map(<[u8]>::to_vec));
-    }
+    let paths = listed.iter().map(|file| file.path.under(root));
+    context.leak_check()?.refuse(paths)?;
 
-    write_pack(context, &manifest, &listed, &secrets, to)
+    write_pack(context, &manifest, &listed, to)
 }
 
 fn stamp_artifacts(
@@ -238,12 +232,10 @@ fn require_relative_links(root: &Path, listed: &[Stamped]) -> Result<(), Failure
     Ok(())
 }
 
-/// Nothing is written if a file holds one of the `secrets`.
 fn write_pack(
     context: &Context,
     manifest: &Manifest,
     listed: &[Stamped],
-    secrets: &[Vec<u8>],
     to: &Path,
 ) -> Result<(), Failure> {
     debug!(
@@ -257,17 +249,7 @@ fn write_pack(
     let manifest = MANIFEST_FORMAT.encode(manifest).map_err(io::Error::from)?;
 
     let out = files::AtomicFile::create(to)?;
-    let found = pack::write(
-        out.file(),
-        &manifest,
-        context.root(),
-        listed,
-        secrets,
-        &meter,
-    )?;
-    if found.contains(&true) {
-        return Err(HandoverError::HoldsSecret.into());
-    }
+    pack::write(out.file(), &manifest, context.root(), listed, &[], &meter)?;
     Ok(out.commit()?)
 }
 

@@ -1,15 +1,17 @@
 //! The HTTP client, with the usual proxy variables and the system's certificates.
 
 use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tracing::debug;
 use ureq::http::{Response, Uri};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
 
 use crate::env::Env;
+use crate::files::{self, At};
 use crate::proxy::proxy_for;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -22,6 +24,8 @@ enum HttpError {
     /// The message leaves the value out, since it may hold a password.
     #[error("a proxy variable holds no valid address")]
     InvalidProxy,
+    #[error("the CA bundle {} holds no certificate in PEM form", files::slashed(.0))]
+    NoCertificate(PathBuf),
     #[error(transparent)]
     Request(ureq::Error),
 }
@@ -72,7 +76,7 @@ pub(crate) fn header<'a, Body>(response: &'a Response<Body>, name: &str) -> Opti
 pub fn get(url: &str, env: &Env) -> io::Result<Response<ureq::Body>> {
     let mut url = url.to_owned();
     for _ in 0..MOST_REDIRECTS {
-        let response = agent(&url, env)?
+        let response = agent(&url, env, None)?
             .get(&url)
             .call()
             .map_err(HttpError::Request)?;
@@ -109,8 +113,8 @@ fn redirected(from: &str, location: &str) -> String {
 }
 
 /// An agent for requests to the host of `url`. A status such as 404, or a redirect, is an answer
-/// and no error.
-pub(crate) fn agent(url: &str, env: &Env) -> io::Result<ureq::Agent> {
+/// and no error. It trusts the certificates in `ca_bundle` beside the system's.
+pub(crate) fn agent(url: &str, env: &Env, ca_bundle: Option<&Path>) -> io::Result<ureq::Agent> {
     let UrlParts { scheme, host, .. } = UrlParts::of(url);
     let mut config = ureq::Agent::config_builder()
         .http_status_as_error(false)
@@ -134,22 +138,25 @@ pub(crate) fn agent(url: &str, env: &Env) -> io::Result<ureq::Agent> {
 
     // Reading the certificates takes milliseconds, which plain HTTP to a store nearby need not pay.
     if url.starts_with("https:") || proxy.is_some_and(|proxy| proxy.starts_with("https:")) {
-        config = config.tls_config(tls_config());
+        config = config.tls_config(tls_config(ca_bundle)?);
     }
     Ok(config.build().new_agent())
 }
 
 /// Trusts the system's certificates, or those that SSL_CERT_FILE and SSL_CERT_DIR name.
-fn tls_config() -> TlsConfig {
+fn tls_config(ca_bundle: Option<&Path>) -> io::Result<TlsConfig> {
     let loaded = rustls_native_certs::load_native_certs();
     for error in &loaded.errors {
         debug!("passing over some certificates: {error}");
     }
-    let roots = loaded
+    let mut roots: Vec<_> = loaded
         .certs
         .iter()
         .map(|found| Certificate::from_der(found).to_owned())
         .collect();
+    if let Some(path) = ca_bundle {
+        roots.extend(certificates_in(path)?);
+    }
 
     #[allow(
         deprecated,
@@ -158,10 +165,26 @@ fn tls_config() -> TlsConfig {
     )]
     let provider = rustls::crypto::ring::default_provider();
 
-    TlsConfig::builder()
+    Ok(TlsConfig::builder()
         .root_certs(RootCerts::Specific(Arc::new(roots)))
         .unversioned_rustls_crypto_provider(Arc::new(provider))
-        .build()
+        .build())
+}
+
+fn certificates_in(bundle: &Path) -> io::Result<Vec<Certificate<'static>>> {
+    let pem = std::fs::read(bundle).at("read the CA bundle", bundle)?;
+
+    let mut certificates = Vec::new();
+    for item in ureq::tls::parse_pem(&pem).map_while(Result::ok) {
+        if let PemItem::Certificate(certificate) = item {
+            certificates.push(certificate);
+        }
+    }
+
+    if certificates.is_empty() {
+        return Err(HttpError::NoCertificate(bundle.to_owned()).into());
+    }
+    Ok(certificates)
 }
 
 /// What a part of a URL must escape: all but RFC 3986's unreserved characters.

@@ -23,7 +23,7 @@
 //! |---|---|
 //! | Noticing changes | [`stamp`], [`survey`], [`activity`], [`file_watcher`], [`hash`] |
 //! | Choosing files | [`glob`], [`ignored`], [`letter_case`] |
-//! | Writing and reading packed files | [`scratch`], [`pack`], [`unpack`], [`binary`], [`meter`] |
+//! | Writing and reading packed files | [`scratch`], [`pack`], [`unpack`], [`search`], [`binary`], [`meter`] |
 //! | The network | [`http`], [`s3`], [`login`] |
 //! | This process | [`mod@env`], [`signals`], [`console`], [`pipe`], [`clock`], [`time`] |
 //! | Formatting | [`bytes`], [`markup`] |
@@ -60,6 +60,7 @@ mod rel_path;
 pub mod s3;
 
 pub mod scratch;
+pub mod search;
 pub mod signals;
 pub mod stamp;
 pub mod store;

@@ -2,9 +2,11 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use gates_host::cancel::CancelToken;
+use gates_host::env::Env;
 use gates_host::meter::Meter;
 use gates_host::s3::{AccessKeys, Bucket};
 
@@ -25,7 +27,15 @@ pub fn http_with_headers(
 ) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
+    serve(listener, answer);
+    address
+}
 
+/// As `http_with_headers`, for the connections that this listener has yet to accept.
+pub fn serve(
+    listener: TcpListener,
+    answer: impl Fn(&str) -> (u16, String, Vec<u8>) + Send + 'static,
+) {
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let (status, headers, body) = answer(&read_head(&stream));
@@ -34,7 +44,6 @@ pub fn http_with_headers(
             let _ = respond(&mut stream, status, &headers, &body);
         }
     });
-    address
 }
 
 fn read_head(stream: &TcpStream) -> String {
@@ -62,6 +71,8 @@ pub const SECRET_KEY: &str = "test-secret-key";
 /// A MinIO server with the bucket `cache`.
 pub struct Minio {
     pub endpoint: String,
+    /// What a client needs to trust it.
+    env: Env,
     child: Child,
     _data: tempfile::TempDir,
 }
@@ -95,6 +106,16 @@ fn free_address() -> String {
 
 impl Minio {
     pub fn start() -> Minio {
+        Minio::serving(None)
+    }
+
+    /// The folder holds `public.crt` and `private.key`, and their authority's `ca.pem`.
+    #[cfg(unix)]
+    pub fn with_tls(certificates: &Path) -> Minio {
+        Minio::serving(Some(certificates))
+    }
+
+    fn serving(certificates: Option<&Path>) -> Minio {
         let data = tempfile::tempdir().unwrap();
         std::fs::create_dir(data.path().join("cache")).unwrap();
         let address = free_address();
@@ -114,8 +135,17 @@ impl Minio {
             ("MINIO_CALLHOME_ENABLE", "off"),
         ]);
 
+        let mut endpoint = format!("http://{address}");
+        let mut env = Env::default();
+        if let Some(folder) = certificates {
+            command.arg("--certs-dir").arg(folder);
+            endpoint = format!("https://{address}");
+            env.set("AWS_CA_BUNDLE", folder.join("ca.pem"));
+        }
+
         let minio = Minio {
-            endpoint: format!("http://{address}"),
+            endpoint,
+            env,
             child: command.spawn().expect("minio is on PATH"),
             _data: data,
         };
@@ -127,7 +157,7 @@ impl Minio {
     }
 
     pub fn bucket(&self) -> Bucket {
-        bucket(&self.endpoint, None)
+        bucket(&self.endpoint, None).with_env(self.env.clone())
     }
 
     /// Gives the project this server's access keys.

@@ -114,6 +114,9 @@ pub struct Config {
     /// Environment variables for every step.
     #[serde(default)]
     pub env: Map<Templated>,
+    /// Secrets that artifacts, archives and uploads may hold, such as a key that is built into the product.
+    #[serde(default)]
+    pub shipped_secrets: Vec<Spanned<String>>,
     /// What the host must have: programs, and `cuda` and `msvc`.
     #[serde(default)]
     pub tools: Map<Tool>,
@@ -205,6 +208,7 @@ impl Config {
             vars,
             jobs,
             env,
+            shipped_secrets: _,
             tools,
             cache,
             matrix: _,
@@ -238,6 +242,7 @@ impl Config {
             Key::templates("jobs", jobs, Shape::Count, LeavesBuild),
             Key::templates("env", env.values(), Shape::Text, ChangesBuild)
                 .evaluated(Evaluated::InEachCell),
+            Key::plain("shipped-secrets", LeavesBuild),
             Key::tables("tools", tools.values().map(Tool::keys), ChangesBuild)
                 .evaluated(Evaluated::InEachCell),
             Key::tables("cache", [cache.keys()], ChangesBuild),

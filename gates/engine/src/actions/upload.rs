@@ -63,7 +63,19 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
         }));
     }
 
-    let bucket = configured_bucket(context.scope, name.to_owned(), upload.access())?;
+    let bucket = configured_bucket(
+        context.scope,
+        name.to_owned(),
+        upload.access(),
+        context.events,
+        context.owner,
+    )?;
+    bucket.send_checksums();
+
+    // All are looked at first, so that a refusal leaves no half of a release in the bucket.
+    let paths = objects.iter().map(|object| &object.path);
+    context.leak_check()?.refuse(paths)?;
+
     let total = objects.iter().map(|object| object.size).sum();
     let meter = context.meter(format!("uploading to {name}"), total);
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 use gates_config::Gate;
 use gates_config::eval::{Captures, Scope, Status};
 use gates_config::plan::Job;
-use gates_exec::events::{Cause, Event, Outcome, StepKind, Work};
+use gates_exec::events::{Cause, Event, Level, Outcome, StepKind, Work};
 use gates_exec::executor::Executor;
 use gates_exec::step::{Failure, PreCommitAction};
 use gates_host::{clock, files, lock};
@@ -37,6 +37,10 @@ use super::timeout::{Mode, Timeout};
 struct MissingArtifact {
     glob: String,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("an artifact holds a secret")]
+struct SecretInArtifact;
 
 /// What a gate hands back to the run's loop.
 pub(super) struct WorkerResult {
@@ -312,6 +316,12 @@ impl<'a> GateRun<'a> {
         let mut paths = declared.paths;
         paths.extend(artifacts::of_inner_runs(self.run, self.index, scope.root()));
 
+        let leaks = artifacts::withhold_leaks(self.run, scope.root(), &mut paths)?;
+        for leak in &leaks {
+            let message = format!("an artifact of {} is withheld: {leak}", self.job.label);
+            self.run.events.notice(Level::Error, message);
+        }
+
         if !paths.is_empty() {
             let label = &self.job.label;
             self.run.events.span(Some(label), Work::Artifacts, || {
@@ -321,6 +331,10 @@ impl<'a> GateRun<'a> {
                 .iter()
                 .map(|path| files::shown(path, scope.root()))
                 .collect();
+        }
+
+        if !leaks.is_empty() {
+            return Err(Failure::error(SecretInArtifact));
         }
 
         let label = &self.job.label;

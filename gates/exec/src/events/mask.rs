@@ -66,7 +66,7 @@ impl Masker {
             ranges.push((0, self.held_secret_bytes));
         }
 
-        for needle in &self.secrets.0 {
+        for needle in &self.secrets.needles {
             let length = needle.finder.needle().len();
             let mut from = 0;
             while let Some(offset) = needle.finder.find(&bytes[from..]) {

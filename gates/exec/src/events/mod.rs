@@ -3,7 +3,9 @@
 
 mod audit;
 mod conceal;
+mod credentials;
 mod event;
+mod leaks;
 mod mask;
 mod queue;
 mod secrets;
@@ -14,6 +16,7 @@ mod values;
 pub use audit::{FileSize, Requirements};
 pub use conceal::MissingSecret;
 pub use event::{Event, Timed};
+pub use leaks::{Leak, LeakCheck};
 pub(crate) use mask::Masker;
 pub use queue::{EventReceiver, Events};
 pub use secrets::Secrets;

@@ -1,58 +1,131 @@
 //! The secrets of a run, each in every spelling that is masked.
 
+use std::collections::BTreeMap;
+
+use gates_host::env::Env;
 use memchr::memmem::Finder;
 
+use super::credentials::{is_credential, is_distinctive, passwords_in};
 use super::spellings::spellings;
 
 /// One spelling of one secret.
 #[derive(Clone, Debug)]
 pub(super) struct Needle {
-    /// The variable that holds the secret.
+    /// The variable that holds the secret. For a password inside it, `/` and an index follow.
     pub name: String,
     /// The index of this spelling in the secret's `spellings`.
     pub spelling: usize,
     pub finder: Finder<'static>,
+    /// False for a credential that xtask has recognised by itself.
+    pub is_declared: bool,
 }
 
 /// The values that must not show in output, in events or in stored files.
 #[derive(Clone, Debug, Default)]
-pub struct Secrets(pub(super) Vec<Needle>);
+pub struct Secrets {
+    pub(super) needles: Vec<Needle>,
+    /// The values for which a file is refused, each with its variable.
+    pub(super) kept_from_files: BTreeMap<Vec<u8>, String>,
+}
 
 impl Secrets {
-    /// Adds the value of the variable `name`, in all its spellings.
+    /// Masks the value of the variable `name`, in all its spellings.
     pub fn add(&mut self, name: &str, value: &[u8]) {
+        self.add_needles(name, value, true);
+    }
+
+    /// As `add`, and files that hold the value are refused, unless any file might.
+    pub(crate) fn add_credential(&mut self, name: &str, value: &[u8]) {
+        self.add(name, value);
+        self.keep_from_files(name, value);
+    }
+
+    /// Adds the credentials that the variables' names give away, and the passwords of addresses.
+    pub(crate) fn add_recognised(&mut self, env: &Env) {
+        for (name, value) in env.iter() {
+            let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else {
+                continue;
+            };
+
+            if is_credential(name, value) {
+                self.add_needles(name, value.as_bytes(), false);
+                self.keep_from_files(name, value.as_bytes());
+            }
+
+            if !value.contains('@') {
+                continue;
+            }
+            for (index, password) in passwords_in(value).into_iter().enumerate() {
+                let name = format!("{name}/{index}");
+                if is_distinctive(&name, password.as_bytes()) {
+                    self.add_needles(&name, password.as_bytes(), false);
+                    self.keep_from_files(&name, password.as_bytes());
+                }
+            }
+        }
+    }
+
+    /// Lets files hold a value, whichever variables have it. It is still masked.
+    pub(crate) fn allow_in_files(&mut self, value: &[u8]) {
+        self.kept_from_files.remove(value);
+        for password in passwords_in(&String::from_utf8_lossy(value)) {
+            self.kept_from_files.remove(password.as_bytes());
+        }
+    }
+
+    fn add_needles(&mut self, name: &str, value: &[u8], is_declared: bool) {
         for (spelling, bytes) in spellings(value).into_iter().enumerate() {
             if bytes.trim_ascii().is_empty() || self.has_needle(&bytes) {
                 continue;
             }
 
-            self.0.push(Needle {
+            self.needles.push(Needle {
                 name: name.to_owned(),
                 spelling,
                 finder: Finder::new(&bytes).into_owned(),
+                is_declared,
             });
         }
     }
 
+    fn keep_from_files(&mut self, name: &str, value: &[u8]) {
+        if is_distinctive(name, value) {
+            let entry = self.kept_from_files.entry(value.to_vec());
+            entry.or_insert_with(|| variable_of(name).to_owned());
+        }
+    }
+
     pub(crate) fn merge(&mut self, other: &Secrets) {
-        for needle in &other.0 {
+        for needle in &other.needles {
             if !self.has_needle(needle.finder.needle()) {
-                self.0.push(needle.clone());
+                self.needles.push(needle.clone());
             }
         }
+        self.kept_from_files.extend(other.kept_from_files.clone());
     }
 
     /// Whether there is nothing to mask.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.needles.is_empty()
     }
 
     /// Every byte string that is masked.
     pub fn needles(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.iter().map(|needle| needle.finder.needle())
+        self.needles.iter().map(|needle| needle.finder.needle())
+    }
+
+    /// As `needles`, for the secrets that the config or the workflow names.
+    pub fn declared_needles(&self) -> impl Iterator<Item = &[u8]> {
+        let declared = self.needles.iter().filter(|needle| needle.is_declared);
+        declared.map(|needle| needle.finder.needle())
     }
 
     fn has_needle(&self, bytes: &[u8]) -> bool {
         self.needles().any(|known| known == bytes)
     }
+}
+
+/// The variable in a needle's name.
+pub(super) fn variable_of(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(variable, _)| variable)
 }

@@ -1,9 +1,13 @@
 //! The bucket and the keys that a config names.
 
+use std::io;
+
 use gates_config::eval::Scope;
 use gates_config::{Access, Addressing, Credentials};
-use gates_host::s3::{self, AccessKeys, Bucket, KEY_VARIABLES, Profile};
+use gates_host::process::Owner;
+use gates_host::s3::{self, AccessKeys, Bucket, CredentialProcess, KEY_VARIABLES, Profile};
 
+use crate::events::{Events, Secrets};
 use crate::step::Failure;
 
 const DEFAULT_REGION: &str = "us-east-1";
@@ -24,7 +28,13 @@ impl From<BucketError> for Failure {
 }
 
 /// The bucket `name`, reached as `access` says, or else as the user's AWS profile does.
-pub fn configured_bucket(scope: &Scope, name: String, access: Access) -> Result<Bucket, Failure> {
+pub fn configured_bucket(
+    scope: &Scope,
+    name: String,
+    access: Access,
+    events: &Events,
+    owner: &Owner,
+) -> Result<Bucket, Failure> {
     let env = scope.inherited_env();
     let profile = Profile::of(&env);
     let region = scope
@@ -46,8 +56,37 @@ pub fn configured_bucket(scope: &Scope, name: String, access: Access) -> Result<
         Addressing::Path => s3::Addressing::Path,
         Addressing::VirtualHost => s3::Addressing::VirtualHost,
     });
-    let keys = find_keys(scope, access.credentials)?;
-    Ok(Bucket::new(name, endpoint, region, addressing, keys).with_proxy_from(env))
+
+    let found = find_keys(scope, access.credentials);
+    if found.is_err()
+        && access.credentials.is_none()
+        && let Some(process) = CredentialProcess::of_profile(scope.env(), scope.root())
+    {
+        let source = masked_keys_from(process, events.clone(), owner.clone());
+        let keys = source().map_err(Failure::cannot_start)?;
+        let bucket = Bucket::new(name, endpoint, region, addressing, keys);
+        return Ok(bucket.with_env(env).with_renewal(source));
+    }
+
+    Ok(Bucket::new(name, endpoint, region, addressing, found?).with_env(env))
+}
+
+/// These keys are not known at the start of a run, so they are masked as they come.
+fn masked_keys_from(
+    process: CredentialProcess,
+    events: Events,
+    owner: Owner,
+) -> impl Fn() -> io::Result<AccessKeys> {
+    move || {
+        let keys = process.run(&owner)?;
+
+        let mut secrets = Secrets::default();
+        for (name, value) in keys.secret_bytes() {
+            secrets.add_credential(name, value);
+        }
+        events.add_secrets(&secrets);
+        Ok(keys)
+    }
 }
 
 /// The keys in the variables that the config names. If it names none, those in AWS's usual

@@ -8,6 +8,7 @@ use gates_config::Cell;
 use gates_config::eval::Scope;
 use gates_host::cancel::CancelToken;
 use gates_host::env::READ_ONLY_VARIABLE;
+use gates_host::process::Owner;
 use gates_host::s3::Bucket;
 use tracing::debug;
 
@@ -27,6 +28,8 @@ pub struct Store {
 pub struct Remote<'a> {
     scope: Scope,
     events: &'a Events,
+    /// For a `credential_process`.
+    owner: Owner,
     store: OnceLock<Option<Store>>,
     /// One flag for all cells, so that a dead store costs one wait and one warning.
     given_up: Arc<AtomicBool>,
@@ -34,10 +37,11 @@ pub struct Remote<'a> {
 
 impl<'a> Remote<'a> {
     /// Does not connect yet.
-    pub fn new(scope: &Scope, events: &'a Events) -> Remote<'a> {
+    pub fn new(scope: &Scope, events: &'a Events, owner: Owner) -> Remote<'a> {
         Remote {
             scope: scope.clone(),
             events,
+            owner,
             store: OnceLock::new(),
             given_up: Arc::default(),
         }
@@ -47,13 +51,22 @@ impl<'a> Remote<'a> {
     pub fn in_cell(&self, cell: &Arc<Cell>) -> Remote<'a> {
         Remote {
             given_up: self.given_up.clone(),
-            ..Remote::new(&self.scope.in_cell(Some(cell)), self.events)
+            ..Remote::new(
+                &self.scope.in_cell(Some(cell)),
+                self.events,
+                self.owner.clone(),
+            )
         }
     }
 
     /// Asks the store whether it works. `None` if the config names none, or one for each cell
     /// while `scope` is in no cell.
-    pub fn connect(scope: &Scope, cancel: &CancelToken) -> Result<Option<Store>, Failure> {
+    pub fn connect(
+        scope: &Scope,
+        events: &Events,
+        owner: &Owner,
+        cancel: &CancelToken,
+    ) -> Result<Option<Store>, Failure> {
         let Some(remote) = &scope.config.cache.remote else {
             return Ok(None);
         };
@@ -62,7 +75,8 @@ impl<'a> Remote<'a> {
         }
 
         let scope = scope.with_env()?;
-        let bucket = configured_bucket(&scope, scope.path_text(&remote.bucket)?, remote.access())?;
+        let name = scope.path_text(&remote.bucket)?;
+        let bucket = configured_bucket(&scope, name, remote.access(), events, owner)?;
         let prefix = match scope.optional_text(remote.prefix.as_ref())? {
             Some(prefix) => as_folder(&prefix),
             None => String::new(),
@@ -89,10 +103,12 @@ impl<'a> Remote<'a> {
         }
 
         let store = self.store.get_or_init(|| {
-            Remote::connect(&self.scope, cancel).unwrap_or_else(|failure| {
-                self.give_up(failure, cancel);
-                None
-            })
+            Remote::connect(&self.scope, self.events, &self.owner, cancel).unwrap_or_else(
+                |failure| {
+                    self.give_up(failure, cancel);
+                    None
+                },
+            )
         });
         store.as_ref()
     }

@@ -19,14 +19,15 @@ pub fn all_secrets(scope: &Scope) -> Secrets {
     secrets
 }
 
-/// What no stored file may hold: the gates' secrets, and the keys of the remote store and of every
-/// `upload`. A bucket's name is not among them, since it is often a word that any build holds.
+/// What no stored file may hold: the gates' secrets, the keys of the remote store and of every
+/// `upload`, and the credentials among the other variables. A bucket's name is not among them, since
+/// it is often a word that any build holds.
 pub fn credentials(scope: &Scope) -> Secrets {
     let mut secrets = Secrets::default();
     for (name, value) in scope.secret_bytes() {
         let mut declared = gates(scope).flat_map(|gate| &gate.secrets);
         if declared.any(|secret| secret.value == name) {
-            secrets.add(name, value);
+            secrets.add_credential(name, value);
         }
     }
 
@@ -37,6 +38,14 @@ pub fn credentials(scope: &Scope) -> Secrets {
         // mistake in it is the plan's to report.
         if let Ok(with_env) = scope.with_env() {
             add_keys(&mut secrets, &with_env, access);
+        }
+    }
+
+    let env = scope.inherited_env();
+    secrets.add_recognised(&env);
+    for name in &scope.config.shipped_secrets {
+        if let Some(value) = env.get(name) {
+            secrets.allow_in_files(value.as_encoded_bytes());
         }
     }
     secrets
@@ -54,6 +63,6 @@ fn add_keys(secrets: &mut Secrets, scope: &Scope, access: Access) {
     };
 
     for (name, value) in keys.secret_bytes() {
-        secrets.add(name, value);
+        secrets.add_credential(name, value);
     }
 }

@@ -22,7 +22,7 @@ use tracing::debug;
 
 use super::output_scan::OutputScan;
 use super::report::{Failure, StepReport};
-use crate::events::{Event, Events, Secrets};
+use crate::events::{Event, Events, LeakCheck, Secrets};
 
 #[derive(Debug, thiserror::Error)]
 enum ContextError {
@@ -154,6 +154,12 @@ impl Context<'_> {
             stdout: self.stdout.try_clone()?,
             stderr: self.stderr.try_clone()?,
         })
+    }
+
+    /// For files that are about to leave the run.
+    pub fn leak_check(&self) -> io::Result<LeakCheck<'_>> {
+        let secrets = self.events.secrets();
+        LeakCheck::new(&secrets, self.root(), self.scratch.path(), self.cancel())
     }
 
     /// Refuses a capture that must not be stored, or sent to another CI job.

@@ -1,6 +1,7 @@
 //! A small, synchronous S3 client. Objects move in parts, so memory is bounded and a retry is
 //! cheap.
 
+mod credential_process;
 mod error;
 mod keys;
 mod profile;
@@ -12,12 +13,15 @@ mod upload;
 mod xml;
 
 use std::io::{self, Write};
-use std::sync::OnceLock;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use roxmltree::Node;
 use ureq::http::Method;
 
+pub use self::credential_process::CredentialProcess;
 pub use self::keys::{AccessKeys, KEY_VARIABLES};
 pub use self::profile::Profile;
 use self::request::{PART_BYTES, Request, Response};
@@ -28,6 +32,19 @@ use crate::meter::Meter;
 
 /// For the first request, which decides whether the store is used at all.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// The regions outside `amazonaws.com`, by the start of their names.
+const OTHER_DOMAINS: [(&str, &str); 6] = [
+    ("cn-", "amazonaws.com.cn"),
+    ("eusc-", "amazonaws.eu"),
+    ("eu-isoe-", "cloud.adc-e.uk"),
+    ("us-iso-", "c2s.ic.gov"),
+    ("us-isob-", "sc2s.sgov.gov"),
+    ("us-isof-", "csp.hci.ic.gov"),
+];
+
+/// Gives new keys in the place of expired ones.
+type Renewal = Box<dyn Fn() -> io::Result<AccessKeys> + Send + Sync>;
 
 /// Where the bucket's name goes in an address.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,7 +63,12 @@ pub struct Bucket {
     true_region: OnceLock<String>,
     pub addressing: Addressing,
     pub keys: AccessKeys,
-    /// For the proxy variables.
+    renewal: Option<Renewal>,
+    /// Once `keys` have expired, requests are signed with these.
+    renewed_keys: Mutex<Option<AccessKeys>>,
+    /// Whether each PUT has a `Content-MD5`.
+    sends_checksums: AtomicBool,
+    /// For the proxy and the certificates.
     env: Env,
     agent: OnceLock<ureq::Agent>,
 }
@@ -89,14 +111,39 @@ impl Bucket {
             true_region: OnceLock::new(),
             addressing: addressing.unwrap_or(usual),
             keys,
+            renewal: None,
+            renewed_keys: Mutex::default(),
+            sends_checksums: AtomicBool::new(false),
             env: Env::default(),
             agent: OnceLock::new(),
         }
     }
 
-    /// Makes requests go through the proxy that these variables name.
-    pub fn with_proxy_from(self, env: Env) -> Bucket {
+    /// Makes requests use the proxy and the certificates that these variables name.
+    pub fn with_env(self, env: Env) -> Bucket {
         Bucket { env, ..self }
+    }
+
+    /// `renew` is asked for new keys when the server says that they have expired.
+    pub fn with_renewal(
+        self,
+        renew: impl Fn() -> io::Result<AccessKeys> + Send + Sync + 'static,
+    ) -> Bucket {
+        Bucket {
+            renewal: Some(Box::new(renew)),
+            ..self
+        }
+    }
+
+    /// Gives each later PUT the checksum that a bucket with Object Lock demands. MD5 is slower than
+    /// a store nearby, so without this call it is sent only once the server has refused a PUT.
+    pub fn send_checksums(&self) {
+        self.sends_checksums.store(true, Ordering::Relaxed);
+    }
+
+    /// The file of certificates that are trusted for this bucket, beside the system's.
+    pub fn ca_bundle(&self) -> Option<PathBuf> {
+        Profile::of(&self.env).ca_bundle()
     }
 
     /// The configured region, until the server names another.
@@ -108,7 +155,7 @@ impl Bucket {
     pub fn endpoint(&self) -> String {
         match &self.endpoint {
             Some(endpoint) => endpoint.clone(),
-            None => format!("https://s3.{}.amazonaws.com", self.region()),
+            None => amazons_endpoint(self.region()),
         }
     }
 
@@ -177,6 +224,14 @@ impl Bucket {
         self.send(&Request::new(Method::DELETE, key), cancel)?;
         Ok(())
     }
+}
+
+fn amazons_endpoint(region: &str) -> String {
+    let other = OTHER_DOMAINS
+        .iter()
+        .find(|(start, _)| region.starts_with(start));
+    let domain = other.map_or("amazonaws.com", |(_, domain)| domain);
+    format!("https://s3.{region}.{domain}")
 }
 
 fn listing(prefix: &str) -> Request<'_> {

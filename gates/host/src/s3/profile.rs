@@ -78,6 +78,15 @@ impl<'a> Profile<'a> {
         }
     }
 
+    /// A file of certificates that the AWS tools trust.
+    pub fn ca_bundle(&self) -> Option<PathBuf> {
+        let named = match self.env.get("AWS_CA_BUNDLE") {
+            Some(named) => PathBuf::from(named),
+            None => self.settings().remove("ca_bundle")?.into(),
+        };
+        Some(self.env.expand_home(&named))
+    }
+
     /// The server for S3. `None` for Amazon's own.
     pub fn endpoint(&self) -> Option<String> {
         let env = self.env;

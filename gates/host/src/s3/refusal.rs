@@ -42,7 +42,7 @@ impl Refusal {
             ureq::Error::Timeout(ureq::Timeout::Resolve | ureq::Timeout::Connect) => {
                 (Reason::NoAnswer, Retry::SlowToConnect)
             }
-            ureq::Error::Timeout(_) => (Reason::NoAnswer, Retry::Never),
+            ureq::Error::Timeout(_) => (Reason::NoAnswer, Retry::Stalled),
             other => (Reason::Transport(other), Retry::Transient(None)),
         };
         Refusal {
@@ -85,6 +85,21 @@ impl Refusal {
             retry,
             region: region.filter(|name| is_region(name)),
         }))
+    }
+
+    /// Whether the server misses a checksum, as Amazon does for a bucket with Object Lock.
+    pub fn wants_checksum(&self) -> bool {
+        let Reason::Refused { code, message } = &self.reason else {
+            return false;
+        };
+
+        let words = format!("{code} {message}").to_ascii_lowercase();
+        words.contains("md5") || words.contains("checksum")
+    }
+
+    /// MinIO forgets keys that have expired.
+    pub fn has_expired_keys(&self) -> bool {
+        self.has_code("ExpiredToken") || self.has_code("InvalidAccessKeyId")
     }
 
     /// Whether S3 has given the error this name.

@@ -2,24 +2,32 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use md5::{Digest, Md5};
 use tracing::debug;
 use ureq::http::{self, Method};
 
 use super::error::S3Error;
 use super::refusal::Refusal;
-use super::retry::pause_before_next;
+use super::retry::{Retry, pause_before_next};
 use super::sign::{self, Unsigned};
 use super::{Addressing, Bucket};
 use crate::cancel::CancelToken;
 use crate::http::{URL_PART, URL_PATH, url_encode};
-use crate::time;
+use crate::{lock, time};
 
 /// Above S3's smallest part of 5 MiB. With its 10,000 parts, an object may have 160 GiB.
 pub(super) const PART_BYTES: u64 = 16 << 20;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+/// A PUT that moves is given time, since a part takes minutes on a slow line.
+const PUT_TIMEOUT: Duration = Duration::from_secs(1800);
+/// A PUT has stalled when no byte has moved for this long. Each stall doubles it, for a server that
+/// is only slow.
+const FIRST_STALL: Duration = Duration::from_secs(20);
 
 pub(super) type Response = http::Response<Vec<u8>>;
 
@@ -37,13 +45,18 @@ pub(super) struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(method: Method, key: &'a str) -> Self {
+        let timeout = match method {
+            Method::PUT => PUT_TIMEOUT,
+            _ => REQUEST_TIMEOUT,
+        };
+
         Request {
             method,
             key,
             query: Vec::new(),
             headers: Vec::new(),
             body: Arc::default(),
-            timeout: REQUEST_TIMEOUT,
+            timeout,
         }
     }
 
@@ -126,6 +139,11 @@ impl Bucket {
 
         let mut headers = request.headers.clone();
         headers.push(("host", host));
+        if request.method == Method::PUT && self.sends_checksums.load(Ordering::Relaxed) {
+            let digest = Md5::digest(&request.body[..]);
+            headers.push(("content-md5", BASE64_STANDARD.encode(digest)));
+        }
+
         let unsigned = Unsigned {
             method: request.method.as_str(),
             path: &path,
@@ -135,8 +153,11 @@ impl Bucket {
         };
         let now = time::utc_now("%Y%m%dT%H%M%SZ");
 
+        let renewed = lock(&self.renewed_keys).clone();
+        let keys = renewed.as_ref().unwrap_or(&self.keys);
+
         let mut builder = http::Request::builder().method(&request.method).uri(url);
-        for (name, value) in sign::signed(unsigned, &self.keys, self.region(), &now) {
+        for (name, value) in sign::signed(unsigned, keys, self.region(), &now) {
             builder = builder.header(name, value);
         }
         builder
@@ -148,7 +169,8 @@ impl Bucket {
         }
 
         let Location { scheme, host, .. } = self.locate("");
-        let agent = crate::http::agent(&format!("{scheme}://{host}"), &self.env)?;
+        let url = format!("{scheme}://{host}");
+        let agent = crate::http::agent(&url, &self.env, self.ca_bundle().as_deref())?;
         Ok(self.agent.get_or_init(|| agent).clone())
     }
 
@@ -156,6 +178,7 @@ impl Bucket {
     fn try_once(
         &self,
         request: &Request,
+        stalls: u32,
         cancel: &CancelToken,
     ) -> io::Result<Result<Response, Refusal>> {
         let agent = self.agent()?;
@@ -163,12 +186,16 @@ impl Bucket {
         let body = request.body.clone();
         let timeout = request.timeout;
         let has_body = request.is_write();
+        let stall = match request.method {
+            Method::PUT => FIRST_STALL * (1 << stalls),
+            _ => timeout,
+        };
 
         let sent = cancel.detach(move || {
             if has_body {
-                exchange(&agent, signed.body(&body[..])?, timeout)
+                exchange(&agent, signed.body(&body[..])?, timeout, stall)
             } else {
-                exchange(&agent, signed.body(())?, timeout)
+                exchange(&agent, signed.body(())?, timeout, stall)
             }
         })?;
 
@@ -190,12 +217,15 @@ impl Bucket {
     ) -> io::Result<Option<Response>> {
         let Request { method, key, .. } = request;
         let mut tries = 0;
+        let mut stalls = 0;
+        let mut has_renewed = false;
         loop {
             tries += 1;
             let signed_for = self.region().to_owned();
+            let had_checksum = self.sends_checksums.load(Ordering::Relaxed);
             tracing::trace!("{method} {}/{key}", self.name);
 
-            let refusal = match self.try_once(request, cancel)? {
+            let refusal = match self.try_once(request, stalls, cancel)? {
                 Ok(answer) => return Ok(Some(answer)),
                 Err(refusal) if refusal.has_code("NoSuchKey") => return Ok(None),
                 // An empty object has no first byte.
@@ -204,6 +234,25 @@ impl Bucket {
                 }
                 Err(refusal) => refusal,
             };
+
+            if method == Method::PUT && !had_checksum && refusal.wants_checksum() {
+                debug!(
+                    "trying again, since the bucket {} wants checksums",
+                    self.name
+                );
+                self.send_checksums();
+                continue;
+            }
+
+            if let Some(renew) = &self.renewal
+                && !has_renewed
+                && refusal.has_expired_keys()
+            {
+                debug!("trying again with new keys");
+                *lock(&self.renewed_keys) = Some(renew()?);
+                has_renewed = true;
+                continue;
+            }
 
             if let Some(region) = refusal.region
                 && *self.true_region.get_or_init(|| region) != signed_for
@@ -216,8 +265,16 @@ impl Bucket {
                 continue;
             }
 
+            // Stalls take long, so they have a lower limit and a count of their own.
+            let failures = if refusal.retry == Retry::Stalled {
+                stalls += 1;
+                stalls
+            } else {
+                tries
+            };
+
             let reason = refusal.reason;
-            let Some(pause) = pause_before_next(refusal.retry, tries, request.is_write()) else {
+            let Some(pause) = pause_before_next(refusal.retry, failures, request.is_write()) else {
                 debug!(
                     "giving up {method} {key} after try {tries}: {}",
                     reason.summary()
@@ -256,10 +313,13 @@ fn exchange(
     agent: &ureq::Agent,
     request: http::Request<impl ureq::AsSendBody>,
     timeout: Duration,
+    stall: Duration,
 ) -> Result<Response, ureq::Error> {
     let request = agent
         .configure_request(request)
         .timeout_global(Some(timeout))
+        .timeout_per_read(Some(stall))
+        .timeout_per_write(Some(stall))
         .build();
     let (head, body) = agent.run(request)?.into_parts();
 
@@ -274,6 +334,19 @@ fn exchange(
 mod tests {
     use super::super::AccessKeys;
     use super::*;
+
+    #[test]
+    fn amazons_domain_goes_by_the_region() {
+        for (region, host) in [
+            ("cn-north-1", "b.s3.cn-north-1.amazonaws.com.cn"),
+            ("us-gov-west-1", "b.s3.us-gov-west-1.amazonaws.com"),
+            ("eusc-de-east-1", "b.s3.eusc-de-east-1.amazonaws.eu"),
+        ] {
+            let keys = AccessKeys::new("", "", None);
+            let bucket = Bucket::new("b".to_owned(), None, region.to_owned(), None, keys);
+            assert_eq!(bucket.locate("").host, host);
+        }
+    }
 
     #[test]
     fn the_bucket_goes_into_the_host_for_amazon_and_into_the_path_elsewhere() {

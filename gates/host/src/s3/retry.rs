@@ -12,6 +12,8 @@ pub(super) enum Retry {
     Never,
     /// Looking up the name, or connecting, took too long.
     SlowToConnect,
+    /// The connection was made, and then nothing moved.
+    Stalled,
     /// With the pause that the server has asked for.
     Transient(Option<Duration>),
 }
@@ -19,7 +21,8 @@ pub(super) enum Retry {
 /// `None` to give up after `tries`. A read gives up soon, since the build can do without it.
 pub(super) fn pause_before_next(retry: Retry, tries: u32, is_write: bool) -> Option<Duration> {
     let (most_tries, asked) = match (retry, is_write) {
-        (Retry::Never, _) | (Retry::SlowToConnect, false) => return None,
+        (Retry::Never, _) | (Retry::SlowToConnect | Retry::Stalled, false) => return None,
+        (Retry::Stalled, true) => (3, None),
         (Retry::Transient(_), false) => (3, None),
         (Retry::SlowToConnect, true) => (5, None),
         (Retry::Transient(asked), true) => (7, asked),

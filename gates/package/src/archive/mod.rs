@@ -45,6 +45,9 @@ pub fn run(context: &Context, archive: &Archive) -> Result<[PathBuf; 2], Failure
     let time = time_of_entries(context)?;
     debug!("packing {} entries into {name}", entries.len());
 
+    let paths = entries.iter().map(|entry| &entry.path);
+    context.leak_check()?.refuse(paths)?;
+
     files::create_parent(&to)?;
     let out = context.scratch.create_file(&to)?;
     let total = entries.iter().map(Entry::content_bytes).sum();

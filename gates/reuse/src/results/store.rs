@@ -273,6 +273,9 @@ pub(super) fn keep(
     secrets: &Secrets,
 ) -> Result<(), Failure> {
     let root = context.root();
+    let paths = outputs.files.iter().map(|file| file.path.under(root));
+    context.leak_check()?.refuse(paths)?;
+
     let path = context.scratch.unused_path("");
     let mut file = File::options()
         .read(true)
@@ -292,7 +295,9 @@ pub(super) fn keep(
     .to_vec();
     needles.dedup();
     let spellings_of_root = needles.len();
-    needles.extend(secrets.needles().map(<[u8]>::to_vec));
+
+    // Not storing fails no gate, so here even a short secret counts.
+    needles.extend(secrets.declared_needles().map(<[u8]>::to_vec));
 
     let total = outputs.files.iter().map(|file| file.stamp.size).sum();
     let meter = context.meter(format!("storing {}", context.label), total);

@@ -158,7 +158,9 @@ impl Doctor<'_> {
         const WHAT: &str = "remote cache";
         let scope = self.plan.scope.in_cell(self.plan.config.cells.first());
 
-        match Remote::connect(&scope, &self.project.engine.owner().cancel) {
+        let engine = &self.project.engine;
+        let owner = engine.owner();
+        match Remote::connect(&scope, engine.events(), &owner, &owner.cancel) {
             Ok(None) => {}
             Ok(Some(store)) => {
                 let bucket = &store.bucket;

@@ -2,6 +2,7 @@
 //! summary.
 
 mod annotations;
+mod last_check;
 mod runner;
 mod step_summary;
 mod upload_paths;
@@ -77,7 +78,7 @@ impl Github {
         }
 
         let secrets = self.events.secrets();
-        for secret in secrets.needles() {
+        for secret in secrets.declared_needles() {
             let secret = escape_data(&String::from_utf8_lossy(secret));
             self.issue(&format!("::add-mask::{secret}"));
         }
@@ -87,8 +88,11 @@ impl Github {
         if is_started_by_a_step(&Env::inherited()) {
             debug!("leaving the step's summary and outputs to the run that started this one");
         } else {
+            let artifacts = &mut self.terminal.summary.artifacts;
+            let checked = last_check::withhold_leaks(artifacts, &self.root, &self.events.secrets());
+
             self.write_summary();
-            self.outputs_written = self.write_outputs(logs);
+            self.outputs_written = checked.and(self.write_outputs(logs));
         }
 
         for annotation in self.annotations.take(&self.root, &self.terminal.summary) {
