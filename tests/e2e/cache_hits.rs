@@ -338,6 +338,31 @@ fn a_file_that_a_flag_names_counts_and_a_report_is_written_each_time() {
 }
 
 #[test]
+#[ignore = "needs gcc, and an old and a new ccache and sccache"]
+fn a_source_that_is_saved_while_it_compiles_leaves_no_wrong_entry() {
+    // The cache has its key by the time that it starts the compiler with `-c`.
+    let compiler = r#"#!/bin/sh
+        case " $* " in *" -c "*) [ ! -f ../saved.c ] || mv ../saved.c a.c ;; esac
+        exec gcc "$@""#;
+    let script = "set -e; chmod +x ../bin/gcc
+        $1 ../bin/gcc -c a.c -o a.o; gcc a.o -o app; ./app || echo $?";
+
+    for mut subject in Subject::all() {
+        subject
+            .project
+            .write("../bin/gcc", compiler)
+            .write("build.sh", script)
+            .write("../saved.c", "int main(void) { return 2; }");
+
+        for expected in ["2\n", "1\n", "1\n"] {
+            subject.project.write("a.c", "int main(void) { return 1; }");
+            assert_eq!(subject.build(WAYS[0]).as_deref(), Some(expected));
+        }
+        assert_eq!(subject.hits, 1);
+    }
+}
+
+#[test]
 #[ignore = "needs ccache and sccache"]
 fn a_call_that_goes_round_the_launcher_gets_no_hit_and_a_build_by_hand_works() {
     for cache in ["ccache", "sccache"] {

@@ -109,7 +109,7 @@ fn parse_statistics(log: &str) -> Statistics {
 
         if counters.contains(&"direct_cache_hit") || counters.contains(&"preprocessed_cache_hit") {
             statistics.hits += 1;
-        } else if counters.contains(&"cache_miss") {
+        } else if counters.contains(&"cache_miss") || counters.contains(&"recache") {
             statistics.misses += 1;
         } else {
             statistics.uncacheable += 1;

@@ -19,10 +19,18 @@ impl CacheKind {
         }
     }
 
+    /// The variable under which the cache compiles, and replaces its entry.
+    pub(crate) fn recache_switch(self) -> &'static str {
+        match self {
+            CacheKind::Sccache => "SCCACHE_RECACHE",
+            CacheKind::Ccache => "CCACHE_RECACHE",
+        }
+    }
+
     /// The variable under which the cache gives no hit.
     pub(crate) fn off_switch(self) -> &'static str {
         match self {
-            CacheKind::Sccache => "SCCACHE_RECACHE",
+            CacheKind::Sccache => self.recache_switch(),
             CacheKind::Ccache => "CCACHE_DISABLE",
         }
     }

@@ -12,12 +12,13 @@ mod flags;
 mod passes;
 mod preprocessed;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use gates_host::cancel::CancelToken;
 use gates_host::env::Env;
+use gates_host::stamp::Stamp;
 use gates_host::{compilers, files, hash};
 use memchr::memmem;
 
@@ -29,6 +30,19 @@ pub(crate) struct Compile<'a> {
     compiler: &'a Path,
     arguments: Arguments,
     env: &'a Env,
+}
+
+/// All that a compile depends on, as it was before the compile.
+pub(crate) struct Inputs {
+    pub digest: String,
+    files: BTreeMap<PathBuf, Stamp>,
+}
+
+impl Inputs {
+    pub fn are_unchanged(&self) -> bool {
+        let mut files = self.files.iter();
+        files.all(|(path, stamp)| Stamp::of_target(path).is_ok_and(|now| now == *stamp))
+    }
 }
 
 impl<'a> Compile<'a> {
@@ -48,7 +62,7 @@ impl<'a> Compile<'a> {
     }
 
     /// `root` is left out of all paths, so that checkouts can share the result.
-    pub fn digest(&self, root: Option<&str>) -> Result<String, Bypass> {
+    pub fn inputs(&self, root: Option<&str>) -> Result<Inputs, Bypass> {
         flags::check(self.compiler, &self.arguments)?;
 
         let mut digest = Digest::without(root);
@@ -79,7 +93,10 @@ impl<'a> Compile<'a> {
         for file in self.arguments.named_files() {
             digest.add_file(file)?;
         }
-        Ok(hash::of_texts(digest.parts))
+        Ok(Inputs {
+            digest: hash::of_texts(digest.parts),
+            files: digest.files,
+        })
     }
 }
 
@@ -94,7 +111,7 @@ fn is_keyed_variable(name: &str) -> bool {
 struct Digest<'a> {
     root: Option<&'a str>,
     parts: Vec<hash::Digest>,
-    files: BTreeSet<PathBuf>,
+    files: BTreeMap<PathBuf, Stamp>,
 }
 
 impl<'a> Digest<'a> {
@@ -102,7 +119,7 @@ impl<'a> Digest<'a> {
         Digest {
             root: root.filter(|root| !root.is_empty()),
             parts: Vec::new(),
-            files: BTreeSet::new(),
+            files: BTreeMap::new(),
         }
     }
 
@@ -118,17 +135,19 @@ impl<'a> Digest<'a> {
     }
 
     fn add_file(&mut self, path: PathBuf) -> Result<(), Bypass> {
-        if self.files.contains(&path) {
+        if self.files.contains_key(&path) {
             return Ok(());
         }
+
+        let stamp = Stamp::of_target(&path)?;
         // Reading a pipe would take its content from the compiler.
-        if !path.is_file() {
+        if !stamp.is_file() {
             return Err(Bypass::Unreadable);
         }
 
         let content = hash::digest_of_file(&path, &CancelToken::default())?;
         self.parts.push(content);
-        self.files.insert(path);
+        self.files.insert(path, stamp);
         Ok(())
     }
 }

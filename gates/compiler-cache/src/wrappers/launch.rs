@@ -9,7 +9,8 @@ use gates_host::env::Env;
 use gates_host::files::{self, At};
 use gates_host::process::{self, Exit};
 
-use crate::compile::{Bypass, Compile};
+use super::unverified::Unverified;
+use crate::compile::{Bypass, Compile, Inputs};
 use crate::kind::CacheKind;
 use crate::statistics;
 use crate::variables::{OFF_BY_XTASK, RUN_FOLDER};
@@ -87,11 +88,10 @@ impl Launch {
             return start(compiler, arguments, &bare_env);
         }
 
-        match self.env_for_cache(compiler, arguments, &bare_env) {
-            Ok(env) => {
-                let command = [settings, &[compiler.into()], arguments].concat();
-                start(&self.cache, &command, &env)
-            }
+        let command = [settings, &[compiler.into()], arguments].concat();
+        match self.prepare(compiler, arguments, &bare_env) {
+            Ok(Some(call)) => call.run(&self.cache, &command),
+            Ok(None) => start(&self.cache, &command, &self.env),
             Err(reason) => {
                 if let Some(folder) = self.env.get(RUN_FOLDER) {
                     // A lost count must not fail the compile.
@@ -110,30 +110,49 @@ impl Launch {
         env
     }
 
-    fn env_for_cache(
+    /// Gives `None` for a call that compiles nothing.
+    fn prepare(
         &self,
         compiler: &Path,
         arguments: &[OsString],
         bare_env: &Env,
-    ) -> Result<Env, Bypass> {
+    ) -> Result<Option<CacheCall>, Bypass> {
         let Some(compile) = Compile::parse(compiler, arguments, bare_env)? else {
-            return Ok(self.env.clone());
+            return Ok(None);
         };
 
-        match self.kind {
+        let (inputs, mut env) = match self.kind {
             CacheKind::Ccache => {
-                let digest = compile.digest(self.env.text("CCACHE_BASEDIR"))?;
-                Ok(self.env_for_ccache(&digest)?)
+                let inputs = compile.inputs(self.env.text("CCACHE_BASEDIR"))?;
+                let env = self.env_for_ccache(&inputs.digest)?;
+                (inputs, env)
             }
             CacheKind::Sccache => {
+                let inputs = compile.inputs(None)?;
                 let mut env = bare_env.clone();
-                append(
-                    &mut env,
-                    "SCCACHE_C_CUSTOM_CACHE_BUSTER",
-                    &compile.digest(None)?,
-                );
-                Ok(env)
+                append(&mut env, "SCCACHE_C_CUSTOM_CACHE_BUSTER", &inputs.digest);
+                (inputs, env)
             }
+        };
+
+        let unverified = Unverified::mark(self.folder_for_marks(), &inputs.digest)?;
+        if unverified.was_marked {
+            env.set(self.kind.recache_switch(), "1");
+        }
+
+        Ok(Some(CacheCall {
+            env,
+            inputs,
+            unverified,
+        }))
+    }
+
+    /// A container cannot write beside the launcher, and sccache takes any file in its folder for
+    /// an entry.
+    fn folder_for_marks(&self) -> &Path {
+        match (self.kind, self.env.get("CCACHE_DIR")) {
+            (CacheKind::Ccache, Some(folder)) => Path::new(folder),
+            _ => self.own_path.parent().unwrap_or(&self.own_path),
         }
     }
 
@@ -184,6 +203,33 @@ impl Launch {
 
     fn is_launcher(&self, program: &Path) -> bool {
         files::canonical(program).is_ok_and(|real| real == self.own_path)
+    }
+}
+
+/// A compile that is ready to go to the cache.
+struct CacheCall {
+    env: Env,
+    inputs: Inputs,
+    unverified: Unverified,
+}
+
+impl CacheCall {
+    fn run(self, cache: &Path, command: &[OsString]) -> io::Result<Exit> {
+        let exit = process::exit_of(cache, command, &self.env).at("start", cache)?;
+
+        // A compile that fails stores nothing, and so replaces no wrong entry either.
+        let is_verified = if exit.success() {
+            self.inputs.are_unchanged()
+        } else {
+            !self.unverified.was_marked
+        };
+
+        if is_verified {
+            self.unverified.clear()?;
+        } else {
+            self.unverified.keep()?;
+        }
+        Ok(exit)
     }
 }
 

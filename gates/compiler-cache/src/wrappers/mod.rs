@@ -9,6 +9,7 @@ mod install;
 mod launch;
 mod launcher;
 mod run;
+mod unverified;
 
 use std::ffi::OsString;
 use std::io;

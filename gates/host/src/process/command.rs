@@ -34,6 +34,12 @@ pub fn output_of(program: &Path, args: &[OsString], env: &Env) -> io::Result<Out
     })
 }
 
+/// As `output_of`, but the program gets this process's streams.
+pub fn exit_of(program: &Path, args: &[OsString], env: &Env) -> io::Result<Exit> {
+    let status = without_owner(program, args, env).status()?;
+    Ok(sys::process::exit_of(status))
+}
+
 fn without_owner(program: &Path, args: &[OsString], env: &Env) -> std::process::Command {
     let mut command = std::process::Command::new(program);
     command.env_clear().envs(env.iter());
