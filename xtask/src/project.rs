@@ -112,7 +112,12 @@ impl<'a> Project<'a> {
     }
 
     pub fn home(&self) -> Result<Home, Error> {
-        let home = Home::locate(&self.env)?;
+        Ok(Home::locate(&self.env)?)
+    }
+
+    /// For a run, which leaves sources, outputs and logs there. This creates the folder.
+    pub fn private_home(&self) -> Result<Home, Error> {
+        let home = self.home()?;
         home.make_private();
         Ok(home)
     }
@@ -126,7 +131,7 @@ impl<'a> Project<'a> {
 
     /// Waits for any other run that works in `root`, which is the project's or a snapshot's.
     pub fn lock(&self, root: &Path) -> Result<CheckoutLock, Error> {
-        let home = self.home()?;
+        let home = self.private_home()?;
         let events = self.engine.events();
         let cancel = &self.engine.owner().cancel;
 
@@ -136,13 +141,15 @@ impl<'a> Project<'a> {
 
     /// `None` if another run works in the checkout.
     pub fn try_lock(&self) -> Result<Option<CheckoutLock>, Error> {
-        let lock = CheckoutLock::try_take(&self.home()?, &self.root, &self.root, &self.env)?;
-        Ok(lock)
+        let home = self.private_home()?;
+        Ok(CheckoutLock::try_take(
+            &home, &self.root, &self.root, &self.env,
+        )?)
     }
 
     /// For work that builds nothing, and so need not wait for the run that holds the lock.
     pub fn lock_beside_the_holder(&self) -> Result<CheckoutLock, Error> {
-        let home = self.home()?;
+        let home = self.private_home()?;
         Ok(CheckoutLock::beside_the_holder(
             &home, &self.root, &self.root,
         ))

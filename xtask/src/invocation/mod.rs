@@ -258,7 +258,7 @@ impl<'a> Invocation<'a> {
 
         if plan.config.is_exec {
             return Ok(Some(CheckoutLock::for_exec(
-                &project.home()?,
+                &project.private_home()?,
                 &project.root,
             )));
         }
