@@ -22,6 +22,9 @@ use serde::{Deserialize, Serialize};
 pub use client::{find_engine, local_image_id};
 pub use error::{ContainerError, MissingEngine};
 
+/// A flag of `docker create`, and its value.
+type Flag = (&'static str, String);
+
 /// A container that a run has made, or is about to. Journals store it, so no field may change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Container {

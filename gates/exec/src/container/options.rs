@@ -6,11 +6,8 @@ use gates_config::ContainerKeys;
 use gates_config::eval::is_bare_uuid;
 use gates_host::{files, git};
 
-use super::{Container, SharedCache, gpus, user};
+use super::{Container, Flag, SharedCache, gpus, user};
 use crate::step::{Context, Failure};
-
-/// A flag of `docker create`, and its value.
-pub(super) type Flag = (&'static str, String);
 
 /// The root, `tmp` and the caches have the same paths inside. The `mounts` key adds more.
 pub(super) fn mounts(

@@ -3,8 +3,7 @@
 use gates_config::ContainerKeys;
 use tracing::debug;
 
-use super::options::Flag;
-use super::{Container, GateContainer};
+use super::{Container, Flag, GateContainer};
 use crate::step::{Context, Failure};
 
 /// For a user whom the image does not know. It is the same on every host, as the image is.

@@ -3,7 +3,6 @@
 use gates_config::Architecture;
 use gates_host::bytes;
 
-use super::tags::Breach;
 use crate::loading::{LoadError, OutdatedLibrary};
 use crate::package::BrokenLink;
 
@@ -97,4 +96,19 @@ pub(super) enum Warning<'a> {
 fn listed(architectures: &[Architecture]) -> String {
     let names: Vec<String> = architectures.iter().map(ToString::to_string).collect();
     names.join(", ")
+}
+
+/// How a binary goes against a wheel's tag. Its text follows the binary's path.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Breach<'a> {
+    #[error("is for another system or processor")]
+    OtherPlatform,
+    #[error("is for only one system and processor")]
+    OnePlatform,
+    #[error("needs {0}")]
+    Needs(&'a str),
+    #[error("needs a processor with x86-64-v{0}")]
+    ProcessorLevel(u32),
+    #[error("is imported only by CPython {0}")]
+    OnePython(&'a str),
 }

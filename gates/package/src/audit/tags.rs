@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gates_config::parse_version_number;
 use gates_host::binary::{Binary, BinaryFormat, BinaryKind, NeededVersion};
 
-use super::findings::{AuditError, Findings};
+use super::findings::{AuditError, Breach, Findings};
 use super::versions::release_of;
 use crate::loading::Loading;
 use crate::package::{Package, name_of};
@@ -40,21 +40,6 @@ const NEWEST_ON_AARCH64: [(u32, &str, &str); 6] = [
     (26, "GCC_", "7.0.0"),
     (34, "GCC_", "11.0"),
 ];
-
-/// How a binary goes against a tag. Its text follows the binary's path.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Breach<'a> {
-    #[error("is for another system or processor")]
-    OtherPlatform,
-    #[error("is for only one system and processor")]
-    OnePlatform,
-    #[error("needs {0}")]
-    Needs(&'a str),
-    #[error("needs a processor with x86-64-v{0}")]
-    ProcessorLevel(u32),
-    #[error("is imported only by CPython {0}")]
-    OnePython(&'a str),
-}
 
 pub(super) fn check<'a>(package: &'a Package, loading: &Loading<'a>, findings: &mut Findings<'a>) {
     let Some(wheel) = &package.wheel else {
