@@ -114,8 +114,12 @@ fn every_key_in_the_schema_is_declared() {
 fn only_these_keys_leave_the_build_as_it_is() {
     let expected = BTreeMap::from([
         ("Cache", "max-size remote results-size"),
-        ("Ci", "cache runs-on workflow xtask"),
-        ("Config", "ci hooks jobs min-version"),
+        (
+            "Ci",
+            "cache cache-size enterprise-server pull-requests-write-cache runs-on skip-os \
+             workflow xtask",
+        ),
+        ("Config", "ci hooks jobs min-version shipped-secrets"),
         (
             "Gate",
             "artifacts default environment help hermetic keep name outputs permissions runs-on \
