@@ -460,10 +460,13 @@ fn pythons_cache_hides_neither_an_import_nor_an_edit() {
     finish(project.tool("python3").args(["-m", "py_compile", "m.py"])).passes();
 
     project.run("gate").passes().says("also reads m.py");
-    project
-        .write_with_old_time("m.py", "X = 2\n")
-        .run("gate")
-        .exits(1);
+
+    // Python goes by a file's size and the second of its time.
+    let path = project.path("m.py");
+    let time = path.metadata().unwrap().modified().unwrap();
+    project.write("m.py", "X = 2\n");
+    gates_host::files::set_modified(&path, time).unwrap();
+    project.run("gate").exits(1);
 }
 
 #[test]

@@ -66,10 +66,15 @@ impl Turn<'_> {
 
         if self.is_verdict() {
             for old in &olds {
-                // A tool with a cache of its own goes by times too.
-                if !ledger.records[old.id].kept.is_empty() {
-                    self.touch_old_edits(ledger, old.id, &old.seen, 0);
-                }
+                // A cache that cleaning spares goes by times too, as the user's Python bytecode
+                // does. One that is kept may be older than the last run.
+                let record = &ledger.records[old.id];
+                let since = if record.kept.is_empty() {
+                    record.started
+                } else {
+                    0
+                };
+                self.touch_old_edits(ledger, old.id, &old.seen, since);
             }
             self.apply(survey, cleaning)?;
         }
