@@ -221,7 +221,11 @@ mod real_runners {
         project
             .run(&format!("gate -q -- {selecting_none}"))
             .exits(1)
-            .says("no test ran");
+            .says(if step.contains("ctest") {
+                "No tests were found"
+            } else {
+                "no test ran"
+            });
     }
 
     #[test]
