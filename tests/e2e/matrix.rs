@@ -294,10 +294,9 @@ fn a_cell_that_waited_for_a_once_gate_fails_on_another_cells_file() {
 
         for command in ["gate", "gate", "run pack"] {
             let outcome = project.run(command);
-            if is_overwritten {
-                outcome
-                    .exits(1)
-                    .says("it read built, which the cell b overwrote");
+            // Where no read is seen, any file that was overwritten counts.
+            if is_overwritten || cfg!(windows) {
+                outcome.exits(1).says("the cell b overwrote built");
             } else {
                 outcome.passes().never_says("warning");
             }

@@ -19,7 +19,6 @@ use super::apply::Trash;
 use super::names;
 use super::reason::Reason;
 use super::stored::{FORMAT, Made, Record, stamp_id};
-use super::waiting_cells::CellFiles;
 use crate::declared::pattern_set;
 use crate::fingerprint::Fingerprint;
 
@@ -55,6 +54,9 @@ pub(super) struct Ledger {
     /// By their slugs, the cells that have given up the checkout in this run.
     pub waiting_cells: HashMap<String, CellFiles>,
 }
+
+/// The content of the files that one cell has made, by their names.
+pub(super) type CellFiles = BTreeMap<String, Option<hash::Digest>>;
 
 /// The paths that a gate names, and those that it has made before.
 pub(super) struct Claims(pub BTreeSet<String>);

@@ -3,7 +3,6 @@
 //! The other cells work there meanwhile. So what a waiting cell has made is noted, and none of its
 //! later gates may pass on another cell's file of the same name.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use gates_host::hash;
@@ -11,15 +10,12 @@ use gates_host::process::Owner;
 use tracing::debug;
 
 use super::gate::GateContext;
-use super::ledger::{Ledger, Records};
-
-/// The content of the files that one cell has made, by their names.
-pub(super) type CellFiles = BTreeMap<String, Option<hash::Digest>>;
+use super::ledger::{CellFiles, Ledger, Records};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(
-    "it read {name}, which the cell {other_cell} overwrote while this cell waited for a `once` \
-     gate; put {{{{ cell }}}} into that path"
+    "the cell {other_cell} overwrote {name} while this cell waited for a `once` gate; put \
+     {{{{ cell }}}} into that path"
 )]
 pub struct OverwrittenFile {
     name: String,
@@ -80,16 +76,15 @@ pub(super) fn files_of<'l>(gate: &GateContext, ledger: &'l Ledger) -> Option<&'l
     ledger.waiting_cells.get(gate.label().cell.as_ref()?)
 }
 
-/// The first of `reads` that the gate's cell has made, and another cell has given other content.
-pub(super) fn first_overwritten<'n>(
+/// The first file that the gate's cell has made, to which another cell has given other content, and
+/// which the gate may have read.
+pub(super) fn first_overwritten(
     gate: &GateContext,
     ledger: &Ledger,
-    reads: impl Iterator<Item = &'n String>,
+    may_have_read: impl Fn(&str) -> bool,
 ) -> Option<OverwrittenFile> {
-    let own = files_of(gate, ledger)?;
-
-    for name in reads {
-        if let Some(content) = own.get(name)
+    for (name, content) in files_of(gate, ledger)? {
+        if may_have_read(name)
             && let Some(other_cell) = other_cell_that_made(gate, ledger, name)
             && content_of(&gate.root().join(name), &gate.owner) != *content
         {

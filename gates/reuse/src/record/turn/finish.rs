@@ -155,8 +155,9 @@ impl EndedRun<'_, '_> {
             self.record_made();
 
             let mut reads = self.find_reads();
+            let may_have_read = |name: &str| !self.span.saw_reads || reads.contains_key(name);
             self.findings.overwritten =
-                waiting_cells::first_overwritten(&self.turn.gate, self.ledger, reads.keys());
+                waiting_cells::first_overwritten(&self.turn.gate, self.ledger, may_have_read);
             self.judge_foreign_files(&mut reads)?;
             self.record_reads(reads)?;
 
