@@ -79,9 +79,9 @@ mod users_build;
 mod values;
 mod watch;
 mod wheel_audit;
-#[cfg(unix)]
 #[cfg(windows)]
 mod windows;
+#[cfg(unix)]
 mod wine;
 mod workflows;
 mod wrappers;
