@@ -124,6 +124,7 @@ fn check_conditions(gate_keys: &str) {
         "! grep x a > missing/out",
         "! grep x < $(false)",
         "! cat missing | grep x",
+        "! cat missing 2>&1 | grep x",
         "! sh -c 'echo trouble >&2; exit 1' | grep x",
         "if grep x missing || grep x a; then true; fi",
     ];

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::{panic, thread};
 
-use gates_config::syntax::command::{Command, Pipeline};
+use gates_config::syntax::command::{Command, Pipeline, Redirect, Stream};
 use gates_host::process::OutputPipe;
 use tracing::debug;
 
@@ -84,12 +84,23 @@ impl Shell<'_> {
         };
         let status = exit_as_status(self.command(stage, io));
 
-        if errors.close().is_empty() {
+        if errors.close().is_empty() && !merges_its_errors(stage) {
             status
         } else {
             status.map_err(ShellError::inconclusive)
         }
     }
+}
+
+/// After `2>&1` a stage's message goes down the pipe, so it cannot be known to have been silent.
+fn merges_its_errors(stage: &Command) -> bool {
+    let redirects = match stage {
+        Command::Simple(command) => &command.redirects,
+        Command::Compound(_, redirects) => redirects,
+    };
+    redirects
+        .iter()
+        .any(|redirect| matches!(redirect, Redirect::Merge(Stream::Err)))
 }
 
 /// The last failure is the one reported, as under `pipefail`. But only the last stage can say no:
