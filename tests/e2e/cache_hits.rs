@@ -387,6 +387,18 @@ fn a_call_that_goes_round_the_launcher_gets_no_hit_and_a_build_by_hand_works() {
 }
 
 #[test]
+#[ignore = "needs gcc, clang 16 and ccache"]
+fn a_flags_value_is_taken_for_no_language_and_no_output() {
+    let steps = "'ccache gcc -I cuda -c a.c', 'ccache g++ -x c++ -c k.cu',
+        'ccache gcc -Xlinker -S -c a.c', 'ccache clang-16 -Xclang -opaque-pointers -c a.c'";
+    let project = Project::new(&format!("cache.compiler = 'ccache'\n{}", gate_of(steps)));
+    project.write("a.c", "int a;\n").write("k.cu", "int k;\n");
+
+    assert_eq!(counts(project.run("gate --format json")), (0, 4));
+    assert_eq!(counts(project.run("gate --format json")), (4, 0));
+}
+
+#[test]
 #[ignore = "needs an sccache from before 0.9, and ccache"]
 fn auto_prefers_ccache_to_an_old_sccache() {
     let project = Project::new(&format!("cache.compiler = 'auto'\n{}", gate_of("'true'")));

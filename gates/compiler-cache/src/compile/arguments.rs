@@ -56,6 +56,18 @@ impl Dialect {
         }
     }
 
+    /// Whether the next word is for another tool, and so is neither a phase nor an output.
+    fn hands_on(self, word: &str) -> bool {
+        let flags = match self {
+            Dialect::Gcc => "-Xclang -mllvm -Xassembler -Xlinker",
+            Dialect::Msvc => "-Xclang -mllvm",
+            Dialect::Nvcc => {
+                "-Xcompiler --compiler-options -Xptxas --ptxas-options -Xlinker --linker-options"
+            }
+        };
+        is_any(word, flags)
+    }
+
     /// How many words, from this one on, only say where the results go.
     fn output_words(self, word: &str) -> usize {
         if self == Dialect::Msvc {
@@ -93,6 +105,8 @@ pub(super) fn starts_with_any(word: &str, list: &str) -> bool {
 
 pub(super) struct Arguments {
     pub dialect: Dialect,
+    /// Whether a flag stops the compiler before the link.
+    pub compiles: bool,
     /// With the words of response files and of the compiler's variables, and without `outputs`.
     pub words: Vec<String>,
     /// The flags that say where the results go, and their values.
@@ -112,6 +126,7 @@ impl Arguments {
 
         let mut arguments = Arguments {
             dialect: Dialect::of(compiler, &given),
+            compiles: false,
             words: Vec::new(),
             outputs: Vec::new(),
             for_preprocessor: Vec::new(),
@@ -138,6 +153,13 @@ impl Arguments {
 
             if output_words > 0 {
                 self.outputs.extend_from_slice(&rest[..taken]);
+            } else if let [_, value, ..] = rest
+                && self.dialect.hands_on(word)
+                && value.starts_with('-')
+            {
+                taken = 2;
+                self.words.extend_from_slice(&rest[..taken]);
+                kept.extend_from_slice(&rest[..taken]);
             } else if let Some((names, length)) = self.response_files(rest) {
                 taken = length;
                 let inside = self.read_response_files(&names, depth)?;
@@ -152,7 +174,10 @@ impl Arguments {
                 self.words.push(word.clone());
                 if !is_any(word, self.dialect.phases()) {
                     kept.push(word.clone());
-                } else if is_any(word, "-dc --device-c") {
+                } else {
+                    self.compiles = true;
+                }
+                if is_any(word, "-dc --device-c") {
                     kept.push("-rdc=true".to_owned());
                 }
             }
@@ -197,11 +222,6 @@ impl Arguments {
             Dialect::Nvcc => Os::HERE == Os::Linux,
             Dialect::Msvc => false,
         }
-    }
-
-    pub fn compiles(&self) -> bool {
-        let phases = self.dialect.phases();
-        self.words.iter().any(|word| is_any(word, phases))
     }
 
     /// Each word, and each part of one that hands flags on to another tool, such as `-Wa,-I,x` or
@@ -315,13 +335,15 @@ mod tests {
             ("gcc -MD -MT a.o -MFa.d -O2 -oa.o -c a.c", "-O2 a.c"),
             ("gcc -Wp,-MMD,a.d -S a.c -o", "a.c"),
             ("nvcc -dc k.cu -odir x -o k.o", "-rdc=true k.cu -odir x"),
+            ("nvcc -Xcompiler -MD -DA -c k.cu", "-Xcompiler -MD -DA k.cu"),
             ("clang-cl-16 /showIncludes /Foa.obj -c -- a.c", "-- a.c"),
         ] {
             let (_, arguments) = of_line(line);
-            assert!(arguments.compiles(), "{line}");
+            assert!(arguments.compiles, "{line}");
             assert_eq!(arguments.for_preprocessor.join(" "), expected);
         }
-        assert!(!of_line("gcc a.o -o a").1.compiles());
+        assert!(!of_line("gcc a.o -o a").1.compiles);
+        assert!(!of_line("gcc -Xlinker -S a.o").1.compiles);
     }
 
     #[test]

@@ -58,7 +58,7 @@ impl<'a> Compile<'a> {
             arguments,
             env,
         };
-        Ok(compile.arguments.compiles().then_some(compile))
+        Ok(compile.arguments.compiles.then_some(compile))
     }
 
     /// `root` is left out of all paths, so that checkouts can share the result.

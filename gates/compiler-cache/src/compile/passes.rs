@@ -35,22 +35,34 @@ pub(super) fn preprocess(
 fn gcc_flags(arguments: &Arguments) -> Vec<OsString> {
     // With `-fpch-preprocess` gcc names the precompiled header that it would use.
     let mut flags = vec!["-E", "-w", KEEP_MACROS, "-fpch-preprocess"];
-    if arguments
-        .words
-        .iter()
-        .any(|word| asks_for_device_code(word))
-    {
+    if asks_for_device_code(&arguments.words) {
         flags.push("--cuda-compile-host-device");
     }
     flags.into_iter().map(OsString::from).collect()
 }
 
 /// clang compiles CUDA and HIP in several passes too, and by default shows only one.
-fn asks_for_device_code(word: &str) -> bool {
-    is_any(word, "cuda hip -xcuda -xhip")
-        || starts_with_any(word, "--cuda-gpu-arch --offload-arch")
-        || word.ends_with(".cu")
-        || word.ends_with(".hip")
+fn asks_for_device_code(words: &[String]) -> bool {
+    // A `-x` holds for the sources after it, in place of their endings.
+    let mut language = "none";
+    let mut words = words.iter();
+
+    while let Some(word) = words.next() {
+        if is_any(word, "-x --language") {
+            language = words.next().map_or("none", String::as_str);
+        } else if let Some(name) = word.strip_prefix("-x").or(word.strip_prefix("--language=")) {
+            language = name;
+        }
+
+        let has_device_ending = word.ends_with(".cu") || word.ends_with(".hip");
+        if is_any(language, "cuda hip")
+            || (language == "none" && has_device_ending)
+            || starts_with_any(word, "--cuda-gpu-arch --offload-arch")
+        {
+            return true;
+        }
+    }
+    false
 }
 
 struct Preprocessor<'a> {
