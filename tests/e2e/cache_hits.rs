@@ -362,28 +362,74 @@ fn a_source_that_is_saved_while_it_compiles_leaves_no_wrong_entry() {
     }
 }
 
+/// Fails to compile under `-Wextra -Werror` once its comment is changed.
+const FALLS_THROUGH: &str =
+    "int a(int n) { switch (n) {\ncase 0: n++; /* fall through */\ncase 1: n++; } return n; }";
+
 #[test]
-#[ignore = "needs ccache and sccache"]
-fn a_call_that_goes_round_the_launcher_gets_no_hit_and_a_build_by_hand_works() {
-    for cache in ["ccache", "sccache"] {
-        let real = which::which(cache).unwrap();
+#[ignore = "needs gcc, and an old and a new ccache"]
+fn ccache_by_its_path_or_under_a_compilers_name_goes_through_the_launcher() {
+    for real in [
+        which::which("ccache").unwrap(),
+        provided("OLD_CCACHE").into(),
+    ] {
         let steps = format!(
-            "'{} gcc -c a.c', 'echo $CMAKE_C_COMPILER_LAUNCHER > launcher'",
+            "'{} gcc -Wextra -Werror -c a.c', '../gcc -O1 -Wextra -Werror -c a.c',
+             '../gcc -shared a.o -o a.so'",
             real.display()
         );
-        let project = Project::new(&format!("cache.compiler = '{cache}'\n{}", gate_of(&steps)));
+        let project = Project::new(&format!("cache.compiler = 'ccache'\n{}", gate_of(&steps)));
+        let project = first_on_path(project, &[real.with_file_name("")]);
+        std::os::unix::fs::symlink(&real, project.outside.join("gcc")).unwrap();
 
-        project.write("a.c", "int a;\n").run("gate").passes();
-        assert_eq!(counts(project.run("gate --format json")).0, 0, "{cache}");
-
-        // By hand, sccache would start a server that outlives the test.
-        if cache == "ccache" {
-            let mut by_hand = project.remove("a.o").tool(project.read("launcher").trim());
-            by_hand.env("CCACHE_DIR", project.outside.join("own"));
-            finish(by_hand.args(["gcc", "-c", "a.c"])).passes();
-            assert!(project.has("a.o"));
-        }
+        project.write("a.c", FALLS_THROUGH).run("gate").passes();
+        project
+            .run("gate")
+            .passes()
+            .says("2 hits, 0 misses, 0 not cacheable");
+        project
+            .write("a.c", FALLS_THROUGH.replace("fall", "walk"))
+            .run("gate")
+            .exits(1);
     }
+}
+
+#[test]
+#[ignore = "needs gcc and sccache"]
+fn sccache_by_its_path_gives_no_hit() {
+    let real = which::which("sccache").unwrap();
+    let steps = format!("'{} gcc -c a.c'", real.display());
+    let project = Project::new(&format!("cache.compiler = 'sccache'\n{}", gate_of(&steps)));
+
+    project.write("a.c", "int a;\n").run("gate").passes();
+    assert_eq!(counts(project.run("gate --format json")).0, 0);
+}
+
+#[test]
+#[ignore = "needs gcc and ccache"]
+fn the_launcher_works_by_hand() {
+    let steps = "'echo $CMAKE_C_COMPILER_LAUNCHER > launcher'";
+    let project = Project::new(&format!("cache.compiler = 'ccache'\n{}", gate_of(steps)));
+    project.write("a.c", "int a;\n").run("gate").passes();
+
+    let mut by_hand = project.tool(project.read("launcher").trim());
+    by_hand.env("CCACHE_DIR", project.outside.join("own"));
+    finish(by_hand.args(["gcc", "-c", "a.c"])).passes();
+    assert!(project.has("a.o"));
+}
+
+#[test]
+#[ignore = "needs clang 16 and ccache"]
+fn a_check_of_the_syntax_sees_an_edit_to_a_comment() {
+    let steps = "'ccache clang-16 -Wdocumentation -Werror -fsyntax-only a.c'";
+    let project = Project::new(&format!("cache.compiler = 'ccache'\n{}", gate_of(steps)));
+
+    let source = "/// @param n A number.\nint a(int n);\n";
+    project.write("a.c", source).run("gate").passes();
+    project
+        .write("a.c", source.replace("param n", "param m"))
+        .run("gate")
+        .exits(1);
 }
 
 #[test]
@@ -427,14 +473,39 @@ fn a_container_has_the_launcher_before_its_own_ccache() {
     ));
     std::fs::copy(provided("OLD_CCACHE"), project.outside.join("ccache")).unwrap();
 
-    let source =
-        "int a(int n) { switch (n) {\ncase 0: n++; /* fall through */\ncase 1: n++; } return n; }";
     assert_eq!(
-        counts(project.write("a.c", source).run("gate --format json")),
+        counts(
+            project
+                .write("a.c", FALLS_THROUGH)
+                .run("gate --format json")
+        ),
         (1, 1)
     );
     project
-        .write("a.c", source.replace("fall", "walk"))
+        .write("a.c", FALLS_THROUGH.replace("fall", "walk"))
         .run("gate")
         .exits(1);
+}
+
+#[test]
+#[ignore = "needs a Docker engine and ccache"]
+fn the_launcher_runs_in_an_image_without_the_hosts_c_library() {
+    let project = Project::new(&format!(
+        "cache.compiler = 'ccache'\n\
+         {}wrap-compilers = true\n\
+         container = {{ image = '{}', mounts = ['../bin:/usr/local/bin:ro'] }}",
+        gate_of("'gcc -c a.c', '$CMAKE_C_COMPILER_LAUNCHER gcc -c a.c', 'ccache gcc -c a.c'"),
+        crate::containers::image()
+    ));
+    project
+        .write("a.c", "int a;\n")
+        .write("../bin/gcc", "#!/bin/sh\necho '# 1 \"a.c\"'\n")
+        .write(
+            "../bin/ccache",
+            "#!/bin/sh\n[ ! -f \"$CCACHE_EXTRAFILES\" ] || echo \"$*\" >> with-digest\n",
+        );
+    finish(project.tool("chmod").args(["-R", "+x", "../bin"])).passes();
+
+    project.run("gate").passes();
+    assert_eq!(project.read("with-digest").lines().count(), 3);
 }

@@ -432,12 +432,12 @@ fn a_snapshot_never_gets_an_object_that_was_built_from_the_working_trees_headers
 #[test]
 #[ignore = "needs ccache"]
 fn mostly_uncacheable_calls_are_a_warning_and_the_size_is_handed_on() {
-    let step = "{ run = '$CMAKE_C_COMPILER_LAUNCHER gcc -E a.cpp', \
+    let step = "{ run = '$CMAKE_C_COMPILER_LAUNCHER gcc -c a.cpp a.cpp', \
                 for-each = '{{ range(10) }}' }, 'echo $CCACHE_MAXSIZE'";
     compiling("ccache", "max-size = '5M'", step)
         .run("gate")
         .passes()
-        .says("could not cache most compiles (called for preprocessing)")
+        .says("could not cache most compiles (multiple source files)")
         .says("5120Ki");
 }
 

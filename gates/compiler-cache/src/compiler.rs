@@ -7,6 +7,7 @@ use gates_config::{COMPILER_CACHES, Shape};
 use gates_exec::container::SharedCache;
 use gates_exec::remote::Remote;
 use gates_exec::step::{Context, Failure};
+use gates_host::env::Env;
 use gates_host::files;
 use gates_host::process::Command;
 use tracing::debug;
@@ -16,7 +17,7 @@ use crate::kind::CacheKind;
 use crate::sccache::{self, Sccache};
 use crate::statistics;
 use crate::trial;
-use crate::variables::{OFF_BY_XTASK, RUN_FOLDER, Variables, set};
+use crate::variables::{CCACHE_PREFIX, OFF_BY_XTASK, RUN_FOLDER, Variables, set};
 use crate::wrappers::{self, Launcher};
 
 enum Running {
@@ -72,6 +73,8 @@ pub struct CompilerCache {
     running: Running,
     /// The variables that every later step gets. An empty value unsets its variable.
     pub variables: Variables,
+    /// The same for the steps in a container.
+    variables_in_images: Variables,
     pub launcher: Launcher,
     /// Where the launcher notes the compiles that bypass the cache.
     run_folder: PathBuf,
@@ -128,16 +131,20 @@ impl CompilerCache {
         let run_folder = context.scratch.unused_path(".compiles");
         files::create_dir_all(&run_folder)?;
 
-        variables.extend(cmake_variables(&launcher));
         variables.push(set(RUN_FOLDER, files::slashed(&run_folder)));
         // The user's own CCACHE_DISABLE holds for the launcher too.
         if kind == CacheKind::Sccache || context.env.get(kind.off_switch()).is_none() {
             variables.push(set(kind.off_switch(), OFF_BY_XTASK));
         }
 
+        let leading_to = |program| variables_for_launcher(program, kind, takes_cuda, &context.env);
+        let variables_in_images = [variables.clone(), leading_to(&launcher.in_images)].concat();
+        variables.extend(leading_to(&launcher.program));
+
         Ok(CompilerCache {
             running,
             variables,
+            variables_in_images,
             launcher,
             run_folder,
         })
@@ -156,8 +163,8 @@ impl CompilerCache {
 
         Some(SharedCache {
             folder: ccache.folder(),
-            launcher: &self.launcher.program,
-            variables: &self.variables,
+            launcher: &self.launcher.in_images,
+            variables: &self.variables_in_images,
         })
     }
 
@@ -219,15 +226,29 @@ fn best_on_host(scope: &Scope) -> Option<(CacheKind, PathBuf)> {
     }
 }
 
-fn cmake_variables(launcher: &Launcher) -> Variables {
-    let program = files::slashed(&launcher.program);
+/// The variables that lead builds to the launcher.
+fn variables_for_launcher(
+    launcher: &Path,
+    kind: CacheKind,
+    takes_cuda: bool,
+    env: &Env,
+) -> Variables {
+    let program = files::slashed(launcher);
 
     let mut variables = vec![
         set("CMAKE_C_COMPILER_LAUNCHER", &program),
         set("CMAKE_CXX_COMPILER_LAUNCHER", &program),
     ];
-    if launcher.takes_cuda {
+    if takes_cuda {
         variables.push(set("CMAKE_CUDA_COMPILER_LAUNCHER", &program));
+    }
+
+    // ccache splits its prefix at blanks, and the user may have one of their own, such as distcc.
+    let is_prefix_free = env
+        .get(CCACHE_PREFIX)
+        .is_none_or(wrappers::is_installed_launcher);
+    if kind == CacheKind::Ccache && is_prefix_free && !program.contains(char::is_whitespace) {
+        variables.push(set(CCACHE_PREFIX, &program));
     }
     variables
 }

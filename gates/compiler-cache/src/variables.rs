@@ -9,6 +9,10 @@ pub(crate) const RUN_FOLDER: &str = "XTASK_COMPILES";
 /// launcher gets no hit, since the cache's own key does not hold all that a compile depends on.
 pub(crate) const OFF_BY_XTASK: &str = "unless-launched-by-xtask";
 
+/// Names a program that ccache puts before the compiler, also when it is off. With the launcher
+/// there, a build that calls the real ccache comes back through the launcher.
+pub(crate) const CCACHE_PREFIX: &str = "CCACHE_PREFIX";
+
 /// Names and values, of which a later one wins. An empty value unsets its variable.
 pub(crate) type Variables = Vec<(String, String)>;
 

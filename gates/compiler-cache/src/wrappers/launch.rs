@@ -9,11 +9,12 @@ use gates_host::env::Env;
 use gates_host::files::{self, At};
 use gates_host::process::{self, Exit};
 
+use super::is_installed_launcher;
 use super::unverified::Unverified;
 use crate::compile::{Bypass, Compile, Inputs};
 use crate::kind::CacheKind;
 use crate::statistics;
-use crate::variables::{OFF_BY_XTASK, RUN_FOLDER};
+use crate::variables::{CCACHE_PREFIX, OFF_BY_XTASK, RUN_FOLDER};
 
 /// A launcher that has been started.
 pub(super) struct Launch {
@@ -28,6 +29,9 @@ impl Launch {
     pub fn new(kind: CacheKind, cache: PathBuf, own_path: PathBuf, mut env: Env) -> Launch {
         if env.text(kind.off_switch()) == Some(OFF_BY_XTASK) {
             env.remove(kind.off_switch());
+        }
+        if env.get(CCACHE_PREFIX).is_some_and(is_installed_launcher) {
+            env.remove(CCACHE_PREFIX);
         }
 
         let mut launch = Launch {
@@ -91,7 +95,12 @@ impl Launch {
         let command = [settings, &[compiler.into()], arguments].concat();
         match self.prepare(compiler, arguments, &bare_env) {
             Ok(Some(call)) => call.run(&self.cache, &command),
-            Ok(None) => start(&self.cache, &command, &self.env),
+            // sccache has Rust's compiles to take. ccache would answer `-fsyntax-only` by its own
+            // key, and count each link as a compile that it cannot cache.
+            Ok(None) => match self.kind {
+                CacheKind::Sccache => start(&self.cache, &command, &self.env),
+                CacheKind::Ccache => start(compiler, arguments, &bare_env),
+            },
             Err(reason) => {
                 if let Some(folder) = self.env.get(RUN_FOLDER) {
                     // A lost count must not fail the compile.

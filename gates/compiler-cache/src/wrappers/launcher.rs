@@ -12,7 +12,7 @@ use gates_host::store::InstallDir;
 use gates_host::{Os, hash, process};
 use tracing::debug;
 
-use super::{TABLE, Wrapped};
+use super::{TABLE, Wrapped, images};
 use crate::kind::CacheKind;
 
 /// Holds the stamp of the program that the launcher is a copy of.
@@ -22,6 +22,8 @@ const ORIGIN: &str = "origin";
 #[derive(Clone)]
 pub struct Launcher {
     pub(crate) program: PathBuf,
+    /// What a container starts in its place. Only ccache's launcher has that, and only on Linux.
+    pub(crate) in_images: PathBuf,
     /// Whether nvcc's compiles go through it too.
     pub(crate) takes_cuda: bool,
     installed: Arc<InstallDir>,
@@ -47,7 +49,7 @@ impl Launcher {
         })?;
         let program = folder.join(format!("{kind}{}", Os::HERE.exe_suffix()));
 
-        match copy_this_program(&program) {
+        match copy_this_program(&program, kind) {
             Ok(()) => {}
             // Windows does not replace a program that another run is using.
             Err(error) if program.is_file() => debug!("the launcher stays as it is: {error}"),
@@ -55,6 +57,7 @@ impl Launcher {
         }
 
         Ok(Launcher {
+            in_images: images::script_of(&program),
             program,
             takes_cuda,
             installed: Arc::new(installed),
@@ -81,7 +84,7 @@ fn write_table(folder: &Path, kind: CacheKind, cache: &Path) -> io::Result<()> {
     files::write_atomic(&folder.join(TABLE), &serde_json::to_vec(&table)?)
 }
 
-fn copy_this_program(launcher: &Path) -> io::Result<()> {
+fn copy_this_program(launcher: &Path, kind: CacheKind) -> io::Result<()> {
     let this_program = process::this_program()?;
     let stamp = Stamp::of(&files::canonical(&this_program)?)?.bytes();
 
@@ -97,6 +100,10 @@ fn copy_this_program(launcher: &Path) -> io::Result<()> {
     if let Err(error) = files::rename(&copy, launcher) {
         files::remove(&copy)?;
         return Err(error);
+    }
+
+    if kind == CacheKind::Ccache && Os::HERE == Os::Linux {
+        images::write_script(launcher)?;
     }
     files::write_atomic(&origin, &stamp)
 }

@@ -5,15 +5,16 @@
 //! `cmake` has a wrapper for that alone: CMake then finds the real compilers, and uses the
 //! launchers as in any other gate.
 
+mod images;
 mod install;
 mod launch;
 mod launcher;
 mod run;
 mod unverified;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use gates_host::compilers::{HOST_COMPILERS, NVCC};
 use gates_host::env::Env;
@@ -39,6 +40,11 @@ struct Wrapped {
 
 fn wrapped_names() -> impl Iterator<Item = &'static str> {
     HOST_COMPILERS.into_iter().chain([NVCC, "cmake"])
+}
+
+/// Whether this is the path of a launcher, of this run or of one around it.
+pub(crate) fn is_installed_launcher(program: &OsStr) -> bool {
+    Path::new(program).with_file_name(TABLE).exists()
 }
 
 /// Takes every folder of wrappers off PATH, and the launcher's.

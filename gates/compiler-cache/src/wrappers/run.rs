@@ -6,9 +6,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use gates_host::env::Env;
-use gates_host::files::At;
+use gates_host::files::{self, At};
 use gates_host::process::{self, Exit};
 
+use super::images::CALLED_AS;
 use super::launch::{Launch, is_a_cache};
 use super::{TABLE, Wrapped, is_worth_caching, take_off_path, wrapped_names};
 use crate::kind::CacheKind;
@@ -21,12 +22,23 @@ struct NotInTable(&'static str);
 /// returns its exit code.
 pub fn act_as_wrapper(arguments: &[OsString]) -> Option<io::Result<u8>> {
     // A process that cannot find its own file goes on as xtask.
-    let own_path = std::env::current_exe().ok()?;
+    let (own_path, called, arguments) = match arguments {
+        [flag, called, rest @ ..] if flag == CALLED_AS => (
+            files::canonical(Path::new(called)).ok()?,
+            called.clone(),
+            rest,
+        ),
+        _ => (
+            std::env::current_exe().ok()?,
+            std::env::args_os().next()?,
+            arguments,
+        ),
+    };
     let own_name = own_path.file_stem()?;
 
     let mut kinds = CacheKind::ALL.into_iter();
     let exit = match kinds.find(|kind| own_name.eq_ignore_ascii_case(kind.name())) {
-        Some(kind) => run_launcher(own_path, kind, arguments),
+        Some(kind) => run_launcher(own_path, Path::new(&called), kind, arguments),
         None => {
             let name = wrapped_names().find(|name| own_name.eq_ignore_ascii_case(name))?;
             run_wrapper(&own_path, name, arguments)
@@ -35,12 +47,16 @@ pub fn act_as_wrapper(arguments: &[OsString]) -> Option<io::Result<u8>> {
     Some(exit.map(|exit| u8::try_from(exit.code()).unwrap_or(1)))
 }
 
-fn run_launcher(own_path: PathBuf, kind: CacheKind, arguments: &[OsString]) -> io::Result<Exit> {
+fn run_launcher(
+    own_path: PathBuf,
+    called: &Path,
+    kind: CacheKind,
+    arguments: &[OsString],
+) -> io::Result<Exit> {
     let cache = look_up(&own_path, kind.name())?.program;
     let launch = Launch::new(kind, cache, own_path, env_without_wrappers()?);
 
-    let called = std::env::args_os().next().map(PathBuf::from);
-    match called.as_deref().and_then(Path::file_name) {
+    match called.file_name() {
         Some(name) if !is_a_cache(name) => launch.run_as(name, arguments),
         _ => launch.run(arguments),
     }
