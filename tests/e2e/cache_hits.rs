@@ -509,3 +509,20 @@ fn the_launcher_runs_in_an_image_without_the_hosts_c_library() {
     project.run("gate").passes();
     assert_eq!(project.read("with-digest").lines().count(), 3);
 }
+
+#[test]
+#[ignore = "needs gcc, ccache and sccache"]
+fn a_build_that_picks_the_other_cache_gets_no_wrong_hit() {
+    for ccache in ["ccache".into(), which::which("ccache").unwrap()] {
+        let steps = format!("'{} gcc -Wextra -Werror -c a.c'", ccache.display());
+        let project = Project::new(&format!("cache.compiler = 'sccache'\n{}", gate_of(&steps)));
+        let folder = project.outside.join("own");
+        let project = project.env("CCACHE_DIR", folder);
+
+        project.write("a.c", FALLS_THROUGH).run("gate").passes();
+        project
+            .write("a.c", FALLS_THROUGH.replace("fall", "walk"))
+            .run("gate")
+            .exits(1);
+    }
+}

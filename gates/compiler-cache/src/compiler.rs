@@ -127,19 +127,33 @@ impl CompilerCache {
         };
 
         let takes_cuda = running.takes_cuda(context, &program, &variables)?;
-        let launcher = Launcher::install(context, kind, &program, takes_cuda)?;
+        let mut launcher = Launcher::install(context, kind, &program, takes_cuda)?;
         let run_folder = context.scratch.unused_path(".compiles");
         files::create_dir_all(&run_folder)?;
-
         variables.push(set(RUN_FOLDER, files::slashed(&run_folder)));
-        // The user's own CCACHE_DISABLE holds for the launcher too.
-        if kind == CacheKind::Sccache || context.env.get(kind.off_switch()).is_none() {
-            variables.push(set(kind.off_switch(), OFF_BY_XTASK));
+
+        let mut variables_in_images = variables.clone();
+        variables_in_images.extend(cmake_variables(&launcher.in_images, takes_cuda));
+        variables_in_images.extend(ccache_hand_over(&launcher.in_images, &context.env));
+
+        variables.extend(cmake_variables(&launcher.program, takes_cuda));
+        match kind {
+            CacheKind::Ccache => {
+                variables.extend(ccache_hand_over(&launcher.program, &context.env))
+            }
+            CacheKind::Sccache => variables.push(set(kind.off_switch(), OFF_BY_XTASK)),
         }
 
-        let leading_to = |program| variables_for_launcher(program, kind, takes_cuda, &context.env);
-        let variables_in_images = [variables.clone(), leading_to(&launcher.in_images)].concat();
-        variables.extend(leading_to(&launcher.program));
+        // A build may pick the other cache by itself, as Meson does, and its hits must be right
+        // too. The user's own sccache stays on, since Rust's compiles may reach it by its path.
+        let other_kind = kind.other();
+        if let Some(program) = find_program(other_kind, scope) {
+            let other = Launcher::install(context, other_kind, &program, takes_cuda)?;
+            if other_kind == CacheKind::Ccache {
+                variables.extend(ccache_hand_over(&other.program, &context.env));
+            }
+            launcher.bring_along(other);
+        }
 
         Ok(CompilerCache {
             running,
@@ -226,13 +240,7 @@ fn best_on_host(scope: &Scope) -> Option<(CacheKind, PathBuf)> {
     }
 }
 
-/// The variables that lead builds to the launcher.
-fn variables_for_launcher(
-    launcher: &Path,
-    kind: CacheKind,
-    takes_cuda: bool,
-    env: &Env,
-) -> Variables {
+fn cmake_variables(launcher: &Path, takes_cuda: bool) -> Variables {
     let program = files::slashed(launcher);
 
     let mut variables = vec![
@@ -242,13 +250,26 @@ fn variables_for_launcher(
     if takes_cuda {
         variables.push(set("CMAKE_CUDA_COMPILER_LAUNCHER", &program));
     }
+    variables
+}
+
+/// The variables under which the real ccache answers no call, and hands each to its launcher.
+fn ccache_hand_over(launcher: &Path, env: &Env) -> Variables {
+    let mut variables = Vec::new();
+
+    // The user's own CCACHE_DISABLE holds for the launcher too.
+    let off_switch = CacheKind::Ccache.off_switch();
+    if env.get(off_switch).is_none() {
+        variables.push(set(off_switch, OFF_BY_XTASK));
+    }
 
     // ccache splits its prefix at blanks, and the user may have one of their own, such as distcc.
+    let program = files::slashed(launcher);
     let is_prefix_free = env
         .get(CCACHE_PREFIX)
         .is_none_or(wrappers::is_installed_launcher);
-    if kind == CacheKind::Ccache && is_prefix_free && !program.contains(char::is_whitespace) {
-        variables.push(set(CCACHE_PREFIX, &program));
+    if is_prefix_free && !program.contains(char::is_whitespace) {
+        variables.push(set(CCACHE_PREFIX, program));
     }
     variables
 }

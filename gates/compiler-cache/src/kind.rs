@@ -19,6 +19,13 @@ impl CacheKind {
         }
     }
 
+    pub(crate) fn other(self) -> CacheKind {
+        match self {
+            CacheKind::Sccache => CacheKind::Ccache,
+            CacheKind::Ccache => CacheKind::Sccache,
+        }
+    }
+
     /// The variable under which the cache compiles, and replaces its entry.
     pub(crate) fn recache_switch(self) -> &'static str {
         match self {

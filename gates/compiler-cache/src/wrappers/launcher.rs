@@ -26,7 +26,8 @@ pub struct Launcher {
     pub(crate) in_images: PathBuf,
     /// Whether nvcc's compiles go through it too.
     pub(crate) takes_cuda: bool,
-    installed: Arc<InstallDir>,
+    /// Its own folder, and those of the launchers that go on PATH with it.
+    folders: Vec<Arc<InstallDir>>,
 }
 
 impl Launcher {
@@ -60,14 +61,22 @@ impl Launcher {
             in_images: images::script_of(&program),
             program,
             takes_cuda,
-            installed: Arc::new(installed),
+            folders: vec![Arc::new(installed)],
         })
+    }
+
+    pub(crate) fn bring_along(&mut self, other: Launcher) {
+        self.folders.extend(other.folders);
     }
 
     /// Puts the launcher in the cache's place, for builds that look for that by themselves. A
     /// failure costs only a warning.
     pub fn put_on_path(&self, context: &mut Context) {
-        if let Err(error) = context.env.prepend_path([self.installed.folder.clone()]) {
+        let folders = self
+            .folders
+            .iter()
+            .map(|installed| installed.folder.clone());
+        if let Err(error) = context.env.prepend_path(folders) {
             let warning = format!("the compiler cache is not on PATH: {error}");
             context.events.warn(warning);
         }
