@@ -526,3 +526,29 @@ fn a_build_that_picks_the_other_cache_gets_no_wrong_hit() {
             .exits(1);
     }
 }
+
+#[test]
+#[ignore = "needs gcc, nvcc 12.4, and an old and a new ccache and sccache"]
+fn a_macros_value_counts_only_where_it_can_show() {
+    let script = r#"set -e; define="-DCOMMIT=\"$(cat commit)\""
+        $1 gcc "$define" -c unaware.c -o unaware.o
+        $1 gcc "$define" -c aware.c -o aware.o
+        $1 gcc "$define" -g3 -c unaware.c -o macros.o
+        $1 gcc "$define" -x c-header -c unaware.c -o header.gch
+        grep -la "$(cat commit)" *.o *.gch"#;
+
+    for mut subject in Subject::all() {
+        subject
+            .project
+            .write("build.sh", script)
+            .write("unaware.c", "int LAST_COMMIT;\n")
+            .write("aware.c", "char commit[] = COMMIT;\n");
+
+        for commit in ["4e1f-first", "9a0c-second"] {
+            subject.project.write("commit", commit);
+            let holders = subject.build(WAYS[0]);
+            assert_eq!(holders.as_deref(), Some("aware.o\nmacros.o\nheader.gch\n"));
+        }
+        assert_eq!(subject.hits, u64::from(subject.cache == "ccache"));
+    }
+}

@@ -11,6 +11,7 @@ mod bypass;
 mod flags;
 mod passes;
 mod preprocessed;
+mod unused_macros;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -24,6 +25,8 @@ use memchr::memmem;
 
 use self::arguments::Arguments;
 pub(crate) use self::bypass::Bypass;
+use self::unused_macros::UnusedMacros;
+use crate::kind::CacheKind;
 
 /// A call that turns a source into an object, or into code on the way to one.
 pub(crate) struct Compile<'a> {
@@ -62,13 +65,10 @@ impl<'a> Compile<'a> {
     }
 
     /// `root` is left out of all paths, so that checkouts can share the result.
-    pub fn inputs(&self, root: Option<&str>) -> Result<Inputs, Bypass> {
+    pub fn inputs(&self, cache: CacheKind, root: Option<&str>) -> Result<Inputs, Bypass> {
         flags::check(self.compiler, &self.arguments)?;
 
         let mut digest = Digest::without(root);
-        for word in self.arguments.keyed_words() {
-            digest.add_text(word.as_bytes());
-        }
         if self.arguments.records_folder() {
             digest.add_text(files::slashed(&std::env::current_dir()?).as_bytes());
         }
@@ -80,9 +80,9 @@ impl<'a> Compile<'a> {
             }
         }
 
-        for text in passes::preprocess(self.compiler, &self.arguments, self.env)? {
-            digest.add_text(&text);
-            for source in preprocessed::sources(&text)? {
+        let texts = passes::preprocess(self.compiler, &self.arguments, self.env)?;
+        for text in &texts {
+            for source in preprocessed::sources(text)? {
                 // A `#line` directive may name anything.
                 if source.is_certain || source.path.is_file() {
                     digest.add_file(source.path)?;
@@ -93,6 +93,20 @@ impl<'a> Compile<'a> {
         for file in self.arguments.named_files() {
             digest.add_file(file)?;
         }
+
+        let files = digest.files.keys().map(PathBuf::as_path);
+        let unused = match cache {
+            CacheKind::Ccache => UnusedMacros::find(&self.arguments, &texts, files)?,
+            // Its own key holds every value, and a digest must stand for only one of its entries.
+            CacheKind::Sccache => UnusedMacros::default(),
+        };
+        for word in self.arguments.keyed_words() {
+            digest.add_text(unused.keyed_part(word).as_bytes());
+        }
+        for piece in texts.iter().flat_map(|text| unused.keyed_pieces(text)) {
+            digest.add_text(piece);
+        }
+
         Ok(Inputs {
             digest: hash::of_texts(digest.parts),
             files: digest.files,

@@ -133,7 +133,7 @@ fn is_assembler_input(text: &[u8]) -> bool {
         || (name.eq_ignore_ascii_case(b"include") && is_before_string)
 }
 
-fn is_in_name(byte: u8) -> bool {
+pub(super) fn is_in_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 

@@ -132,12 +132,12 @@ impl Launch {
 
         let (inputs, mut env) = match self.kind {
             CacheKind::Ccache => {
-                let inputs = compile.inputs(self.env.text("CCACHE_BASEDIR"))?;
+                let inputs = compile.inputs(self.kind, self.env.text("CCACHE_BASEDIR"))?;
                 let env = self.env_for_ccache(&inputs.digest)?;
                 (inputs, env)
             }
             CacheKind::Sccache => {
-                let inputs = compile.inputs(None)?;
+                let inputs = compile.inputs(self.kind, None)?;
                 let mut env = bare_env.clone();
                 append(&mut env, "SCCACHE_C_CUSTOM_CACHE_BUSTER", &inputs.digest);
                 (inputs, env)
