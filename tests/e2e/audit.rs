@@ -379,6 +379,75 @@ fn a_plugin_may_take_symbols_from_its_host() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn a_plugin_may_take_symbols_from_the_libraries_that_its_host_loads() {
+    let plugin = "echo 'int INNER(void); int run(void) { return INNER(); }' | cc -shared -fPIC -xc - -o stage/plugin.so";
+    let host = "lib libusers.so 0; app stage/app libusers.so";
+    let plain_host = "echo 'int main(void) {}' | cc -xc - -o stage/app -Wl,--no-as-needed";
+
+    for (script, code) in [
+        (format!("{plugin} -DINNER=outer; {host}"), 0),
+        (
+            format!("{plugin} -DINNER=outer -Wl,-soname,plugin.so; {host}"),
+            1,
+        ),
+        (
+            format!("{plugin} -DINNER=_Znwm; {plain_host} -l:libstdc++.so.6"),
+            0,
+        ),
+        (format!("{plugin} -DINNER=_Znwm; {plain_host}"), 1),
+        (
+            "lib stage/addon.node 'inner()' -Dinner=uv_default_loop".to_owned(),
+            0,
+        ),
+    ] {
+        let project = Project::empty();
+        crate::bundle::compile(&project, &format!("mkdir stage; {script}"));
+
+        let outcome = audit(&project, "from = 'stage', allow-missing = 'libusers.so'");
+        assert_eq!(outcome.code, Some(code), "{script}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_library_of_nvidias_that_users_bring_answers_only_for_its_own_symbols() {
+    for (library, symbol, code) in [
+        ("libcuda.so.1", "cuInit", 0),
+        ("libcuda.so.1", "cudaMalloc", 1),
+        ("libcuda.so.1", "current_device", 1),
+        ("libcudart.so.12", "cudaMalloc", 0),
+        ("libcudart.so.12", "__cudaRegisterFatBinary", 0),
+        ("libcudart.so.12", "launch_kernel", 1),
+        ("libcublas.so.12", "cublasLtMatmul", 0),
+        ("libcublas.so.12", "curandGenerate", 1),
+    ] {
+        let project = Project::empty();
+        let script = format!(
+            "NAME=other lib {library} 0; lib stage/libx.so 'inner()' -Dinner={symbol} -Wl,--no-as-needed {library}"
+        );
+        crate::bundle::compile(&project, &script);
+
+        let outcome = audit(&project, "from = 'stage', allow-missing = 'libcu*'");
+        assert_eq!(outcome.code, Some(code), "{library} {symbol}");
+    }
+}
+
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[test]
+fn a_symbol_may_have_moved_to_a_library_of_the_system() {
+    let project = Project::empty();
+    let script = r#"echo 'GLIBC_2.2.5 { global: *; };' > v
+NAME=sched_yield lib stage/libx.so 0 -Wl,--version-script,v
+app stage/app -Douter=sched_yield stage/libx.so -Wl,-rpath,'$ORIGIN'
+lib stage/libx.so 0 -Wl,--version-script,v
+stage/app"#;
+    crate::bundle::compile(&project, script);
+
+    audit(&project, "from = 'stage'").passes();
+}
+
 #[test]
 fn an_entry_with_a_huge_name_is_refused() {
     for (length, message) in [(5000, "more than 4096 bytes"), (4 << 20, "more than 1 MiB")] {

@@ -120,6 +120,72 @@ fn a_wheel_must_keep_what_its_tags_promise() {
 }
 
 #[test]
+fn a_module_has_the_symbols_of_a_library_only_if_it_links_to_it_or_python_shares_them() {
+    let unlinked = format!("NAME=inner lib w/demo/libcore.so 0; {MODULE} 'inner()'");
+    let opener = "NAME=PyInit_n lib w/demo/n.so '!dlopen(0, 0)' -include dlfcn.h";
+
+    for (more, code) in [
+        ("", 1),
+        ("echo 'CDLL(core)' > w/demo/__init__.py", 1),
+        ("echo 'CDLL(core, RTLD_GLOBAL)' > w/demo/__init__.py", 0),
+        (opener, 0),
+    ] {
+        let (project, name) = wheel(&format!("{unlinked}\n{more}"), "py3-none-linux_x86_64");
+        let outcome = audit(&project, &format!("from = '{name}'"));
+        assert_eq!(outcome.code, Some(code), "{more}");
+    }
+}
+
+#[test]
+fn a_modules_name_must_fit_its_processor() {
+    for (ending, code) in [
+        ("cpython-312-x86_64-linux-gnu.so", 0),
+        ("cpython-312-aarch64-linux-gnu.so", 1),
+    ] {
+        let script = format!("NAME=PyInit_m lib w/demo/m.{ending} 0");
+        let (project, name) = wheel(&script, "cp312-cp312-linux_x86_64");
+        audit(&project, &format!("from = '{name}'")).exits(code);
+    }
+}
+
+#[test]
+fn a_name_that_only_starts_like_a_version_of_cpython_is_none() {
+    let script = "NAME=PyInit_m lib w/demo/m.cpu.so 0";
+    let (project, name) = wheel(script, "cp312-cp312-linux_x86_64");
+    audit(&project, &format!("from = '{name}'")).passes();
+}
+
+#[test]
+fn an_old_tag_does_not_promise_all_of_zlib() {
+    let script = format!(
+        "echo 'ZLIB_1.2.9 {{ global: *; }};' > v; NAME=uncompress2 lib libz.so.1 0 -Wl,--version-script,v; \
+         {MODULE} 'inner()' -Dinner=uncompress2 libz.so.1"
+    );
+
+    for (glibc, code) in [(28, 1), (34, 0)] {
+        let (project, name) = wheel(&script, &format!("py3-none-manylinux_2_{glibc}_x86_64"));
+        audit(&project, &format!("from = '{name}'")).exits(code);
+    }
+}
+
+#[test]
+fn python_has_symbols_in_capitals_too() {
+    let script = format!("{MODULE} 'inner()' -Dinner=PY_TIMEOUT_MAX");
+    let (project, name) = wheel(&script, "cp313-cp313-linux_x86_64");
+    audit(&project, &format!("from = '{name}'")).passes();
+}
+
+#[test]
+fn musl_opens_a_module_with_an_executable_stack() {
+    let script = format!(
+        "NAME=inner lib libc.musl-x86_64.so.1 0 -nostdlib; \
+         {MODULE} 'inner()' -nostdlib libc.musl-x86_64.so.1 -Wl,-z,execstack"
+    );
+    let (project, name) = wheel(&script, "py3-none-musllinux_1_2_x86_64");
+    audit(&project, &format!("from = '{name}'")).passes();
+}
+
+#[test]
 #[ignore = "needs uv and Python"]
 fn a_wheels_program_passes_exactly_when_it_starts_once_installed() {
     let in_prefix = "mkdir -p w/demo-1.data/data; mv w/demo.libs w/demo-1.data/data/lib";

@@ -152,8 +152,7 @@ impl<'a> Loader<'a, '_> {
                 self.check_versions(&dependent, &process);
                 self.check_companions(&dependent);
 
-                // The kernel gives a program the stack that its libraries ask for. `dlopen` does not.
-                if binary.kind == BinaryKind::Library && dependent.binary.has_executable_stack {
+                if refuses_executable_stack(binary) && dependent.binary.has_executable_stack {
                     self.loading
                         .errors
                         .insert((dependent.path, LoadError::ExecutableStack));
@@ -386,6 +385,14 @@ impl<'a> Loader<'a, '_> {
         };
         is_there || self.users_bring.contains(name)
     }
+}
+
+/// The kernel gives a program the stack that its libraries ask for. glibc's `dlopen` refuses such a
+/// library, and musl's ignores the request.
+fn refuses_executable_stack(root: &Binary) -> bool {
+    let is_for_musl = root.needs.iter().any(|need| need.starts_with("libc.musl-"));
+
+    root.kind == BinaryKind::Library && !is_for_musl
 }
 
 fn satisfies(library: &Binary, needed: &NeededVersion) -> bool {

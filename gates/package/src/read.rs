@@ -29,6 +29,8 @@ const DLL_CALLS: [&str; 5] = [
     "CDLL",
     "WinDLL",
 ];
+/// What Python code says when it makes a library's symbols available to others.
+const SHARING_CALLS: [&str; 2] = ["RTLD_GLOBAL", "setdlopenflags"];
 const LARGEST_SCRIPT: u64 = 4 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -161,9 +163,8 @@ impl Package {
         let rest = io::copy(content, &mut io::sink())?;
 
         if let Some(wheel) = &mut self.wheel {
-            let mut calls = DLL_CALLS.iter();
-            wheel.locates_dlls |=
-                calls.any(|call| memchr::memmem::find(&text, call.as_bytes()).is_some());
+            wheel.locates_dlls |= mentions_any(&text, &DLL_CALLS);
+            wheel.shares_symbols |= mentions_any(&text, &SHARING_CALLS);
         }
         Ok(PackageFile::plain(text.len() as u64 + rest))
     }
@@ -188,6 +189,11 @@ impl Package {
             None => parts.join("/"),
         }
     }
+}
+
+fn mentions_any(text: &[u8], words: &[&str]) -> bool {
+    let mut words = words.iter();
+    words.any(|word| memchr::memmem::find(text, word.as_bytes()).is_some())
 }
 
 /// Reads an entry of an archive. A binary goes through a file in `tmp`, since its parser seeks.

@@ -13,34 +13,49 @@ use crate::system::{self, Runtime};
 /// Python has these, as does nearly every program that opens a library.
 const LIBRARIES_OF_A_HOST: [&str; 2] = ["libc.so.6", "libm.so.6"];
 /// How the symbols start that an interpreter gives its modules.
-const SYMBOLS_OF_A_HOST: [&str; 4] = ["Py", "_Py", "napi_", "node_api_"];
+const SYMBOLS_OF_A_HOST: [&str; 5] = ["Py", "_Py", "PY_", "napi_", "node_api_"];
 
 /// Finds the symbols that the processes of one package lack.
 pub(crate) struct SymbolCheck<'a> {
     package: &'a Package,
     /// This machine's copies of the system's libraries, by name and processor.
     own_copies: BTreeMap<(String, u32), Option<Rc<Runtime>>>,
+    /// The libraries that the package's programs load from outside. Programs are started first.
+    loaded_by_programs: BTreeSet<&'a str>,
 }
 
 /// What a process gets from outside the package.
 #[derive(Default)]
 struct Outside {
     libraries: Vec<Rc<Runtime>>,
-    /// Any symbol that starts with one of these may be there. An empty one stands for a library of
-    /// which nothing is known.
-    prefixes: Vec<&'static str>,
+    /// Any symbol that starts with one of these may be there.
+    host_prefixes: &'static [&'static str],
+    /// The prefixes of the interfaces of libraries that this machine need not have.
+    interfaces: Vec<&'static str>,
+    /// Nothing is known of some library, or of the host.
+    may_have_any_symbol: bool,
 }
 
 impl Outside {
     fn may_define(&self, symbol: &NeededSymbol) -> bool {
-        self.prefixes
-            .iter()
-            .any(|prefix| symbol.name.starts_with(prefix))
-            || self
-                .libraries
-                .iter()
-                .any(|library| library.symbols.defines(symbol))
+        let name = &symbol.name;
+
+        self.may_have_any_symbol
+            || self.host_prefixes.iter().any(|it| name.starts_with(it))
+            || self.interfaces.iter().any(|it| is_of_interface(name, it))
+            || self.defines(symbol)
     }
+
+    fn defines(&self, symbol: &NeededSymbol) -> bool {
+        let mut libraries = self.libraries.iter();
+        libraries.any(|library| library.symbols.defines(symbol))
+    }
+}
+
+/// A capital follows the prefix, so `cu` covers `cuInit`, and neither `cudaMalloc` nor `current`.
+fn is_of_interface(name: &str, prefix: &str) -> bool {
+    name.strip_prefix(prefix)
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
 }
 
 impl<'a> SymbolCheck<'a> {
@@ -48,6 +63,7 @@ impl<'a> SymbolCheck<'a> {
         SymbolCheck {
             package,
             own_copies: BTreeMap::new(),
+            loaded_by_programs: BTreeSet::new(),
         }
     }
 
@@ -64,6 +80,8 @@ impl<'a> SymbolCheck<'a> {
             BinaryFormat::Pe => Outside::default(),
         };
 
+        let may_borrow = self.may_find_others_loaded(root, binary);
+
         let mut errors = Vec::new();
         for &path in &loaded {
             for symbol in &self.symbols_of(path).needed {
@@ -77,11 +95,11 @@ impl<'a> SymbolCheck<'a> {
                 let is_there = match library {
                     Some(library) if self.symbols_of(library).defines(symbol) => true,
                     Some(_) if binary.format == BinaryFormat::Pe => false,
-                    Some(_) => self.is_in_any(&loaded, symbol),
+                    Some(_) => self.is_in_any(&loaded, symbol) || outside.defines(symbol),
                     None => {
                         self.is_in_any(&loaded, symbol)
                             || outside.may_define(symbol)
-                            || self.may_be_loaded_earlier(binary, symbol)
+                            || (may_borrow && self.is_in_package(symbol))
                     }
                 };
 
@@ -107,37 +125,60 @@ impl<'a> SymbolCheck<'a> {
             .any(|path| self.symbols_of(path).defines(symbol))
     }
 
-    /// A library is opened by a process that runs already, and that may have any other binary of
-    /// the package.
-    fn may_be_loaded_earlier(&self, root: &Binary, symbol: &NeededSymbol) -> bool {
+    fn is_in_package(&self, symbol: &NeededSymbol) -> bool {
         let mut files = self.package.files.values();
-        root.kind == BinaryKind::Library && files.any(|file| file.symbols.defines(symbol))
+        files.any(|file| file.symbols.defines(symbol))
+    }
+
+    /// A library is opened by a process that runs already, and that may have any other binary of
+    /// the package. Python keeps each module's symbols to itself, unless some code asks otherwise.
+    fn may_find_others_loaded(&self, root: &str, binary: &Binary) -> bool {
+        let package = self.package;
+
+        match &package.wheel {
+            Some(wheel) if package.is_imported(root) => {
+                wheel.shares_symbols
+                    || package.files.iter().any(|(path, file)| {
+                        path != root && package.is_imported(path) && file.opens_libraries()
+                    })
+            }
+            _ => binary.kind == BinaryKind::Library,
+        }
     }
 
     fn outside(
         &mut self,
         root: &str,
         binary: &Binary,
-        process: &Process,
+        process: &Process<'a>,
         loaded: usize,
     ) -> Outside {
         let mut outside = Outside::default();
-        let mut names: Vec<String> = process
+        let mut names: Vec<&str> = process
             .iter()
             .filter(|(_, path)| path.is_none())
-            .map(|(name, _)| (*name).to_owned())
+            .map(|(name, _)| *name)
             .collect();
 
-        if binary.kind == BinaryKind::Library {
-            names.extend(LIBRARIES_OF_A_HOST.map(str::to_owned));
-            outside.prefixes.extend(SYMBOLS_OF_A_HOST);
+        if binary.kind == BinaryKind::Program {
+            self.loaded_by_programs.extend(&names);
+        } else {
+            names.extend(LIBRARIES_OF_A_HOST);
+            outside.host_prefixes = &SYMBOLS_OF_A_HOST;
 
-            if loaded == 1 && self.is_plugin_of_a_stranger(root, binary) {
+            let is_plugin = self.is_plugin(root, binary);
+            if is_plugin {
+                names.extend(&self.loaded_by_programs);
+            }
+
+            // Node also gives its addons the symbols of V8, libuv, OpenSSL and more.
+            if root.ends_with(".node") || (is_plugin && loaded == 1 && !self.has_host()) {
                 debug!("{root} seems to be a plugin, whose host may have any symbol");
-                outside.prefixes.push("");
+                outside.may_have_any_symbol = true;
             }
         }
 
+        let mut names: Vec<String> = names.into_iter().map(str::to_owned).collect();
         let mut seen = BTreeSet::new();
         while let Some(name) = names.pop() {
             if !seen.insert(name.clone()) {
@@ -145,26 +186,29 @@ impl<'a> SymbolCheck<'a> {
             }
 
             if let Some(prefixes) = system::symbol_prefixes(&name) {
-                outside.prefixes.extend(prefixes);
+                outside.interfaces.extend(prefixes);
             } else if let Some(library) = self.own_copy(&name, binary.machine) {
                 names.extend_from_slice(&library.needs);
                 outside.libraries.push(library);
             } else {
                 debug!("{root} loads {name}, which may have any symbol");
-                outside.prefixes.push("");
+                outside.may_have_any_symbol = true;
             }
         }
         outside
     }
 
-    /// Nothing can link to it, and neither Python nor a program of the package would open it.
-    fn is_plugin_of_a_stranger(&self, path: &str, binary: &Binary) -> bool {
+    /// Nothing can link to the library, and Python would not import it.
+    fn is_plugin(&self, path: &str, binary: &Binary) -> bool {
+        binary.soname.is_none() && !self.symbols_of(path).is_python_module
+    }
+
+    /// Whether Python, or a program of the package, is there to open its plugins.
+    fn has_host(&self) -> bool {
         let mut binaries = self.package.binaries();
 
-        binary.soname.is_none()
-            && self.package.wheel.is_none()
-            && !self.symbols_of(path).is_python_module
-            && binaries.all(|(_, other)| other.kind != BinaryKind::Program)
+        self.package.wheel.is_some()
+            || binaries.any(|(_, binary)| binary.kind == BinaryKind::Program)
     }
 
     fn own_copy(&mut self, name: &str, machine: u32) -> Option<Rc<Runtime>> {

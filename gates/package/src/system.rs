@@ -177,10 +177,21 @@ pub(crate) fn own_runtime(name: &str, machine: u32) -> Option<Runtime> {
     })
 }
 
-/// How all symbols of a driver's library start. The machine that audits need not have the driver.
+/// How all symbols start of a driver's library, or of one of NVIDIA's with those that it loads. The
+/// machine that audits need not have these.
 pub(crate) fn symbol_prefixes(name: &str) -> Option<&'static [&'static str]> {
     match name.split(".so").next()? {
-        "libcuda" | "libnvcuvid" => Some(&["cu"]),
+        "libcuda" => Some(&["cu", "cudbg"]),
+        "libnvcuvid" => Some(&["cu", "cuvid"]),
+        "libcudart" => Some(&["cuda", "__cuda"]),
+        "libcublas" | "libcublasLt" => Some(&["cublas"]),
+        "libcudnn" => Some(&["cudnn"]),
+        "libcufft" => Some(&["cufft"]),
+        "libcurand" => Some(&["curand"]),
+        "libcusolver" => Some(&["cusolver", "cusparse", "cublas"]),
+        "libcusparse" => Some(&["cusparse"]),
+        "libnccl" => Some(&["nccl", "pnccl"]),
+        "libnvrtc" => Some(&["nvrtc"]),
         "libnvidia-ml" => Some(&["nvml"]),
         "libvulkan" => Some(&["vk"]),
         "libEGL" => Some(&["egl"]),

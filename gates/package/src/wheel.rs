@@ -23,6 +23,8 @@ pub(crate) struct Wheel {
     pub platforms: Vec<Platform>,
     /// Its Python code tells Windows where DLLs are, or loads some by their paths.
     pub locates_dlls: bool,
+    /// Its Python code makes the symbols of some library available to all that are loaded later.
+    pub shares_symbols: bool,
 }
 
 /// One of a wheel's platform tags.
@@ -57,7 +59,7 @@ impl Wheel {
             python: python.to_owned(),
             abi: abi.to_owned(),
             platforms: platforms.split('.').map(Platform::parse).collect(),
-            locates_dlls: false,
+            ..Wheel::default()
         })
     }
 

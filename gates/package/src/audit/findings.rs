@@ -34,6 +34,8 @@ pub(super) enum AuditError<'a> {
     BrokenLink(BrokenLink<'a>),
     #[error("{0} is a link, which pip installs as a text file")]
     LinkInWheel(&'a str),
+    #[error("{0} is for another processor than its name says, so Python will not import it")]
+    MisnamedModule(&'a str),
     #[error("{path} {breach}, which breaks the wheel's tag {tag}")]
     BreaksTag {
         path: &'a str,

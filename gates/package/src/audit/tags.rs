@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gates_config::parse_version_number;
-use gates_host::binary::{Binary, BinaryFormat, BinaryKind, NeededVersion};
+use gates_host::binary::{self, Binary, BinaryFormat, BinaryKind, NeededVersion};
 
 use super::findings::{AuditError, Breach, Findings};
 use super::versions::release_of;
@@ -55,6 +55,7 @@ pub(super) fn check<'a>(package: &'a Package, loading: &Loading<'a>, findings: &
         if let System::Manylinux(glibc) = platform.system {
             breaches.extend(too_new(platform, glibc, loading));
         }
+        breaches.extend(lacking_in_zlib(package, platform, loading));
 
         for (path, breach) in breaches {
             let tag = platform.tag.clone();
@@ -63,6 +64,7 @@ pub(super) fn check<'a>(package: &'a Package, loading: &Loading<'a>, findings: &
     }
 
     check_python(package, wheel, findings);
+    check_module_names(package, findings);
 }
 
 /// A wheel may carry files for other machines, as long as its modules are for this one.
@@ -147,6 +149,29 @@ fn too_new<'a>(
         .collect()
 }
 
+/// manylinux promises this function only from glibc 2.34 on, later than the rest of ZLIB_1.2.9.
+fn lacking_in_zlib<'a>(
+    package: &'a Package,
+    platform: &Platform,
+    loading: &Loading,
+) -> Vec<(&'a str, Breach<'a>)> {
+    const FUNCTION: &str = "uncompress2";
+
+    if !matches!(platform.system, System::Manylinux(..34)) || !loading.outside.contains("libz.so.1")
+    {
+        return Vec::new();
+    }
+
+    let mut breaches = Vec::new();
+    for (path, file) in &package.files {
+        let mut needed = file.symbols.needed.iter();
+        if needed.any(|it| it.name == FUNCTION && it.library.as_deref() == Some("libz.so.1")) {
+            breaches.push((path.as_str(), Breach::Needs(FUNCTION)));
+        }
+    }
+    breaches
+}
+
 fn number_of(version: &str) -> Option<Vec<u32>> {
     parse_version_number(release_of(version.split_once('_')?.1))
 }
@@ -203,7 +228,10 @@ fn check_python<'a>(package: &'a Package, wheel: &Wheel, findings: &mut Findings
         };
 
         let is_served = match wheel.only_python() {
-            Some(only) => versions.contains(&only),
+            // Up to 3.7 the ABI ends in `m`, which a module's name has only on Linux.
+            Some(only) => {
+                versions.contains(&only) || versions.contains(&only.trim_end_matches('m'))
+            }
             None => versions.len() > 1 || wheel.abi.is_empty(),
         };
         if !is_served {
@@ -222,7 +250,32 @@ fn python_of(path: &str) -> Option<&str> {
     let rest = ending
         .strip_prefix("cpython-")
         .or(ending.strip_prefix("cp"))?;
-    rest.split(['-', '.']).next()
+
+    let version = rest.split(['-', '.']).next()?;
+    version.starts_with('3').then_some(version)
+}
+
+/// A cross build may name a module after the machine that built it. No Python imports that.
+fn check_module_names<'a>(package: &'a Package, findings: &mut Findings<'a>) {
+    for (path, module) in package.binaries() {
+        if package.is_imported(path)
+            && let Some(processor) = processor_of(path)
+            && binary::machine_named(module.format, processor)
+                .is_some_and(|it| it != module.machine)
+        {
+            findings.fail(AuditError::MisnamedModule(path));
+        }
+    }
+}
+
+/// `x86_64` for `a.cpython-312-x86_64-linux-gnu.so`, and `amd64` for `a.cp312-win_amd64.pyd`.
+fn processor_of(path: &str) -> Option<&str> {
+    if let Some(name) = path.strip_suffix(".pyd") {
+        return Some(name.rsplit_once("-win")?.1.trim_start_matches('_'));
+    }
+
+    let (_, ending) = name_of(path).split_once(".cpython-")?;
+    ending.split('-').nth(1)
 }
 
 #[cfg(test)]
