@@ -412,6 +412,27 @@ fn a_plugin_may_take_symbols_from_the_libraries_that_its_host_loads() {
 
 #[cfg(unix)]
 #[test]
+fn a_plugin_needs_no_run_path_to_a_library_that_its_host_has_loaded() {
+    let plugin = "lib stage/libouter.so 0
+echo 'int outer(void); int run(void) { return outer(); }' | cc -shared -fPIC -xc - -xnone -o stage/plugin.so stage/libouter.so";
+    let opener = r#"echo 'int main(void) { return !dlopen("stage/plugin.so", RTLD_NOW); }' | cc -include dlfcn.h -xc - -xnone -o stage/app -ldl"#;
+    let linked = "-Wl,--no-as-needed stage/libouter.so -Wl,-rpath,'$ORIGIN'";
+
+    for (host, code) in [
+        (format!("{opener} {linked}; stage/app"), 0),
+        (opener.to_owned(), 1),
+        (format!("app stage/app {linked}"), 1),
+    ] {
+        let project = Project::empty();
+        crate::bundle::compile(&project, &format!("{plugin}\n{host}"));
+
+        let outcome = audit(&project, "from = 'stage'");
+        assert_eq!(outcome.code, Some(code), "{host}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
 fn a_library_of_nvidias_that_users_bring_answers_only_for_its_own_symbols() {
     for (library, symbol, code) in [
         ("libcuda.so.1", "cuInit", 0),

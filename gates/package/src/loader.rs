@@ -22,6 +22,8 @@ pub(crate) fn load<'a>(package: &'a Package, users_bring: &LibraryNames) -> Load
         users_bring,
         by_name: paths_by_name(package),
         ever_loaded: BTreeSet::new(),
+        loaded_by_hosts: BTreeMap::new(),
+        is_in_plugin: false,
         symbols: SymbolCheck::new(package),
         loading: Loading::default(),
     };
@@ -120,6 +122,10 @@ struct Loader<'a, 'b> {
     /// The paths of all files and links, by their names in lower case.
     by_name: BTreeMap<String, Vec<&'a str>>,
     ever_loaded: BTreeSet<&'a str>,
+    /// The package's libraries that a program with plugins has, by the names that it asks for.
+    loaded_by_hosts: BTreeMap<&'a str, &'a str>,
+    /// The process that is being started is a plugin's.
+    is_in_plugin: bool,
     symbols: SymbolCheck<'a>,
     loading: Loading<'a>,
 }
@@ -131,6 +137,8 @@ impl<'a> Loader<'a, '_> {
         if binary.format == BinaryFormat::Elf && binary.kind == BinaryKind::Program {
             self.check_program(path, binary);
         }
+
+        self.is_in_plugin = self.package.files[path].is_plugin();
 
         let mut process = Process::new();
         if let Some(soname) = &binary.soname {
@@ -169,6 +177,38 @@ impl<'a> Loader<'a, '_> {
 
         let lacking = self.symbols.errors(path, binary, &process);
         self.loading.errors.extend(lacking);
+
+        if binary.kind == BinaryKind::Program {
+            self.note_host(path, &process);
+        }
+    }
+
+    /// A program that opens libraries may be the host of the package's plugins.
+    fn note_host(&mut self, program: &'a str, process: &Process<'a>) {
+        let mut paths = process.values().flatten().copied().chain([program]);
+        if !paths.any(|path| self.package.files[path].opens_libraries()) {
+            return;
+        }
+
+        for (&name, &path) in process {
+            self.loaded_by_hosts.extend(path.map(|path| (name, path)));
+        }
+    }
+
+    /// The loader does not search for a library that the process has already.
+    fn library_of_host(&self, dependent: &Loaded<'a>, need: &str) -> Option<Loaded<'a>> {
+        if !self.is_in_plugin {
+            return None;
+        }
+
+        let found = self.loaded_by_hosts.get(need)?;
+        let (path, binary) = self.open(dependent.binary, found).ok()?;
+        Some(Loaded {
+            path,
+            binary,
+            origin: folder_of(path).to_owned(),
+            inherited: Vec::new(),
+        })
     }
 
     /// The folders that every search of a process includes.
@@ -295,6 +335,10 @@ impl<'a> Loader<'a, '_> {
             Ok(library) => return Some(library),
             Err(error) => error,
         };
+
+        if let Some(library) = self.library_of_host(dependent, need) {
+            return Some(library);
+        }
 
         self.loading.outside.insert(name);
         if self.machine_has(name, dependent.binary.format) {

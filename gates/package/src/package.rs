@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::rc::Rc;
 
-use gates_host::binary::{Binary, Symbols};
+use gates_host::binary::{Binary, BinaryFormat, BinaryKind, Symbols};
 
 use crate::fatbin::DeviceCode;
 use crate::library_names::LibraryNames;
@@ -53,6 +53,18 @@ impl PackageFile {
             symbols: Rc::default(),
             device_code: DeviceCode::default(),
         }
+    }
+
+    /// An ELF library that is not meant to be linked to, and that Python would not import.
+    pub fn is_plugin(&self) -> bool {
+        let Some(binary) = &self.binary else {
+            return false;
+        };
+
+        binary.format == BinaryFormat::Elf
+            && binary.kind == BinaryKind::Library
+            && binary.soname.is_none()
+            && !self.symbols.is_python_module
     }
 
     pub fn opens_libraries(&self) -> bool {

@@ -166,7 +166,7 @@ impl<'a> SymbolCheck<'a> {
             names.extend(LIBRARIES_OF_A_HOST);
             outside.host_prefixes = &SYMBOLS_OF_A_HOST;
 
-            let is_plugin = self.is_plugin(root, binary);
+            let is_plugin = self.package.files[root].is_plugin();
             if is_plugin {
                 names.extend(&self.loaded_by_programs);
             }
@@ -196,11 +196,6 @@ impl<'a> SymbolCheck<'a> {
             }
         }
         outside
-    }
-
-    /// Nothing can link to the library, and Python would not import it.
-    fn is_plugin(&self, path: &str, binary: &Binary) -> bool {
-        binary.soname.is_none() && !self.symbols_of(path).is_python_module
     }
 
     /// Whether Python, or a program of the package, is there to open its plugins.
