@@ -169,10 +169,12 @@ fn an_old_tag_does_not_promise_all_of_zlib() {
 }
 
 #[test]
-fn python_has_symbols_in_capitals_too() {
-    let script = format!("{MODULE} 'inner()' -Dinner=PY_TIMEOUT_MAX");
-    let (project, name) = wheel(&script, "cp313-cp313-linux_x86_64");
-    audit(&project, &format!("from = '{name}'")).passes();
+fn pythons_symbols_are_known_by_their_prefixes() {
+    for (symbol, code) in [("PY_TIMEOUT_MAX", 0), ("PyFPE_jbuf", 1)] {
+        let script = format!("{MODULE} 'inner()' -Dinner={symbol}");
+        let (project, name) = wheel(&script, "cp313-cp313-linux_x86_64");
+        audit(&project, &format!("from = '{name}'")).exits(code);
+    }
 }
 
 #[test]

@@ -14,6 +14,8 @@ use crate::system::{self, Runtime};
 const LIBRARIES_OF_A_HOST: [&str; 2] = ["libc.so.6", "libm.so.6"];
 /// How the symbols start that an interpreter gives its modules.
 const SYMBOLS_OF_A_HOST: [&str; 5] = ["Py", "_Py", "PY_", "napi_", "node_api_"];
+/// Only a Python that was built with `--with-fpectl` has these, and 3.7 removed that option.
+const SYMBOLS_OF_FPECTL: &str = "PyFPE_";
 
 /// Finds the symbols that the processes of one package lack.
 pub(crate) struct SymbolCheck<'a> {
@@ -41,9 +43,14 @@ impl Outside {
         let name = &symbol.name;
 
         self.may_have_any_symbol
-            || self.host_prefixes.iter().any(|it| name.starts_with(it))
+            || self.is_of_host(name)
             || self.interfaces.iter().any(|it| is_of_interface(name, it))
             || self.defines(symbol)
+    }
+
+    fn is_of_host(&self, name: &str) -> bool {
+        let mut prefixes = self.host_prefixes.iter();
+        prefixes.any(|prefix| name.starts_with(prefix)) && !name.starts_with(SYMBOLS_OF_FPECTL)
     }
 
     fn defines(&self, symbol: &NeededSymbol) -> bool {
