@@ -162,6 +162,7 @@ impl Scope {
         );
         key.add(Input::SharedEnv, &written.env);
         self.add_build_variables(gate, &mut key);
+        self.add_shipped_secrets(gate, &mut key);
         let mut recipe = key.clone();
 
         // A container gets only the variables that the config declares.
@@ -201,6 +202,9 @@ impl Scope {
             }
 
             match inherited::counts(&name, env) {
+                _ if self.config.ships(&name) => {
+                    inputs.add(variable(&name), &self.without_root(value));
+                }
                 Counts::ByValue => inputs.add(variable(&name), &self.without_root(value)),
                 Counts::IfSet if !value.is_empty() => inputs.add(variable(&name), "set"),
                 Counts::IfSet | Counts::Never => {}
@@ -245,6 +249,19 @@ impl Scope {
         for name in variables {
             if self.env().get(name).is_some() {
                 inputs.add(variable(name), &names::variable_in_key(self, name));
+            }
+        }
+    }
+
+    /// A secret that is built into the product must be built in again when it changes. All who get
+    /// the product have it, so its hash gives nothing away.
+    fn add_shipped_secrets(&self, gate: &Gate, inputs: &mut Inputs) {
+        for name in &gate.secrets {
+            if self.config.ships(name)
+                && let Some(value) = self.secrets().get(name.as_str())
+            {
+                let input = Input::Name(format!("the value of {}", name.value));
+                inputs.add(input, &value.to_string_lossy());
             }
         }
     }
@@ -296,6 +313,12 @@ impl Scope {
 }
 
 impl Config {
+    fn ships(&self, variable: &str) -> bool {
+        self.shipped_secrets
+            .iter()
+            .any(|name| name.value == variable)
+    }
+
     /// Whether the host's variables and packages count in a gate's key. `[setup]` and `[cleanup]`
     /// are part of every gate's key or pass, those of the `hermetic` ones too.
     pub fn counts_host(&self, id: GateId) -> bool {
