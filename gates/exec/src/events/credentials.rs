@@ -6,8 +6,10 @@ use std::path::Path;
 const SHORTEST_VALUE: usize = 8;
 /// So does a shorter run of letters, such as `postgres` or `development`.
 const SHORTEST_WORD: usize = 12;
-/// And a shorter number, version or address.
-const SHORTEST_NUMBER: usize = 16;
+/// And a shorter number, version or address, or a key's id, which teams name after their project.
+pub(super) const SHORTEST_ID: usize = 16;
+/// A longer value is no name or place, but what a variable such as `KEY_FILE` has the content of.
+const LONGEST_NAME: usize = 255;
 /// A login without a password is a token from this length on, and otherwise a user's name.
 const SHORTEST_TOKEN_AS_USER: usize = 20;
 
@@ -47,8 +49,8 @@ const LAST_WORDS: [&str; 10] = [
     "WEBHOOK_URL",
     "CONNECTION_STRING",
 ];
-/// A name that ends with one of these says who or where, even if a team keeps it among its secrets.
-const NAMES_AND_PLACES: [&str; 15] = [
+/// A name that ends with one of these says who, where or how, even if a team keeps it among its secrets.
+const NAMES_AND_PLACES: [&str; 26] = [
     "USER",
     "USERNAME",
     "NAME",
@@ -64,7 +66,20 @@ const NAMES_AND_PLACES: [&str; 15] = [
     "FILE",
     "PATH",
     "DIR",
+    "FILES",
+    "PATHS",
+    "DIRS",
+    "FOLDER",
+    "ARN",
+    "IMAGE",
+    "VERSION",
+    "TYPE",
+    "MODE",
+    "PROVIDER",
+    "HELPER",
 ];
+/// The half of a pair of keys that is sent in the clear.
+const IDS: [&str; 2] = ["ID", "ACCESS_KEY"];
 
 /// `name` is in upper case.
 fn has_last_words(name: &str, choices: &[&str]) -> bool {
@@ -99,27 +114,42 @@ pub(super) fn is_credential(name: &str, value: &str) -> bool {
     // A placeholder, or a language model's `<|endoftext|>`.
     let is_marker = value.starts_with('<') && value.ends_with('>');
 
-    is_credentials_name(name)
-        && !is_marker
-        && is_distinctive(name, value.as_bytes())
-        && !(Path::new(value).is_absolute() && Path::new(value).exists())
+    is_credentials_name(name) && !is_marker && is_distinctive(name, value.as_bytes())
 }
 
 /// Whether a file that holds this value must have got it from this variable.
 pub(super) fn is_distinctive(name: &str, value: &[u8]) -> bool {
+    let name = name.to_ascii_uppercase();
     let value = value.trim_ascii();
-    let shortest = if value.iter().all(u8::is_ascii_alphabetic) {
-        SHORTEST_WORD
-    } else if value
+    let is_number = value
         .iter()
-        .all(|&byte| byte.is_ascii_digit() || byte == b'.')
-    {
-        SHORTEST_NUMBER
+        .all(|&byte| byte.is_ascii_digit() || byte == b'.');
+    let is_id = has_last_words(&name, &IDS) && !name.contains("SECRET");
+
+    let shortest = if is_number || is_id {
+        SHORTEST_ID
+    } else if value.iter().all(u8::is_ascii_alphabetic) {
+        SHORTEST_WORD
     } else {
         SHORTEST_VALUE
     };
+    if value.len() > LONGEST_NAME || value.contains(&b'\n') {
+        return value.len() >= shortest;
+    }
 
-    value.len() >= shortest && !has_last_words(&name.to_ascii_uppercase(), &NAMES_AND_PLACES)
+    let text = String::from_utf8_lossy(value);
+    value.len() >= shortest
+        && !has_last_words(&name, &NAMES_AND_PLACES)
+        && !is_unexpanded(&text)
+        && !Path::new(&*text).exists()
+}
+
+/// CI services leave `$NAME`, `${NAME}`, `$(NAME)` or `%NAME%` in the place of a variable that they
+/// do not have.
+fn is_unexpanded(value: &str) -> bool {
+    let name = value.trim_matches(['$', '{', '}', '(', ')', '%']);
+    let is_name = name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+    value.starts_with(['$', '%']) && is_name
 }
 
 /// The passwords of the addresses in a text. Journals name one by its place in this list.
