@@ -39,10 +39,12 @@ steps = ['echo $TOKEN >> config']";
     let outputs = project.outside.join("outputs");
     let project = project.env("GITHUB_OUTPUT", outputs);
 
-    project
-        .run("gate --format github")
-        .exits(3)
-        .says("config holds a secret");
+    for format in ["human", "github"] {
+        project
+            .run(&format!("gate --format {format}"))
+            .exits(1)
+            .says("config holds a secret");
+    }
 
     let listed = project.read("../outputs");
     assert!(listed.contains("/report\n") && !listed.contains("/config\n"));
@@ -125,4 +127,111 @@ fn an_output_with_a_credential_that_no_gate_lists_is_not_stored() {
         .run("gate")
         .passes()
         .says("is not kept: out holds a secret, from HF_TOKEN");
+}
+
+#[cfg(unix)]
+#[test]
+fn the_files_behind_a_link_to_a_folder_are_searched() {
+    let project = with_secret(LEAK, "artifacts = ['latest']");
+    std::os::unix::fs::symlink("out", project.path("latest")).unwrap();
+
+    project
+        .run("gate")
+        .exits(1)
+        .says("latest/config holds a secret");
+}
+
+#[cfg(unix)]
+#[test]
+fn the_packages_of_other_tools_are_searched() {
+    for pack in [
+        "'tar cJf package out'",
+        "'tar czf data.tar.gz out', 'echo 2.0.0 > debian-binary', 'ar rc package debian-binary data.tar.gz'",
+    ] {
+        let steps = format!("'mkdir out', 'echo $TOKEN $TOKEN $TOKEN > out/config', {pack}");
+        with_secret(&steps, "artifacts = ['package']")
+            .run("gate")
+            .exits(1)
+            .says("in package holds a secret");
+    }
+}
+
+#[test]
+fn an_unchanged_file_is_searched_once() {
+    let steps = "{ archive = { from = 'out', to = 'out.zip' } }";
+    let project = with_secret(steps, "artifacts = ['out', 'out.zip']").env("GATES_LOG", "debug");
+    project.write("out/report", "plain");
+
+    // The stamp of a file that is newer than the file clock's tick says nothing.
+    std::thread::sleep(std::time::Duration::from_millis(50));
+
+    let log = project.run("gate").passes().all();
+    assert_eq!(log.matches("searching out/report for").count(), 1, "{log}");
+    assert_eq!(log.matches("searching out.zip for").count(), 0, "{log}");
+}
+
+#[test]
+fn a_new_value_of_a_shipped_secret_is_built_in() {
+    for listed in ["", "secrets = ['TOKEN']"] {
+        let gate = gate_of("'echo $TOKEN > out'");
+        let keys = format!("sources = ['in']\noutputs = ['out']\n{listed}");
+        let config = format!("shipped-secrets = ['TOKEN']\n{gate}{keys}");
+        let mut project = Project::new(&config);
+        project.write("in", "");
+
+        for value in [VALUE, "another-made-up-value"] {
+            project = project.env("TOKEN", value);
+            project.run("gate").passes().never_says("not kept");
+            assert_eq!(project.read("out").trim(), value);
+        }
+    }
+}
+
+#[test]
+fn a_setting_with_a_credentials_name_fails_no_gate() {
+    for (name, value) in [
+        ("AWS_ACCESS_KEY_ID", "my-engine"),
+        ("NPM_TOKEN", "${NPM_TOKEN}"),
+        ("SECRET_DETECTION_EXCLUDED_PATHS", "tests/data"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "keys/account.json"),
+        ("TOKEN", "keys/account.json"),
+    ] {
+        with_secret("'true'", "artifacts = ['report']")
+            .env(name, value)
+            .write("keys/account.json", "")
+            .write("report", value)
+            .run("gate")
+            .passes();
+    }
+}
+
+#[test]
+fn a_key_is_a_secret_whatever_its_variable_is_called() {
+    let gate = gate_of("'echo \"$KEY_FILE\" > out'");
+    Project::new(&format!(
+        "{gate}secrets = ['KEY_FILE']\nartifacts = ['out']"
+    ))
+    .env("KEY_FILE", VALUE.repeat(30))
+    .run("gate")
+    .exits(1)
+    .says("out holds a secret");
+}
+
+#[test]
+fn a_stores_user_that_is_named_after_the_project_costs_no_result() {
+    let endpoint = server::http(|_| (403, Vec::new()));
+    let store = format!(
+        "[cache.remote]\nbucket = 'b'\nendpoint = '{endpoint}'\n\
+         credentials = {{ id = 'LOGIN', secret = 'KEY' }}"
+    );
+    let gate = gate_of("'cp in out'");
+    let keys = "sources = ['in']\noutputs = ['out']\nartifacts = ['out']";
+
+    Project::new(&format!("{store}\n{gate}{keys}"))
+        .env("LOGIN", "my-engine")
+        .env("KEY", VALUE)
+        .write("in", "my-engine")
+        .run("gate")
+        .passes()
+        .never_says("holds a secret");
 }

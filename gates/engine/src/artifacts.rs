@@ -1,6 +1,6 @@
 //! The files that CI keeps: those that a gate names, and those of the runs that its steps start.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,8 +8,9 @@ use std::sync::Arc;
 use gates_config::Gate;
 use gates_config::eval::Scope;
 use gates_config::plan::Label;
-use gates_exec::events::{Event, Leak, LeakCheck};
+use gates_exec::events::{Event, Leak, LeakCheck, Level, Strictness};
 use gates_exec::step::Failure;
+use gates_host::cancel::CancelToken;
 use gates_host::env::Env;
 use gates_host::file_set::FileSet;
 use gates_host::files::{self, At};
@@ -125,16 +126,73 @@ pub(super) fn withhold_leaks(
         return Ok(leaks);
     }
 
-    let check = LeakCheck::new(&run.events.secrets(), root, run.scratch.path(), &run.cancel)?;
+    let check = leak_check(run, root, &run.cancel)?;
+    let links_to_folders = paths.iter().filter(|path| path.is_dir());
+    let mut behind_links = BTreeMap::new();
+    if links_to_folders.clone().next().is_some() {
+        let follower = LinkFollower::new(root, paths)?;
+        for link in links_to_folders {
+            behind_links.insert(link.clone(), follower.files_of(link)?.ok());
+        }
+    }
+
     for path in std::mem::take(paths) {
-        match check.find(&path)? {
-            Some(leak) => leaks.push(leak),
-            None => {
-                paths.insert(path);
-            }
+        let known_leaks = leaks.len();
+        let behind = behind_links.get(&path).into_iter().flatten().flatten();
+        for file in behind.chain([&path]) {
+            leaks.extend(check.find(file)?);
+        }
+
+        if leaks.len() == known_leaks {
+            paths.insert(path);
         }
     }
     Ok(leaks)
+}
+
+/// CI keeps the artifacts as they are at the end of the run, and a later gate or a cleanup may have
+/// written a secret into one. Takes those back, and says whether there were any.
+pub(super) fn withhold_late_leaks(run: &Run, root: &Path) -> bool {
+    let mut paths = std::mem::take(&mut *lock(&run.announced));
+    paths.extend(lock(&run.archives).iter().map(|(_, path)| path.clone()));
+    if paths.is_empty() {
+        return false;
+    }
+
+    // CI uploads after a cancel too.
+    let cancel = CancelToken::default();
+    let check = leak_check(run, root, &cancel);
+
+    let mut has_withheld = false;
+    for path in paths {
+        let error = match check.as_ref().map(|check| check.refuse([&path])) {
+            Ok(Ok(())) => continue,
+            Ok(Err(error)) => error.to_string(),
+            Err(error) => error.to_string(),
+        };
+
+        let message = format!("an artifact is withheld: {error}");
+        run.events.notice(Level::Error, message);
+        let path = files::shown(&path, root);
+        run.events.send(Event::ArtifactWithheld { path });
+        has_withheld = true;
+    }
+    has_withheld
+}
+
+fn leak_check<'a>(
+    run: &'a Run,
+    root: &'a Path,
+    cancel: &'a CancelToken,
+) -> io::Result<LeakCheck<'a>> {
+    let secrets = run.events.secrets();
+    LeakCheck::new(
+        &secrets,
+        Strictness::DistinctiveValues,
+        root,
+        run.scratch.path(),
+        cancel,
+    )
 }
 
 /// Tells the reporters of each artifact, and tells the run around this one, if there is one.
@@ -151,6 +209,7 @@ pub(super) fn announce(
             size: file.metadata().at("read", &file)?.len(),
             sha256: hash::sha256_of_file(&file, &run.cancel)?,
         });
+        lock(&run.announced).insert(file);
     }
 
     let mut listed = Vec::new();

@@ -14,7 +14,7 @@ use std::time::SystemTime;
 use gates_config::GateId;
 use gates_config::eval::{Capture, Captures, EmptyValue};
 use gates_config::plan::Plan;
-use gates_exec::events::Outcome;
+use gates_exec::events::{Outcome, Strictness};
 use gates_exec::remote;
 use gates_exec::step::{Context, Failure};
 use gates_host::file_set::Stamped;
@@ -170,7 +170,9 @@ pub(super) fn send(
     require_relative_links(root, &listed)?;
 
     let paths = listed.iter().map(|file| file.path.under(root));
-    context.leak_check()?.refuse(paths)?;
+    context
+        .leak_check(Strictness::DistinctiveValues)?
+        .refuse(paths)?;
 
     write_pack(context, &manifest, &listed, to)
 }

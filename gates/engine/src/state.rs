@@ -1,5 +1,6 @@
 //! The state of one run that all its workers use.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
@@ -53,6 +54,8 @@ pub(super) struct Run {
     pub journal: Journal,
     /// The files that `archive` steps have written, each with its job.
     pub archives: Mutex<Vec<(Arc<Label>, PathBuf)>>,
+    /// The files that were reported as the gates' artifacts.
+    pub announced: Mutex<BTreeSet<PathBuf>>,
     pub cell_artifacts: Mutex<CellArtifacts>,
 }
 
@@ -89,6 +92,7 @@ impl Run {
             logs: header.logs,
             journal,
             archives: Mutex::default(),
+            announced: Mutex::default(),
             cell_artifacts: Mutex::default(),
         }
     }

@@ -4,9 +4,12 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
+use aho_corasick::AhoCorasick;
+
 use crate::file_set::Stamped;
 use crate::files::{self, At};
 use crate::meter::Meter;
+use crate::search::Searching;
 use crate::stamp::Kind;
 use crate::{RelPath, threads};
 
@@ -32,50 +35,20 @@ impl From<PackError> for io::Error {
     }
 }
 
-/// Sets the flag in `found` for each of `needles` that `bytes` hold.
-pub fn note_found(needles: &[Vec<u8>], found: &mut [bool], bytes: &[u8]) {
-    for (needle, found) in needles.iter().zip(found) {
-        *found = *found || memchr::memmem::find(bytes, needle).is_some();
-    }
-}
-
-/// Notes which of some texts pass through a reader.
-struct SearchingReader<'a, R> {
-    source: R,
-    needles: &'a [Vec<u8>],
-    found: &'a mut [bool],
-    /// The last read, after enough of the one before it to hold the start of any needle.
-    window: Vec<u8>,
-}
-
-impl<R: Read> Read for SearchingReader<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.source.read(buffer)?;
-
-        let overlap = self.needles.iter().map(Vec::len).max().unwrap_or(0);
-        self.window
-            .drain(..self.window.len().saturating_sub(overlap));
-        self.window.extend_from_slice(&buffer[..count]);
-
-        note_found(self.needles, self.found, &self.window);
-        Ok(count)
-    }
-}
-
-/// Writes a pack, and says for each of `needles` whether the files hold it.
+/// Writes a pack, and says whether the files hold any of `needles`.
 pub fn write(
     file: &File,
     manifest: &[u8],
     root: &Path,
     listed: &[Stamped],
-    needles: &[Vec<u8>],
+    needles: &[String],
     meter: &Meter,
-) -> io::Result<Vec<bool>> {
+) -> io::Result<bool> {
     let mut packer = Packer {
         tar: writer(file, COMPRESSION_LEVEL)?,
         root,
-        needles,
-        found: vec![false; needles.len()],
+        needles: AhoCorasick::new(needles).map_err(io::Error::other)?,
+        found: false,
         meter,
     };
 
@@ -92,8 +65,8 @@ pub fn write(
 struct Packer<'a> {
     tar: tar::Builder<zstd::Encoder<'static, &'a File>>,
     root: &'a Path,
-    needles: &'a [Vec<u8>],
-    found: Vec<bool>,
+    needles: AhoCorasick,
+    found: bool,
     meter: &'a Meter<'a>,
 }
 
@@ -119,7 +92,7 @@ impl Packer<'_> {
 
     fn append_link(&mut self, name: &str, path: &Path) -> io::Result<()> {
         let target = files::slashed(&path.read_link().at("read", path)?);
-        note_found(self.needles, &mut self.found, target.as_bytes());
+        self.found |= self.needles.is_match(&target);
 
         let mut header = new_header(0, 0o755);
         header.set_entry_type(tar::EntryType::Symlink);
@@ -130,16 +103,14 @@ impl Packer<'_> {
         let source = File::open(path).at("read", path)?;
         let mode = files::mode(&source.metadata().at("read", path)?).unwrap_or(0o644);
 
-        let searching = SearchingReader {
-            source: self.meter.reader(source).take(size),
-            needles: self.needles,
-            found: &mut self.found,
-            window: Vec::new(),
-        };
+        let mut searching = Searching::new(&self.needles, self.meter.reader(source).take(size));
         let content =
-            BufReader::with_capacity(size.clamp(1, LARGEST_READ_BYTES) as usize, searching);
+            BufReader::with_capacity(size.clamp(1, LARGEST_READ_BYTES) as usize, &mut searching);
         self.tar
-            .append_data(&mut new_header(size, mode), name, content)
+            .append_data(&mut new_header(size, mode), name, content)?;
+
+        self.found |= searching.found.is_some();
+        Ok(())
     }
 }
 

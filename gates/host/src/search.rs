@@ -9,10 +9,17 @@ use tracing::debug;
 
 use crate::cancel::CancelToken;
 use crate::files::{self, At};
+use crate::tar_reader::TarReader;
 
 const CHUNK_BYTES: usize = 128 << 10;
 /// A tar has `ustar` here, and this much of a file tells every known format.
 const TAR_MAGIC_AT: std::ops::Range<usize> = 257..262;
+/// A .deb is an `ar` archive with this first member. Other such archives hold nothing packed.
+const DEB_MAGIC: &[u8] = b"!<arch>\ndebian-binary";
+const AR_MAGIC_BYTES: usize = 8;
+const AR_HEADER_BYTES: usize = 60;
+const AR_NAME_AT: std::ops::Range<usize> = 0..16;
+const AR_SIZE_AT: std::ops::Range<usize> = 48..58;
 /// An archive can hold itself. A .tar.gz takes two of these layers.
 const MOST_LAYERS: usize = 8;
 /// As a power of two: what `zstd --long=31` needs.
@@ -30,7 +37,9 @@ pub struct Found {
 enum Packing {
     Gzip,
     Zstd,
+    Xz,
     Tar,
+    Deb,
     Zip,
 }
 
@@ -39,7 +48,9 @@ impl Packing {
         match start {
             [0x1f, 0x8b, ..] => Some(Packing::Gzip),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => Some(Packing::Zstd),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Packing::Xz),
             [b'P', b'K', 3, 4, ..] => Some(Packing::Zip),
+            _ if start.starts_with(DEB_MAGIC) => Some(Packing::Deb),
             _ if start.get(TAR_MAGIC_AT) == Some(b"ustar") => Some(Packing::Tar),
             _ => None,
         }
@@ -70,7 +81,7 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// Looks through gzip, zstd, tar and zip too.
+    /// Looks through gzip, zstd, xz, tar, zip and deb too.
     pub fn in_file(&self, path: &Path) -> io::Result<Option<Found>> {
         let file = files::open_regular(path)?;
         self.in_open_file(&file).at("read", path)
@@ -90,12 +101,7 @@ impl<'a> Search<'a> {
 
     /// In the bytes as they are, and in what they unpack to.
     fn in_stream(&self, source: &mut dyn Read, layers: usize) -> io::Result<Option<Found>> {
-        let mut searching = Searching {
-            search: self,
-            source,
-            window: Vec::new(),
-            found: None,
-        };
+        let mut searching = Searching::new(&self.needles, self.cancel.reader(source));
 
         let mut buffered = io::BufReader::with_capacity(CHUNK_BYTES, &mut searching);
         if layers > 0
@@ -107,7 +113,10 @@ impl<'a> Search<'a> {
         // What came before an error counts, as in a file that was cut short.
         let rest = io::copy(&mut buffered, &mut io::sink());
         match searching.found {
-            Some(found) => Ok(Some(found)),
+            Some(needle) => Ok(Some(Found {
+                needle,
+                entry: None,
+            })),
             None => rest.map(|_| None),
         }
     }
@@ -126,7 +135,15 @@ impl<'a> Search<'a> {
                 decoder.window_log_max(LARGEST_ZSTD_WINDOW)?;
                 self.in_stream(&mut decoder, layers)
             }
+            Some(Packing::Xz) => {
+                let reads_all_streams = true;
+                self.in_stream(
+                    &mut lzma_rust2::XzReader::new(whole, reads_all_streams),
+                    layers,
+                )
+            }
             Some(Packing::Tar) => self.in_tar(&mut whole, layers),
+            Some(Packing::Deb) => self.in_deb(&mut whole, layers),
             Some(Packing::Zip) => {
                 let mut copy = tempfile::tempfile_in(self.tmp)?;
                 io::copy(&mut whole, &mut copy)?;
@@ -135,8 +152,28 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// The archive's end is an error like any damage, and ends the search.
+    fn in_deb(&self, source: &mut dyn Read, layers: usize) -> io::Result<Option<Found>> {
+        source.read_exact(&mut [0; AR_MAGIC_BYTES])?;
+        loop {
+            let mut header = [0; AR_HEADER_BYTES];
+            source.read_exact(&mut header)?;
+            let size = String::from_utf8_lossy(&header[AR_SIZE_AT]);
+            let size: u64 = size.trim().parse().map_err(io::Error::other)?;
+
+            // A member is padded to an even size.
+            let mut member = source.take(size.next_multiple_of(2));
+            if let Some(found) = self.in_stream(&mut member, layers)? {
+                let name = String::from_utf8_lossy(&header[AR_NAME_AT]);
+                let name = name.trim_end_matches([' ', '/']).to_owned();
+                let entry = found.entry.or(Some(name));
+                return Ok(Some(Found { entry, ..found }));
+            }
+        }
+    }
+
     fn in_tar(&self, source: &mut dyn Read, layers: usize) -> io::Result<Option<Found>> {
-        for entry in tar::Archive::new(source).entries()? {
+        for entry in TarReader::new(source).entries()? {
             let mut entry = entry?;
             if let Some(found) = self.in_stream(&mut entry, layers)? {
                 let entry = Some(String::from_utf8_lossy(&entry.path_bytes()).into_owned());
@@ -191,25 +228,38 @@ fn unless_damaged(result: io::Result<Option<Found>>) -> io::Result<Option<Found>
 }
 
 /// Searches what passes through a reader.
-struct Searching<'a> {
-    search: &'a Search<'a>,
-    source: &'a mut dyn Read,
+pub(crate) struct Searching<'a, R> {
+    needles: &'a AhoCorasick,
+    source: R,
     /// The last read, after enough of the one before it to hold the start of any needle.
     window: Vec<u8>,
-    found: Option<Found>,
+    /// The index of the first needle that has passed.
+    pub found: Option<usize>,
 }
 
-impl Read for Searching<'_> {
+impl<'a, R> Searching<'a, R> {
+    pub fn new(needles: &'a AhoCorasick, source: R) -> Self {
+        Searching {
+            needles,
+            source,
+            window: Vec::new(),
+            found: None,
+        }
+    }
+}
+
+impl<R: Read> Read for Searching<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.search.cancel.check()?;
         let count = self.source.read(buffer)?;
 
         if self.found.is_none() {
-            let overlap = self.search.needles.max_pattern_len();
+            let overlap = self.needles.max_pattern_len();
             self.window
                 .drain(..self.window.len().saturating_sub(overlap));
             self.window.extend_from_slice(&buffer[..count]);
-            self.found = self.search.in_bytes(&self.window);
+
+            let found = self.needles.find(&self.window);
+            self.found = found.map(|found| found.pattern().as_usize());
         }
         Ok(count)
     }
@@ -273,8 +323,20 @@ mod tests {
     }
 
     #[test]
+    fn a_huge_name_is_not_read_into_memory_and_hides_no_text() {
+        let packed = gzip(&tar(&"a".repeat(2 << 20), NEEDLE));
+        assert_eq!(search(&packed), Some(None));
+    }
+
+    #[test]
     fn what_only_starts_like_an_archive_is_searched_as_it_is() {
-        for start in [&b"\x1f\x8b"[..], b"PK\x03\x04", b"\x28\xb5\x2f\xfd"] {
+        for start in [
+            &b"\x1f\x8b"[..],
+            b"PK\x03\x04",
+            b"\x28\xb5\x2f\xfd",
+            b"\xfd7zXZ\0",
+            DEB_MAGIC,
+        ] {
             assert_eq!(search(start), None);
             assert_eq!(search(&[start, NEEDLE].concat()), Some(None));
         }

@@ -99,6 +99,7 @@ impl Summary {
                 size: *size,
                 sha256: sha256.clone(),
             }),
+            Event::ArtifactWithheld { path } => self.remove_artifact(path),
             Event::Compiles { compiles, .. } => self.add_compiles(compiles),
             Event::Audit { requirements, .. } => self.audits.push((**requirements).clone()),
             // Cells may each have a cache of their own, so the counts add up.
@@ -175,6 +176,15 @@ impl Summary {
         let index = self.artifacts.len();
         self.artifact_indices.insert(artifact.path.clone(), index);
         self.artifacts.push(artifact);
+    }
+
+    fn remove_artifact(&mut self, path: &str) {
+        self.artifact_indices.clear();
+        for artifact in std::mem::take(&mut self.artifacts) {
+            if artifact.path != path {
+                self.add_artifact(artifact);
+            }
+        }
     }
 
     /// `compiles` has the slowest first.

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use gates_config::{Problem, Upload};
+use gates_exec::events::Strictness;
 use gates_exec::remote::configured_bucket;
 use gates_exec::step::{Context, Failure, expand_from};
 use gates_host::files::{self, At};
@@ -74,7 +75,9 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
 
     // All are looked at first, so that a refusal leaves no half of a release in the bucket.
     let paths = objects.iter().map(|object| &object.path);
-    context.leak_check()?.refuse(paths)?;
+    context
+        .leak_check(Strictness::DistinctiveValues)?
+        .refuse(paths)?;
 
     let total = objects.iter().map(|object| object.size).sum();
     let meter = context.meter(format!("uploading to {name}"), total);

@@ -26,7 +26,7 @@ use super::cleanup::journal::PendingCleanup;
 use super::gate::{GateRun, WorkerResult};
 use super::scheduler::{Options, Scheduler, Start};
 use super::state::Run;
-use super::{cause, cleanup, report};
+use super::{artifacts, cause, cleanup, report};
 
 pub(super) struct Finished {
     /// For each job that had its turn, by its index in the plan.
@@ -36,7 +36,7 @@ pub(super) struct Finished {
     pub is_abandoned: bool,
 }
 
-/// What the reports call the failure of a run that can neither stand nor be repeated.
+/// What the reports call the failure of a run that is no gate's.
 const VERDICT: &str = "[verdict]";
 
 #[derive(Debug, thiserror::Error)]
@@ -102,11 +102,16 @@ pub(super) fn run_all(
     if let Some(pending) = final_cleanup {
         jobs.run_final_cleanup(pending);
     }
+    let has_late_leaks = artifacts::withhold_late_leaks(run, jobs.scope.root());
     caches.close(plan.jobs.len(), jobs.outcome() == Outcome::Passed);
 
     let mut is_abandoned = false;
     let outcome = match jobs.outcome() {
         Outcome::Passed if jobs.handover.has_failed => Outcome::Failed,
+        Outcome::Passed if has_late_leaks => {
+            jobs.report_failed_verdict("an artifact holds a secret".to_owned());
+            Outcome::Failed
+        }
         _ if jobs.rests_on_users_build && !run.cancel.is_stopped() => {
             match jobs.gate_that_cannot_run_again() {
                 Some(gate) => jobs.report_not_repeated(gate),
@@ -375,20 +380,23 @@ impl<'a> JobLoop<'a> {
         None
     }
 
-    /// Every gate may have passed, so the reports get a row that says why the run has not.
     fn report_not_repeated(&self, gate: &Label) {
         let paths = report::users_builds(&self.reports).join(", ");
+        self.report_failed_verdict(format!("{paths} was not made by a gate"));
+
+        let error = NotRepeated { paths, gate }.to_string();
+        self.run.events.notice(events::Level::Error, error);
+    }
+
+    /// Every gate may have passed, so the reports get a row that says why the run has not.
+    fn report_failed_verdict(&self, reason: String) {
         let label = Arc::new(Label {
             gate: VERDICT.to_owned(),
             cell: None,
         });
 
-        let reason = format!("{paths} was not made by a gate");
         let event = Event::gate_not_started(&label, Outcome::Failed, reason);
         self.run.events.send(event);
-
-        let error = NotRepeated { paths, gate }.to_string();
-        self.run.events.notice(events::Level::Error, error);
     }
 
     fn artifacts(&self) -> BTreeSet<PathBuf> {

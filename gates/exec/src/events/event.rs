@@ -135,6 +135,10 @@ pub enum Event {
         size: u64,
         sha256: String,
     },
+    /// Takes back an `Artifact`.
+    ArtifactWithheld {
+        path: String,
+    },
     Audit {
         #[serde(flatten)]
         label: Arc<Label>,
@@ -242,7 +246,7 @@ impl Event {
                 .iter_mut()
                 .map(|compile| &mut compile.output)
                 .collect(),
-            Event::Artifact { path, .. } => vec![path],
+            Event::Artifact { path, .. } | Event::ArtifactWithheld { path } => vec![path],
             Event::Audit { requirements, .. } => requirements.texts(),
             Event::GateFinished {
                 reason, failures, ..

@@ -5,9 +5,12 @@ use std::path::Path;
 
 use gates_host::cancel::CancelToken;
 use gates_host::files::{self, At};
+use gates_host::lock;
 use gates_host::search::{Found, Search};
+use gates_host::stamp::Stamp;
+use tracing::debug;
 
-use super::secrets::Secrets;
+use super::secrets::{CleanFiles, Secrets};
 use super::spellings::spellings;
 
 /// A line of a key has a run of base64 this long. The lines around it are the same in every key.
@@ -26,27 +29,45 @@ pub struct Leak {
     variable: String,
 }
 
+/// Which secrets count.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Strictness {
+    /// Where a find fails a gate.
+    DistinctiveValues,
+    /// Where a find costs only a stored result, even a short value counts, in every spelling.
+    AnyValue,
+}
+
 /// Looks for a run's secrets in files.
 pub struct LeakCheck<'a> {
     /// `None` in a run without secrets, which then reads nothing.
     search: Option<Search<'a>>,
     /// The variable of each text that is searched for.
     variables: Vec<String>,
+    strictness: Strictness,
+    clean_files: CleanFiles,
     root: &'a Path,
 }
 
 impl<'a> LeakCheck<'a> {
     pub fn new(
         secrets: &Secrets,
+        strictness: Strictness,
         root: &'a Path,
         tmp: &'a Path,
         cancel: &'a CancelToken,
     ) -> io::Result<LeakCheck<'a>> {
         let mut needles = Vec::new();
         let mut variables = Vec::new();
-        for (value, variable) in &secrets.kept_from_files {
-            needles.extend(forms_in_files(value));
-            variables.resize(needles.len(), variable.clone());
+        for (value, source) in &secrets.kept_from_files {
+            if source.is_distinctive {
+                needles.extend(forms_in_files(value));
+            }
+            if strictness == Strictness::AnyValue {
+                let all = spellings(value).into_iter();
+                needles.extend(all.filter(|form| !form.trim_ascii().is_empty()));
+            }
+            variables.resize(needles.len(), source.variable.clone());
         }
 
         let search = if needles.is_empty() {
@@ -57,6 +78,8 @@ impl<'a> LeakCheck<'a> {
         Ok(LeakCheck {
             search,
             variables,
+            strictness,
+            clean_files: secrets.clean_files.clone(),
             root,
         })
     }
@@ -74,10 +97,39 @@ impl<'a> LeakCheck<'a> {
             found = search.in_bytes(target.as_os_str().as_encoded_bytes());
         }
         if found.is_none() && path.is_file() {
-            found = search.in_file(path)?;
+            found = self.in_content(search, path, &name)?;
         }
 
         Ok(found.map(|found| self.leak(name, found)))
+    }
+
+    /// A file may be an output, an artifact and an upload, and is read once for all of them.
+    fn in_content(&self, search: &Search, path: &Path, name: &str) -> io::Result<Option<Found>> {
+        let now = files::file_clock();
+        let real = files::canonical(path).at("read", path)?;
+        let stamp = Stamp::of(&real).at("read", path)?;
+
+        let is_clean = lock(&self.clean_files).get(&real) == Some(&stamp);
+        if is_clean && self.strictness == Strictness::DistinctiveValues {
+            return Ok(None);
+        }
+
+        debug!("searching {name} for secrets");
+        let found = search.in_file(path)?;
+
+        // Another write within the clock's tick could leave the stamp as it is.
+        if found.is_none() && stamp.ctime < now {
+            lock(&self.clean_files).insert(real, stamp);
+        }
+        Ok(found)
+    }
+
+    /// Spares later checks an archive that was just packed from files which this one has passed.
+    pub fn note_packed(&self, archive: &Path) -> io::Result<()> {
+        let real = files::canonical(archive).at("read", archive)?;
+        let stamp = Stamp::of(&real).at("read", archive)?;
+        lock(&self.clean_files).insert(real, stamp);
+        Ok(())
     }
 
     /// Fails with the first of the files that holds a secret.
@@ -111,9 +163,7 @@ fn forms_in_files(value: &[u8]) -> Vec<Vec<u8>> {
 
     if value.contains(&b'\n') {
         forms.retain(|form| form.len() >= value.len());
-        let lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-        let material = lines.filter(|line| is_key_material(line));
-        forms.extend(material.map(<[u8]>::to_vec));
+        forms.extend(private_lines(value).into_iter().map(<[u8]>::to_vec));
     }
 
     // As PowerShell writes a file, and as a Windows program holds a text.
@@ -124,6 +174,22 @@ fn forms_in_files(value: &[u8]) -> Vec<Vec<u8>> {
     forms.sort_unstable();
     forms.dedup();
     forms
+}
+
+/// The lines that hold a key. A certificate or a public key beside it is meant to be shipped.
+fn private_lines(value: &[u8]) -> Vec<&[u8]> {
+    let mut lines = Vec::new();
+    let mut is_public = false;
+
+    for line in value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii) {
+        if line.starts_with(b"-----") {
+            is_public = line.starts_with(b"-----BEGIN")
+                && (line.ends_with(b"CERTIFICATE-----") || line.ends_with(b"PUBLIC KEY-----"));
+        } else if !is_public && is_key_material(line) {
+            lines.push(line);
+        }
+    }
+    lines
 }
 
 fn is_key_material(line: &[u8]) -> bool {
@@ -139,6 +205,9 @@ mod tests {
     fn of_a_keys_lines_only_its_own_are_looked_for() {
         let own = "0123456789abcdefghij0123456789ABCDEFGHIJ";
         let key = format!("-----BEGIN MADE-UP KEY-----\n{own}\n-----END MADE-UP KEY-----");
+        let public = own.repeat(2);
+        let key =
+            format!("-----BEGIN CERTIFICATE-----\n{public}\n-----END CERTIFICATE-----\n{key}");
         let forms = forms_in_files(key.as_bytes());
 
         let shorter = forms.iter().filter(|form| form.len() < key.len());

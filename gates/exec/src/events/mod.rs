@@ -16,7 +16,7 @@ mod values;
 pub use audit::{FileSize, Requirements};
 pub use conceal::MissingSecret;
 pub use event::{Event, Timed};
-pub use leaks::{Leak, LeakCheck};
+pub use leaks::{Leak, LeakCheck, Strictness};
 pub(crate) use mask::Masker;
 pub use queue::{EventReceiver, Events};
 pub use secrets::Secrets;

@@ -1,11 +1,15 @@
 //! The secrets of a run, each in every spelling that is masked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use gates_host::env::Env;
+use gates_host::s3::AccessKeys;
+use gates_host::stamp::Stamp;
 use memchr::memmem::Finder;
 
-use super::credentials::{is_credential, is_distinctive, passwords_in};
+use super::credentials::{SHORTEST_ID, is_credential, is_distinctive, passwords_in};
 use super::spellings::spellings;
 
 /// One spelling of one secret.
@@ -20,12 +24,25 @@ pub(super) struct Needle {
     pub is_declared: bool,
 }
 
+/// Where a value that is kept from files comes from.
+#[derive(Clone, Debug)]
+pub(super) struct Source {
+    pub variable: String,
+    /// Whether a file that holds the value must have got it from there.
+    pub is_distinctive: bool,
+}
+
+/// Files that hold none of some secrets, each with its stamp when it was searched.
+pub(super) type CleanFiles = Arc<Mutex<HashMap<PathBuf, Stamp>>>;
+
 /// The values that must not show in output, in events or in stored files.
 #[derive(Clone, Debug, Default)]
 pub struct Secrets {
     pub(super) needles: Vec<Needle>,
-    /// The values for which a file is refused, each with its variable.
-    pub(super) kept_from_files: BTreeMap<Vec<u8>, String>,
+    /// The values for which a file is refused.
+    pub(super) kept_from_files: BTreeMap<Vec<u8>, Source>,
+    /// Shared by the copies that have the same `kept_from_files`.
+    pub(super) clean_files: CleanFiles,
 }
 
 impl Secrets {
@@ -34,10 +51,22 @@ impl Secrets {
         self.add_needles(name, value, true);
     }
 
-    /// As `add`, and files that hold the value are refused, unless any file might.
+    /// As `add`, and files that hold the value are refused.
     pub(crate) fn add_credential(&mut self, name: &str, value: &[u8]) {
         self.add(name, value);
         self.keep_from_files(name, value);
+    }
+
+    /// A key's id is sent in the clear, so a short one is only masked.
+    pub(crate) fn add_access_keys(&mut self, keys: &AccessKeys) {
+        for (index, (name, value)) in keys.secret_bytes().enumerate() {
+            let is_id = index == 0;
+            if is_id && value.len() < SHORTEST_ID {
+                self.add(name, value);
+            } else {
+                self.add_credential(name, value);
+            }
+        }
     }
 
     /// Adds the credentials that the variables' names give away, and the passwords of addresses.
@@ -89,9 +118,18 @@ impl Secrets {
     }
 
     fn keep_from_files(&mut self, name: &str, value: &[u8]) {
-        if is_distinctive(name, value) {
-            let entry = self.kept_from_files.entry(value.to_vec());
-            entry.or_insert_with(|| variable_of(name).to_owned());
+        let source = Source {
+            variable: variable_of(name).to_owned(),
+            is_distinctive: is_distinctive(name, value),
+        };
+        self.keep_with_source(value, source);
+    }
+
+    fn keep_with_source(&mut self, value: &[u8], source: Source) {
+        let known = self.kept_from_files.get(value);
+        if known.is_none_or(|known| source.is_distinctive && !known.is_distinctive) {
+            self.kept_from_files.insert(value.to_vec(), source);
+            self.clean_files = CleanFiles::default();
         }
     }
 
@@ -101,7 +139,9 @@ impl Secrets {
                 self.needles.push(needle.clone());
             }
         }
-        self.kept_from_files.extend(other.kept_from_files.clone());
+        for (value, source) in &other.kept_from_files {
+            self.keep_with_source(value, source.clone());
+        }
     }
 
     /// Whether there is nothing to mask.

@@ -81,9 +81,7 @@ fn masked_keys_from(
         let keys = process.run(&owner)?;
 
         let mut secrets = Secrets::default();
-        for (name, value) in keys.secret_bytes() {
-            secrets.add_credential(name, value);
-        }
+        secrets.add_access_keys(&keys);
         events.add_secrets(&secrets);
         Ok(keys)
     }

@@ -58,11 +58,7 @@ fn gates(scope: &Scope) -> impl Iterator<Item = &Gate> {
 
 fn add_keys(secrets: &mut Secrets, scope: &Scope, access: Access) {
     // Keys that are not set need no mask.
-    let Ok(keys) = find_keys(scope, access.credentials) else {
-        return;
-    };
-
-    for (name, value) in keys.secret_bytes() {
-        secrets.add_credential(name, value);
+    if let Ok(keys) = find_keys(scope, access.credentials) {
+        secrets.add_access_keys(&keys);
     }
 }

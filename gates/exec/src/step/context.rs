@@ -22,7 +22,7 @@ use tracing::debug;
 
 use super::output_scan::OutputScan;
 use super::report::{Failure, StepReport};
-use crate::events::{Event, Events, LeakCheck, Secrets};
+use crate::events::{Event, Events, LeakCheck, Secrets, Strictness};
 
 #[derive(Debug, thiserror::Error)]
 enum ContextError {
@@ -157,9 +157,15 @@ impl Context<'_> {
     }
 
     /// For files that are about to leave the run.
-    pub fn leak_check(&self) -> io::Result<LeakCheck<'_>> {
+    pub fn leak_check(&self, strictness: Strictness) -> io::Result<LeakCheck<'_>> {
         let secrets = self.events.secrets();
-        LeakCheck::new(&secrets, self.root(), self.scratch.path(), self.cancel())
+        LeakCheck::new(
+            &secrets,
+            strictness,
+            self.root(),
+            self.scratch.path(),
+            self.cancel(),
+        )
     }
 
     /// Refuses a capture that must not be stored, or sent to another CI job.

@@ -10,7 +10,7 @@ use std::io::Seek;
 use std::path::{Path, PathBuf};
 
 use gates_config::{Archive, ArchiveFormat, Problem};
-use gates_exec::events::Event;
+use gates_exec::events::{Event, Strictness};
 use gates_exec::step::{Context, Failure};
 use gates_host::files::{self, At};
 use gates_host::{hash, letter_case};
@@ -46,7 +46,8 @@ pub fn run(context: &Context, archive: &Archive) -> Result<[PathBuf; 2], Failure
     debug!("packing {} entries into {name}", entries.len());
 
     let paths = entries.iter().map(|entry| &entry.path);
-    context.leak_check()?.refuse(paths)?;
+    let leak_check = context.leak_check(Strictness::DistinctiveValues)?;
+    leak_check.refuse(paths)?;
 
     files::create_parent(&to)?;
     let out = context.scratch.create_file(&to)?;
@@ -63,6 +64,7 @@ pub fn run(context: &Context, archive: &Archive) -> Result<[PathBuf; 2], Failure
     let checksum = to.with_added_extension("sha256");
     files::remove(&checksum)?;
     out.commit()?;
+    leak_check.note_packed(&to)?;
     let line = format!("{sha256}  {name}\n");
     context.scratch.write_file(&checksum, line.as_bytes())?;
 

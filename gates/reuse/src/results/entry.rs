@@ -29,26 +29,25 @@ pub struct Manifest {
     pub outputs: BTreeMap<String, String>,
 }
 
-/// Writes an entry, and says for each of `needles` whether the outputs or the captures hold it.
+/// Writes an entry, and says whether the outputs or the captures hold any of `needles`.
 pub fn write(
     file: &File,
     key: &str,
     captures: &Captures,
     root: &Path,
     outputs: &Listing,
-    needles: &[Vec<u8>],
+    needles: &[String],
     meter: &Meter,
-) -> io::Result<Vec<bool>> {
+) -> io::Result<bool> {
     let manifest = FORMAT.encode(&Manifest {
         key: key.to_owned(),
         captures: captures.clone(),
         outputs: outputs.digests(),
     })?;
-    let mut found = pack::write(file, &manifest, root, &outputs.files, needles, meter)?;
-    for capture in captures.values() {
-        pack::note_found(needles, &mut found, capture.text.as_bytes());
-    }
-    Ok(found)
+    let is_in_outputs = pack::write(file, &manifest, root, &outputs.files, needles, meter)?;
+
+    let mut texts = captures.values().map(|capture| &capture.text);
+    Ok(is_in_outputs || texts.any(|text| needles.iter().any(|needle| text.contains(needle))))
 }
 
 /// Unpacks an entry into `staging`, and checks every byte of it against its manifest.

@@ -12,8 +12,6 @@ pub(super) enum NotStored {
     MissingOutput(String),
     #[error("{0} came out empty inside one of its captures")]
     EmptyValueInCapture(String),
-    #[error("its outputs hold a secret")]
-    SecretInOutputs,
     #[error("the name of an output holds a secret")]
     SecretInName,
     #[error("its outputs changed while they were being read")]

@@ -323,14 +323,9 @@ impl<'a> GateResult<'a> {
         });
         if states.may_come_from_a_store(self.index) && !partial && is_all_made {
             // The pass itself holds, even if it cannot be stored.
-            if let Err(Failure::Error(reason)) = store::keep(
-                context,
-                remote,
-                &key.text,
-                &captures,
-                &outputs,
-                &self.results.secrets,
-            ) {
+            if let Err(Failure::Error(reason)) =
+                store::keep(context, remote, &key.text, &captures, &outputs)
+            {
                 context
                     .events
                     .warn(format!("the result of {label} is not kept: {reason}"));

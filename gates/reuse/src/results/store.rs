@@ -11,7 +11,7 @@ use super::error::NotStored;
 use super::reason::{NotRestored, Place};
 use crate::listing::{FileDigests, Listing, is_folder};
 use gates_config::eval::Captures;
-use gates_exec::events::Secrets;
+use gates_exec::events::Strictness;
 use gates_exec::remote::Remote;
 use gates_exec::step::{Context, Failure};
 use gates_host::file_set::FileSet;
@@ -270,11 +270,10 @@ pub(super) fn keep(
     key: &str,
     captures: &Captures,
     outputs: &Listing,
-    secrets: &Secrets,
 ) -> Result<(), Failure> {
     let root = context.root();
     let paths = outputs.files.iter().map(|file| file.path.under(root));
-    context.leak_check()?.refuse(paths)?;
+    context.leak_check(Strictness::AnyValue)?.refuse(paths)?;
 
     let path = context.scratch.unused_path("");
     let mut file = File::options()
@@ -286,26 +285,23 @@ pub(super) fn keep(
 
     // The root as CMake writes it, as the system does, and as a string literal would hold that.
     let native = root.to_string_lossy();
-    let mut needles = [
+    let spellings_of_root = [
         files::slashed(root),
         native.to_string(),
         native.replace('\\', r"\\"),
-    ]
-    .map(String::into_bytes)
-    .to_vec();
-    needles.dedup();
-    let spellings_of_root = needles.len();
-
-    // Not storing fails no gate, so here even a short secret counts.
-    needles.extend(secrets.declared_needles().map(<[u8]>::to_vec));
+    ];
 
     let total = outputs.files.iter().map(|file| file.stamp.size).sum();
     let meter = context.meter(format!("storing {}", context.label), total);
-    let found = entry::write(&file, key, captures, root, outputs, &needles, &meter)?;
-    let (roots_found, secrets_found) = found.split_at(spellings_of_root);
-    if secrets_found.contains(&true) {
-        return Err(NotStored::SecretInOutputs.into());
-    }
+    let holds_root = entry::write(
+        &file,
+        key,
+        captures,
+        root,
+        outputs,
+        &spellings_of_root,
+        &meter,
+    )?;
 
     for output in outputs.files.iter().filter(|file| file.stamp.is_file()) {
         if Stamp::of(&output.path.under(root)).ok() != Some(output.stamp) {
@@ -313,7 +309,7 @@ pub(super) fn keep(
         }
     }
 
-    let name = if roots_found.contains(&true) {
+    let name = if holds_root {
         name_for_root(key, root)
     } else {
         name_for_any_root(key)

@@ -2,7 +2,6 @@
 //! summary.
 
 mod annotations;
-mod last_check;
 mod runner;
 mod step_summary;
 mod upload_paths;
@@ -88,11 +87,8 @@ impl Github {
         if is_started_by_a_step(&Env::inherited()) {
             debug!("leaving the step's summary and outputs to the run that started this one");
         } else {
-            let artifacts = &mut self.terminal.summary.artifacts;
-            let checked = last_check::withhold_leaks(artifacts, &self.root, &self.events.secrets());
-
             self.write_summary();
-            self.outputs_written = checked.and(self.write_outputs(logs));
+            self.outputs_written = self.write_outputs(logs);
         }
 
         for annotation in self.annotations.take(&self.root, &self.terminal.summary) {
