@@ -225,6 +225,50 @@ fn a_broken_driver_stops_just_the_runs_that_depend_on_the_gpus() {
 }
 
 #[test]
+#[cfg(unix)]
+fn only_a_list_of_gpus_is_an_answer_from_nvidia_smi() {
+    let project = Project::new(
+        "[[gate]]\nname = 'build'\nsteps = ['true']\n\
+         [[gate]]\nname = 'test'\nwhen = 'gpu.found'\nsteps = ['true']",
+    );
+    crate::git_hooks::executable(&project, "../broken/nvidia-smi", "");
+    let project = on_path(project, &["broken"]);
+    let program = project.outside.join("broken/nvidia-smi");
+    let check = |problem: &str| {
+        project.run("gate").exits(3).says(problem);
+        project.run("gate build").passes();
+    };
+
+    for (script, problem) in [
+        (
+            "#!/bin/sh\necho No devices were found; exit 6",
+            "No devices",
+        ),
+        (
+            "#!/bin/sh\necho Unable to determine the handle",
+            "Unable to",
+        ),
+        ("#!/bin/sh\necho '0, [Unknown Error], 9.0'", "Unknown Error"),
+        (
+            "#!/bin/sh\necho '0, GPU-a, 9.0'; echo Unable to",
+            "Unable to",
+        ),
+        ("#!/gone", "cannot start"),
+    ] {
+        std::fs::write(&program, script).unwrap();
+        check(problem);
+    }
+
+    std::fs::remove_file(&program).unwrap();
+    std::os::unix::fs::symlink("gone", &program).unwrap();
+    check("is no program");
+
+    // Slurm gives this to a job without a GPU.
+    let project = project.env("CUDA_VISIBLE_DEVICES", "NoDevFiles");
+    project.run("gate").passes();
+}
+
+#[test]
 fn a_result_does_not_stand_for_another_kind_of_gpu() {
     let project = with_two_gpus(Project::new(&format!(
         "{}sources = 'a'",

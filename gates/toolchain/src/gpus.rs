@@ -7,20 +7,36 @@ use std::time::Duration;
 use gates_config::VISIBLE_DEVICES;
 use gates_config::eval::{Gpu, GpuListing, GpuPool, as_cuda_spells};
 use gates_host::env::Env;
+use gates_host::files;
 use gates_host::process::{Command, Owner, Stdio};
 use tracing::debug;
 
 use crate::version::PROBE_TIMEOUT;
 
 const QUERY_TIMEOUT: Duration = PROBE_TIMEOUT.saturating_mul(4);
-/// nvidia-smi's exit code where the driver works and has no GPU.
-const NO_DEVICES: i32 = 6;
+const PROGRAM: &str = "nvidia-smi";
 
 enum Answer {
     /// For each GPU, the fields that were asked for.
     Rows(Vec<Vec<String>>),
-    /// With nvidia-smi's first line, or else its exit status.
+    /// With nvidia-smi's first line, or else its exit status. "No devices were found" is among
+    /// these, since a GPU that the driver cannot start gives that too.
     Failed(String),
+    /// nvidia-smi is there, and cannot be started or hangs.
+    Unusable(String),
+}
+
+impl Answer {
+    /// The GPUs, or what is wrong. nvidia-smi may exit 0 after it has reported a lost GPU.
+    fn into_gpus(self) -> Result<Vec<ListedGpu>, String> {
+        match self {
+            Answer::Rows(rows) => rows
+                .iter()
+                .map(|row| ListedGpu::parse(row).ok_or_else(|| row.join(", ")))
+                .collect(),
+            Answer::Failed(problem) | Answer::Unusable(problem) => Err(problem),
+        }
+    }
 }
 
 /// A GPU, with nvidia-smi's number for it.
@@ -35,6 +51,11 @@ impl ListedGpu {
         let [index, uuid, rest @ ..] = row else {
             return None;
         };
+
+        // A GPU that has failed has a reason in brackets for each field.
+        if uuid.starts_with('[') {
+            return None;
+        }
 
         let architecture = rest
             .first()
@@ -61,7 +82,7 @@ impl ListedGpu {
 pub fn describe_gpus(env: &Env, dir: &Path, owner: &Owner) -> Vec<String> {
     let rows = match query("name,memory.total,driver_version", env, dir, owner) {
         Ok(Answer::Rows(rows)) => rows,
-        Ok(Answer::Failed(_)) => return Vec::new(),
+        Ok(Answer::Failed(_) | Answer::Unusable(_)) => return Vec::new(),
         Err(error) => {
             debug!("no GPU is described: {error}");
             return Vec::new();
@@ -70,6 +91,7 @@ pub fn describe_gpus(env: &Env, dir: &Path, owner: &Owner) -> Vec<String> {
 
     rows.iter()
         .filter_map(|row| row.split_last())
+        .filter(|(_, gpu)| !gpu.is_empty())
         .map(|(driver, gpu)| format!("{}, driver {driver}", gpu.join(", ")))
         .collect()
 }
@@ -83,7 +105,7 @@ pub fn list_gpus(env: &Env, dir: &Path, owner: &Owner) -> GpuListing {
 }
 
 fn ask_for_listing(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuListing> {
-    let output = Command::find("nvidia-smi", dir, env)?
+    let output = Command::find(PROGRAM, dir, env)?
         .args(GpuListing::QUERY)
         .run(&owner.with_timeout(QUERY_TIMEOUT), Stdio::ANSWER)?;
     if !output.exit.success() {
@@ -100,7 +122,7 @@ pub(crate) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> 
         .iter()
         .find(|(name, _)| *name == VISIBLE_DEVICES)
         .map(|(_, entries)| entries.to_string_lossy());
-    if matches!(entries.as_deref(), Some("" | "-1")) {
+    if entries.as_deref().is_some_and(hides_every_gpu) {
         debug!("nvidia-smi is not asked, since {VISIBLE_DEVICES} hides every GPU");
         return Ok(GpuPool {
             is_limited: true,
@@ -115,12 +137,9 @@ pub(crate) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> 
         answer = query("index,uuid", env, dir, owner)?;
     }
 
-    let all: Vec<ListedGpu> = match answer {
-        Answer::Rows(rows) => rows
-            .iter()
-            .filter_map(|row| ListedGpu::parse(row))
-            .collect(),
-        Answer::Failed(problem) => {
+    let all = match answer.into_gpus() {
+        Ok(all) => all,
+        Err(problem) => {
             return Ok(GpuPool {
                 driver_problem: Some(problem),
                 ..GpuPool::default()
@@ -145,24 +164,40 @@ pub(crate) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> 
     })
 }
 
-/// A driver that hangs is an error, since nothing can be said of the GPUs then.
+/// CUDA stops at the first entry that names no GPU, such as `-1` or Slurm's `NoDevFiles`.
+fn hides_every_gpu(entries: &str) -> bool {
+    let entries = entries.trim_start();
+    let may_name_gpu = entries.starts_with(|first: char| first.is_ascii_digit())
+        || entries.starts_with("GPU-")
+        || entries.starts_with("MIG-");
+    !may_name_gpu
+}
+
 fn query(fields: &str, env: &Env, dir: &Path, owner: &Owner) -> io::Result<Answer> {
-    let command = match Command::find("nvidia-smi", dir, env) {
+    let command = match Command::find(PROGRAM, dir, env) {
         Ok(command) => command,
         Err(error) => {
-            debug!("the host counts as having no GPU: {error}");
-            return Ok(Answer::Rows(Vec::new()));
+            debug!("the GPUs cannot be asked for: {error}");
+            return Ok(answer_without_program(env));
         }
     };
 
     let output = command
         .arg(format!("--query-gpu={fields}"))
         .arg("--format=csv,noheader")
-        .run(&owner.with_timeout(QUERY_TIMEOUT), Stdio::ANSWER)?;
+        .run(&owner.with_timeout(QUERY_TIMEOUT), Stdio::ANSWER);
+    owner.cancel.check()?;
+
+    let output = match output {
+        Ok(output) => output,
+        Err(error) => return Ok(Answer::Unusable(error.to_string())),
+    };
     let stdout = String::from_utf8_lossy(&output.stdout);
 
-    if output.exit.success() || output.exit.code() == NO_DEVICES {
-        let rows = stdout.lines().filter(|line| line.contains(','));
+    if output.exit.success() {
+        let rows = stdout
+            .lines()
+            .filter(|line| !line.trim().is_empty() && !line.starts_with("WARNING"));
         return Ok(Answer::Rows(rows.map(split_row).collect()));
     }
 
@@ -175,6 +210,17 @@ fn query(fields: &str, env: &Env, dir: &Path, owner: &Owner) -> io::Result<Answe
 
     debug!("nvidia-smi cannot give {fields}: {problem}");
     Ok(Answer::Failed(problem))
+}
+
+/// A host without nvidia-smi has no GPU. A dead link of that name is what a broken update leaves.
+fn answer_without_program(env: &Env) -> Answer {
+    for folder in env.folders("PATH") {
+        let path = folder.join(PROGRAM);
+        if path.is_symlink() || path.is_file() {
+            return Answer::Unusable(format!("{} is no program", files::slashed(&path)));
+        }
+    }
+    Answer::Rows(Vec::new())
 }
 
 fn split_row(row: &str) -> Vec<String> {
