@@ -83,6 +83,15 @@ fn without_a_hooks_table_a_push_runs_all_default_gates() {
 }
 
 #[test]
+fn two_commits_with_one_tree_are_both_checked_by_a_gate_that_asks_git() {
+    let gate = crate::support::gate_of("'test $(git log -1 --format=%s) != bad'");
+    let project = pushed_once(&gate);
+    project.git("commit --allow-empty -m good; branch a; commit --allow-empty -m bad; branch b");
+
+    project.try_git("push origin a b").exits(1).says("\"bad\"");
+}
+
+#[test]
 fn first_pushes_tags_and_deletions_in_both_object_formats() {
     for init in ["", "--object-format=sha256"] {
         let project = with_remote(Project::new(CONFIG), init);

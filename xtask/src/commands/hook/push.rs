@@ -50,6 +50,7 @@ pub fn check(project: &Project, arguments: &[String]) -> Result<u8, Error> {
 
     let mut refusals = Vec::new();
     for pushed in &trees {
+        let mut passed = Vec::new();
         for update in &pushed.updates {
             let commit = commit_of(repo, pushed, update)?;
             let target = Target {
@@ -60,20 +61,21 @@ pub fn check(project: &Project, arguments: &[String]) -> Result<u8, Error> {
                 mode: Mode::Gates,
             };
 
+            // One pass covers every reference to a commit, unless the config tells them apart. For
+            // another commit of this tree, the remembered pass knows whether a step has asked git.
+            if passed.contains(&commit.id) && !reads_git_facts(project, &target)? {
+                continue;
+            }
+
             let conclusion = check_update(project, &target, arguments, update)?;
             match conclusion.exit_code {
-                exit_code::PASSED => {}
+                exit_code::PASSED => passed.push(commit.id),
                 exit_code::FAILED => {
                     let command = command_to_reproduce(project, &target, &commit, &conclusion)?;
                     refusals.push(refusal(repo, pushed, &commit, &conclusion, &command));
                     break;
                 }
                 cancelled => return Ok(cancelled),
-            }
-
-            // One pass covers every reference to this tree, unless the config tells them apart.
-            if pushed.updates.len() == 1 || !reads_git_facts(project, &target)? {
-                break;
             }
         }
     }
