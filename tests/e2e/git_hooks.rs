@@ -436,6 +436,18 @@ fn a_snapshot_has_the_commits_submodules_without_the_network() {
         .says("two\n");
 }
 
+#[test]
+fn a_submodule_that_is_in_use_is_fetched_if_it_lacks_the_commit() {
+    let (project, inner) = with_submodule(&checkout_config(""));
+    inner.write("lib.txt", "two\n").git("commit -am two");
+    let commit = inner.git("rev-parse HEAD");
+    project.git(&format!(
+        "add .; update-index --cacheinfo 160000,{commit},sub; commit -m first"
+    ));
+
+    project.run("gate --rev HEAD").passes().says("two\n");
+}
+
 fn checkout_config(value: &str) -> String {
     format!(
         "[checkout]\n{value}\n{}",

@@ -38,11 +38,16 @@ impl Update<'_> {
         let name = &entry.path;
         let path = name.under(folder);
         let commit = entry.id();
-        let source = repo
-            .submodule_source(folder, name)
-            .filter(|source| matches!(source.resolve(&commit), Ok(Some(_))));
+        let source = repo.submodule_source(folder, name);
 
-        match (self.checkout.submodules, source) {
+        // One that the user has never initialised may be private, or huge.
+        let is_wanted = self
+            .checkout
+            .submodules
+            .or(source.is_some().then_some(true));
+        let source = source.filter(|source| matches!(source.resolve(&commit), Ok(Some(_))));
+
+        match (is_wanted, source) {
             (None | Some(true), Some(source)) => {
                 self.apply(&source, &path, Some(&commit), &source.tree_of(&commit)?)?;
                 Ok(())
@@ -56,7 +61,7 @@ impl Update<'_> {
             }
             (None, None) => {
                 self.events.warn(format!(
-                    "the submodule {name} is left empty, since its commit is not here; \
+                    "the submodule {name} is left empty, as it is in your checkout; \
                      `[checkout] submodules = true` fetches it"
                 ));
                 leave_empty(&path)

@@ -142,7 +142,7 @@ impl Update<'_> {
                 let target = from.read_link().at("read", &from)?;
                 replace_with_link(&target, &to, files::symlink)
             }
-            Item::Copy => self.copy_file(&from, &to),
+            Item::Copy => self.copy_file(path, &from, &to),
             Item::Link => replace_with_link(&from, &to, files::link_to_existing),
             Item::EmptyFolder => leave_empty(&to),
             Item::Submodule(repo, selection) => {
@@ -159,22 +159,28 @@ impl Update<'_> {
     }
 
     /// The copy has the present time, so that a build sees the change.
-    fn copy_file(&self, from: &Path, to: &Path) -> io::Result<()> {
+    fn copy_file(&self, path: &RelPath, from: &Path, to: &Path) -> io::Result<()> {
         files::remove(to)?;
 
         // An editor's temporary file may be gone by now, and a container's file be unreadable.
         match files::open_regular(from).at("read", from) {
             Ok(_) => {}
             Err(error) if files::is_missing(&error) => return Ok(()),
+            Err(error) if self.is_tracked(path) => return Err(error),
             Err(error) => {
                 let events = self.source.events;
-                events.warn(format!("the clean copy lacks a file: {error}"));
+                events.warn(format!("the clean copy lacks an untracked file: {error}"));
                 return Ok(());
             }
         }
 
         std::fs::copy(from, to).at("write", to)?;
         files::set_modified(to, std::time::SystemTime::now()).at("write", to)
+    }
+
+    fn is_tracked(&self, path: &RelPath) -> bool {
+        let mut tracked = self.selection.tracked.iter();
+        tracked.any(|entry| entry.path == *path)
     }
 }
 

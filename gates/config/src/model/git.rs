@@ -34,7 +34,7 @@ pub struct Hooks {
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Checkout {
-    /// `true` fetches submodules that are not here; `false` leaves all out. By default, those that are here.
+    /// `true` fetches submodules that are not initialised; `false` leaves all out. By default, those that are initialised.
     pub submodules: Option<bool>,
     /// `false` leaves Git LFS files as pointers.
     pub lfs: Option<bool>,
