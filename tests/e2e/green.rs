@@ -296,13 +296,14 @@ fn a_link_that_a_commit_has_destroyed_is_still_checked_by_the_push() {
 }
 
 #[test]
-fn an_empty_list_of_hooks_is_warned_of() {
+fn an_empty_only_runs_every_hook() {
     let project = with_hooks(&stock("{id: check-json}"));
+    project.write("a.json", "{").stage();
     project
         .config(&gate_of("{ pre-commit = { only = '{{ [] }}' } }"))
         .run("gate")
-        .passes()
-        .says("so no hook runs");
+        .exits(1)
+        .says("check-json");
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn hooks_have_their_gates_variables_and_nothing_else_runs() {
 }
 
 #[test]
-fn a_config_in_a_subfolder_is_warned_of_until_it_is_run_or_excluded() {
+fn a_config_in_a_subfolder_fails_until_it_is_run_or_excluded() {
     let project = with_hooks(&stock("{id: check-json}"));
     project
         .write("py/.pre-commit-config.yaml", stock(""))
@@ -117,18 +117,29 @@ fn a_config_in_a_subfolder_is_warned_of_until_it_is_run_or_excluded() {
 
     project
         .run("lint")
-        .passes()
+        .exits(1)
         .says("the hooks of py/.pre-commit-config.yaml do not run");
+    project.run("lint check-json").passes();
 
     project
         .run("lint --files .config")
         .passes()
         .never_says("do not run");
 
-    project.config(&crate::support::gate_of(
-        "{ pre-commit = true }, { pre-commit = true, dir = 'py' }",
-    ));
-    project.run("gate").passes().never_says("do not run");
+    for (second, exit_code) in [
+        ("pre-commit = true, dir = '.config'", 1),
+        ("pre-commit.config = 'py/.pre-commit-config.yaml'", 0),
+        (
+            "pre-commit = true, dir = '{{ item }}', for-each = ['py']",
+            0,
+        ),
+        ("pre-commit = true, dir = 'py'", 0),
+    ] {
+        let steps = format!("{{ pre-commit = true }}, {{ {second} }}");
+        project.config(&crate::support::gate_of(&steps));
+        project.run("gate").exits(exit_code);
+        project.run("lint").exits(exit_code);
+    }
 
     project
         .write(".pre-commit-config.yaml", "exclude: ^py/\nrepos: []")

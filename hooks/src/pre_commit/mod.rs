@@ -56,8 +56,13 @@ pub fn run(
     let mut run = HookRun::new(context, keys, hook_input)?;
     let schedule = run.schedule(keys)?;
 
-    run.warn_of_nested_configs();
-    run.execute(&schedule)
+    let report = run.execute(&schedule)?;
+
+    // A run of just some hooks claims nothing about the others.
+    if keys.only.is_none() && hook_input.named_hooks.is_empty() {
+        run.require_nested_configs_run()?;
+    }
+    Ok(report)
 }
 
 /// Builds the environment of every hook that a push would run, and runs no hook.

@@ -60,7 +60,7 @@ struct NotInStage {
 /// What the step and the user ask for. Hooks are named by their ids or aliases.
 struct Selection {
     stages: Vec<Stage>,
-    /// The step's `only`, and the hooks named on the command line. `None` if there are neither.
+    /// The step's `only`, and the hooks named on the command line. `None` if they name none.
     only: Option<Vec<String>>,
     /// The step's `skip`.
     skip: Vec<String>,
@@ -157,18 +157,9 @@ impl HookRun<'_> {
     fn selection(&self, step: &PreCommit) -> Result<Selection, Failure> {
         let mut named = self.hook_names(step.only.as_ref())?;
         named.extend_from_slice(&self.hook_input.named_hooks);
-        if step.only.is_some() && named.is_empty() {
-            self.context.events.warn(format!(
-                "{}: `only` came out as an empty list, so no hook runs",
-                self.context.label
-            ));
-        }
 
-        let only = if step.only.is_none() && named.is_empty() {
-            None
-        } else {
-            Some(named)
-        };
+        // An empty list narrows nothing, as `xtask lint` without a name does.
+        let only = (!named.is_empty()).then_some(named);
         let skip_from_env = match self.context.env.text("SKIP") {
             Some(list) => list.split(',').map(|name| name.trim().to_owned()).collect(),
             None => Vec::new(),

@@ -88,12 +88,6 @@ impl Config {
             .map(|gate| &self.gates[gate].value)
     }
 
-    /// How many `pre-commit` steps the gates have in all.
-    pub fn count_pre_commit_steps(&self) -> usize {
-        let steps = self.gates.iter().flat_map(|gate| gate.all_steps());
-        steps.filter(|step| step.is_pre_commit()).count()
-    }
-
     /// The gates that a git hook runs.
     pub fn hook_gates(&self, hook: HookKind) -> Vec<String> {
         if let Some(gates) = self.listed_for(hook) {
