@@ -161,3 +161,17 @@ fn a_run_whose_named_gates_were_all_skipped_has_not_passed() {
     let outcome = project.run("gate --only early").passes();
     outcome.says("skipped in").never_says("passed");
 }
+
+#[test]
+fn a_gate_whose_steps_were_all_skipped_has_not_passed() {
+    let project = Project::new(
+        "[[gate]]\nname = 'test'\nsources = 'a'\nsteps = [{ run = 'false', when = 'false' }]",
+    );
+    project.write("a", "").settle();
+
+    for _ in ["run", "cached"] {
+        let outcome = project.run("gate --format json").passes();
+        assert_eq!(outcome.outcomes(), ["test skipped"]);
+        assert_eq!(outcome.fields("run-finished", "outcome"), ["skipped"]);
+    }
+}

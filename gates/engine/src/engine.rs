@@ -173,7 +173,9 @@ impl Engine {
         events.send(Event::run_started(RunId::random(), plan, false));
 
         for job in plan.jobs.iter().filter(|job| job.is_selected()) {
-            let event = if job.runs() {
+            let event = if let Some(reason) = job.why_no_step_runs() {
+                Event::gate_not_started(&job.label, Outcome::Skipped, reason)
+            } else if job.runs() {
                 let reason = "it passed on this content before";
                 Event::gate_not_started(&job.label, Outcome::Cached, reason)
             } else {
@@ -182,7 +184,7 @@ impl Engine {
             events.send(event);
         }
 
-        let has_passed_any = plan.jobs.iter().any(|job| job.is_requested && job.runs());
+        let has_passed_any = plan.jobs.iter().any(|job| job.is_requested_work());
         events.send(Event::RunFinished {
             outcome: if has_passed_any {
                 Outcome::Passed

@@ -56,7 +56,7 @@ pub(super) fn shown_outcome(
 ) -> Outcome {
     let has_run_any = gates
         .iter()
-        .any(|(&job, gate)| plan.jobs[job].is_requested && gate.outcome != Outcome::Skipped);
+        .any(|(&job, gate)| plan.jobs[job].is_requested_work() && gate.outcome != Outcome::Skipped);
 
     if outcome == Outcome::Passed && !has_run_any {
         Outcome::Skipped

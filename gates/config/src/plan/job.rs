@@ -35,6 +35,19 @@ impl Job {
         matches!(self.decision, Decision::Run { .. })
     }
 
+    /// Why the first step is skipped, if all are.
+    pub fn why_no_step_runs(&self) -> Option<&str> {
+        if self.steps.iter().any(|step| step.skipped.is_none()) {
+            return None;
+        }
+        self.steps.first()?.skipped.as_deref()
+    }
+
+    /// Whether the user has asked for the job, and it has something to do.
+    pub fn is_requested_work(&self) -> bool {
+        self.is_requested && self.runs() && self.why_no_step_runs().is_none()
+    }
+
     /// Whether the job is part of this run, even if it is skipped.
     pub fn is_selected(&self) -> bool {
         !matches!(self.decision, Decision::Unselected(_))

@@ -360,11 +360,17 @@ impl<'a> GateRun<'a> {
 
     fn announce_end(&mut self, started: Duration, ending: GateOutcome) -> GateReport {
         let exit_code = ending.failures.first().and_then(|cause| cause.exit_code);
+
+        // Such a gate has checked nothing. Its record and its key are still those of a pass.
+        let (outcome, reason) = match self.job.why_no_step_runs() {
+            Some(why) if ending.outcome.is_ok() => (Outcome::Skipped, Some(why.to_owned())),
+            _ => (ending.outcome, ending.reason),
+        };
         self.run.events.send(Event::GateFinished {
             label: self.job.label.clone(),
-            outcome: ending.outcome,
+            outcome,
             ms: clock::ms_since(started),
-            reason: ending.reason,
+            reason,
             failures: ending.failures,
         });
 
