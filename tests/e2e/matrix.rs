@@ -248,6 +248,25 @@ fn a_cell_may_not_cost_another_its_artifact() {
 }
 
 #[test]
+fn a_cell_that_packs_nothing_may_not_remove_anothers_artifact() {
+    let project = packaging(
+        "steps = ['rm -f *.txt']\n\
+         [[gate]]\nname = 'ship'\nwhen = 'matrix.n == 1'\n\
+         artifacts = ['a.txt']\nsteps = ['touch a.txt']",
+    );
+    project.run("gate").exits(1).says("removed a.txt");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_link_among_the_cells_artifacts_counts_by_what_it_leads_to() {
+    let project = packaging(
+        "artifacts = ['a']\nsteps = ['echo {{ cell }} > {{ cell }}; ln -sf {{ cell }} a']",
+    );
+    project.run("gate").exits(1).says("overwritten a");
+}
+
+#[test]
 fn cells_may_share_a_glob_and_a_file_that_comes_out_the_same() {
     let project = packaging(
         "artifacts = ['dist/*']\n\

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use gates_config::Gate;
 use gates_config::eval::Scope;
-use gates_config::plan::Label;
+use gates_config::plan::{Label, Plan};
 use gates_exec::events::{Event, Leak, LeakCheck, Level, Strictness};
 use gates_exec::step::Failure;
 use gates_host::cancel::CancelToken;
@@ -90,12 +90,12 @@ pub(super) fn declared(run: &Run, scope: &Scope, gate: &Gate) -> Result<Declared
 /// Fails if the job has cost another cell an artifact. Its archives count as artifacts too.
 pub(super) fn check_against_other_cells(
     run: &Run,
-    scope: &Scope,
+    plan: &Plan,
     label: &Arc<Label>,
     paths: &BTreeSet<PathBuf>,
     named: &BTreeSet<PathBuf>,
 ) -> Result<(), Failure> {
-    if scope.config.cells.len() < 2 {
+    if plan.config.cells.len() < 2 {
         return Ok(());
     }
 
@@ -106,9 +106,11 @@ pub(super) fn check_against_other_cells(
         }
     }
 
+    let of_cell = plan.jobs.iter().filter(|job| job.label.cell == label.cell);
     let job = EndedJob {
         label,
-        root: scope.root(),
+        jobs_of_cell: of_cell.filter(|job| job.runs()).count(),
+        root: plan.scope.root(),
         artifacts: &artifacts,
         named,
     };

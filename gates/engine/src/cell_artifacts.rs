@@ -29,6 +29,8 @@ struct LostArtifact {
 pub(super) struct CellArtifacts {
     /// By each cell's slug, the file clock when its first job started.
     started: BTreeMap<String, i64>,
+    /// By each cell's slug, how many of its jobs have ended.
+    ended: BTreeMap<String, usize>,
     written: BTreeMap<PathBuf, Written>,
 }
 
@@ -45,14 +47,14 @@ struct Content {
 }
 
 impl Content {
-    /// `None` unless a file is there. It is read only if it may differ from `known`.
+    /// `None` unless a file is there, or a link to one. It is read only if it may differ from `known`.
     fn of(
         path: &Path,
         known: Option<Content>,
         cancel: &CancelToken,
     ) -> io::Result<Option<Content>> {
         let now = files::file_clock();
-        let stamp = files::if_present(Stamp::of(path)).at("read", path)?;
+        let stamp = files::if_present(Stamp::of_target(path)).at("read", path)?;
         let Some(stamp) = stamp.filter(Stamp::is_file) else {
             return Ok(None);
         };
@@ -70,6 +72,8 @@ impl Content {
 /// A job that has ended, with its artifacts.
 pub(super) struct EndedJob<'a> {
     pub label: &'a Arc<Label>,
+    /// How many jobs of its cell are to run.
+    pub jobs_of_cell: usize,
     pub root: &'a Path,
     pub artifacts: &'a BTreeSet<PathBuf>,
     /// Those of them that the gate names without a wildcard.
@@ -87,7 +91,14 @@ impl CellArtifacts {
 
     /// Fails if the job has cost another cell an artifact, and notes those that it has written.
     pub fn note_end(&mut self, job: &EndedJob, cancel: &CancelToken) -> Result<(), Failure> {
-        let lost = self.look_again(job, cancel)?;
+        let mut may_make_more = job.artifacts.is_empty();
+        if let Some(cell) = &job.label.cell {
+            let ended = self.ended.entry(cell.clone()).or_default();
+            *ended += 1;
+            may_make_more &= *ended < job.jobs_of_cell;
+        }
+
+        let lost = self.look_again(job, may_make_more, cancel)?;
         self.add(job, cancel)?;
 
         match lost {
@@ -100,6 +111,7 @@ impl CellArtifacts {
     fn look_again(
         &mut self,
         job: &EndedJob,
+        may_make_more: bool,
         cancel: &CancelToken,
     ) -> io::Result<Option<LostArtifact>> {
         let mut lost = None;
@@ -115,7 +127,7 @@ impl CellArtifacts {
                 }
                 Some(_) => "overwritten",
                 // The gate that has this cell's artifacts may still make the same file.
-                None if is_of_other_cell && job.artifacts.is_empty() => continue,
+                None if is_of_other_cell && may_make_more => continue,
                 None => "removed",
             };
 

@@ -6,13 +6,14 @@
 mod resources;
 mod reuse;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use gates_config::Gate;
 use gates_config::eval::{Captures, Scope, Status};
-use gates_config::plan::Job;
+use gates_config::plan::{Job, Plan};
 use gates_exec::events::{Cause, Event, Level, Outcome, StepKind, Work};
 use gates_exec::executor::Executor;
 use gates_exec::step::{Failure, PreCommitAction};
@@ -100,6 +101,7 @@ impl GateOutcome {
 pub(super) struct GateRun<'a> {
     run: &'a Run,
     caches: &'a Caches<'a>,
+    plan: &'a Plan,
     /// The job's index in the plan.
     index: usize,
     job: &'a Job,
@@ -126,10 +128,11 @@ impl<'a> GateRun<'a> {
         caches: &'a Caches<'a>,
         pre_commit: &'a PreCommitAction<'a>,
         index: usize,
-        job: &'a Job,
+        plan: &'a Plan,
         scope: Scope,
         upstream: Arc<Upstream>,
     ) -> GateRun<'a> {
+        let job = &plan.jobs[index];
         let steps = StepRunner::new(run, index, job.label.clone(), Some(pre_commit));
         let scope = scope.in_cell(job.cell.as_ref());
         let job_slots = if scope.config.reads_jobs(job.gate) {
@@ -141,6 +144,7 @@ impl<'a> GateRun<'a> {
         GateRun {
             run,
             caches,
+            plan,
             index,
             job,
             scope,
@@ -219,6 +223,12 @@ impl<'a> GateRun<'a> {
                 if let Err(failure) = self.report_artifacts(gate) {
                     debug!("{} failed, and lacks artifacts: {failure}", self.job.label);
                 }
+            }
+            // The cell's earlier gates may have removed a file that this one would have made again.
+            Outcome::Skipped => {
+                let none = BTreeSet::new();
+                let label = &self.job.label;
+                artifacts::check_against_other_cells(self.run, self.plan, label, &none, &none)?;
             }
             _ => {}
         }
@@ -338,7 +348,7 @@ impl<'a> GateRun<'a> {
         }
 
         let label = &self.job.label;
-        artifacts::check_against_other_cells(self.run, &scope, label, &paths, &declared.named)?;
+        artifacts::check_against_other_cells(self.run, self.plan, label, &paths, &declared.named)?;
 
         match declared.unmatched {
             Some(glob) => Err(Failure::error(MissingArtifact { glob })),

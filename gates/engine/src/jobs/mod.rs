@@ -253,7 +253,7 @@ impl<'a> JobLoop<'a> {
             self.caches,
             self.pre_commit,
             index,
-            &self.plan.jobs[index],
+            self.plan,
             self.scope.clone(),
             self.upstream.clone(),
         )
