@@ -175,6 +175,26 @@ fn an_expected_failure_has_run_and_fails_nothing() {
 }
 
 #[test]
+fn a_skip_an_error_after_an_xfail_and_a_forbidden_character_are_read() {
+    let project = Project::with_steps("{ run = 'cp given r.xml', tests = 'r.xml' }");
+    let run = |rest: &str| {
+        let case = format!("<testcase name='a' {rest}</testcase>");
+        run_reporting(&project, report(&case))
+    };
+
+    run("status='run' result='skipped'>")
+        .exits(1)
+        .says("all were skipped");
+    run("><skipped type='pytest.xfail'/><error message='failed on teardown'/>")
+        .exits(1)
+        .says("g: failed: a");
+    run("><system-out>&#x1B;[0m &#0; \u{fffe}</system-out>").passes();
+    run("><failure>&#27;[31mx &#60; y</failure>")
+        .exits(1)
+        .says("g: failed: a");
+}
+
+#[test]
 fn what_is_read_from_a_report_has_limits() {
     let project = Project::with_steps("{ run = 'cp given r.xml', tests = 'r.xml' }");
     let long = "x".repeat(1 << 20);

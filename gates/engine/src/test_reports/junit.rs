@@ -59,9 +59,7 @@ const ESCAPE_STAND_IN: char = '\u{241b}';
 
 /// The tests in a report, with secrets masked.
 pub(super) fn parse(xml: &str, secrets: &Arc<Secrets>) -> Result<Report, ParseError> {
-    let xml = xml
-        .replace('\x1b', &ESCAPE_STAND_IN.to_string())
-        .replace(|c: char| c < ' ' && !"\t\r\n".contains(c), "");
+    let xml = without_forbidden_characters(xml);
 
     let options = ParsingOptions {
         nodes_limit: MOST_NODES,
@@ -82,6 +80,36 @@ pub(super) fn parse(xml: &str, secrets: &Arc<Secrets>) -> Result<Report, ParseEr
         entries: tests.map(|node| entry(node, secrets)).collect(),
         is_from_ctest: is_ctests_suite(document.root_element()),
     })
+}
+
+/// A runner may write such a character as it is, or as a reference such as `&#x1B;`.
+fn without_forbidden_characters(xml: &str) -> String {
+    let mut kept = String::with_capacity(xml.len());
+    let mut rest = xml;
+    while let Some(first) = rest.chars().next() {
+        let (meant, length) = reference_at(rest).unwrap_or((first, first.len_utf8()));
+        let (written, after) = rest.split_at(length);
+        match meant {
+            '\x1b' => kept.push(ESCAPE_STAND_IN),
+            '\t' | '\r' | '\n' | ' '..='\u{fffd}' | '\u{10000}'.. => kept.push_str(written),
+            _ => {}
+        }
+        rest = after;
+    }
+    kept
+}
+
+/// The character of the numeric reference with which `text` starts, and that reference's length.
+fn reference_at(text: &str) -> Option<(char, usize)> {
+    let rest = text.strip_prefix("&#")?;
+    let end = rest.find(|c: char| !c.is_ascii_alphanumeric())?;
+    rest[end..].strip_prefix(';')?;
+
+    let code = match rest[..end].strip_prefix('x') {
+        Some(digits) => u32::from_str_radix(digits, 16).ok()?,
+        None => rest[..end].parse().ok()?,
+    };
+    Some((char::from_u32(code)?, "&#;".len() + end))
 }
 
 /// Other runners put `<testsuites>` around their suites, or do not count disabled tests.
@@ -110,7 +138,15 @@ fn verdict(case: Node) -> (Verdict, String) {
     let retried = children(case, &["flakyFailure", "flakyError"]);
     let status = case.attribute("status");
 
-    if skips.iter().any(marks_expected_failure) {
+    // GoogleTest 1.10 marks a skip only in `result`.
+    let is_skipped = matches!(status, Some("notrun" | "disabled"))
+        || case.attribute("result") == Some("skipped")
+        || !skips.is_empty();
+
+    if skips
+        .iter()
+        .any(|skip| marks_expected_failure(skip, &failures))
+    {
         (Verdict::FailedAsExpected, String::new())
     } else if !failures.is_empty() || status == Some("fail") {
         (Verdict::Failed, detail(case, &failures))
@@ -118,7 +154,7 @@ fn verdict(case: Node) -> (Verdict, String) {
         (Verdict::Failed, detail(case, &skips))
     } else if !retried.is_empty() {
         (Verdict::Flaky, detail(case, &retried))
-    } else if matches!(status, Some("notrun" | "disabled")) || !skips.is_empty() {
+    } else if is_skipped {
         (Verdict::Skipped, String::new())
     } else {
         (Verdict::Passed, String::new())
@@ -132,9 +168,10 @@ fn is_only_a_warning(failure: &Node) -> bool {
         .is_some_and(|check| check == "WARN" || check.starts_with("WARN_"))
 }
 
-fn marks_expected_failure(skip: &Node) -> bool {
+/// pytest writes no failure for the one that was expected, so any other is that of a fixture.
+fn marks_expected_failure(skip: &Node, failures: &[Node]) -> bool {
     skip.attribute("message") == Some(CATCH2_MAY_FAIL)
-        || skip.attribute("type") == Some("pytest.xfail")
+        || (skip.attribute("type") == Some("pytest.xfail") && failures.is_empty())
 }
 
 /// ctest also writes a test that it could not start as skipped.
