@@ -412,6 +412,23 @@ fn outputs_that_embed_the_root_or_a_secret_stay_where_they_are() {
     }
 }
 
+#[test]
+fn the_root_is_found_inside_an_archive_among_the_outputs() {
+    for (text, is_restored) in [("plain", true), ("{{ root }}", false)] {
+        let gate = format!(
+            "[[gate]]\nname = 'g'\nsources = 'a'\noutputs = 'a.tar.gz'\nsteps = [\
+             'mkdir {{{{ tmp }}}}/in; echo {text} {text} > {{{{ tmp }}}}/in/note', \
+             {{ archive = {{ from = '{{{{ tmp }}}}/in', to = 'a.tar.gz' }} }}]"
+        );
+        let first = Project::new(&gate);
+        let second = Project::new(&gate).env("GATES_HOME", &first.home);
+        first.write("a", "").settle().run("gate").passes();
+
+        let outcome = second.write("a", "").run("gate --format json").passes();
+        assert_eq!(outcome.outcomes() == ["g cached"], is_restored, "{text}");
+    }
+}
+
 /// The files in the local result store.
 fn entries(project: &Project) -> Vec<PathBuf> {
     fs::read_dir(project.home.join("results"))

@@ -66,7 +66,11 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(needles: &[Vec<u8>], tmp: &'a Path, cancel: &'a CancelToken) -> io::Result<Self> {
+    pub fn new(
+        needles: &[impl AsRef<[u8]>],
+        tmp: &'a Path,
+        cancel: &'a CancelToken,
+    ) -> io::Result<Self> {
         Ok(Search {
             needles: AhoCorasick::new(needles).map_err(io::Error::other)?,
             tmp,
@@ -85,6 +89,15 @@ impl<'a> Search<'a> {
     pub fn in_file(&self, path: &Path) -> io::Result<Option<Found>> {
         let file = files::open_regular(path)?;
         self.in_open_file(&file).at("read", path)
+    }
+
+    /// As `in_file`, but of a file that is not packed only the start is read.
+    pub fn in_packed_file(&self, path: &Path) -> io::Result<Option<Found>> {
+        let mut file = files::open_regular(path)?;
+        match Packing::of(&start_of(&mut file).at("read", path)?) {
+            Some(_) => self.in_file(path),
+            None => Ok(None),
+        }
     }
 
     fn in_open_file(&self, mut file: &File) -> io::Result<Option<Found>> {

@@ -18,6 +18,7 @@ use gates_host::file_set::FileSet;
 use gates_host::files::{self, At};
 use gates_host::git::{self, Repo};
 use gates_host::hash;
+use gates_host::search::Search;
 use gates_host::stamp::Stamp;
 use gates_host::store::{Home, prune};
 
@@ -309,7 +310,7 @@ pub(super) fn keep(
         }
     }
 
-    let name = if holds_root {
+    let name = if holds_root || any_archive_holds(context, outputs, &spellings_of_root)? {
         name_for_root(key, root)
     } else {
         name_for_any_root(key)
@@ -334,6 +335,17 @@ pub(super) fn keep(
     });
     drop(file);
     add_to_local_store(context, &path, &name)
+}
+
+fn any_archive_holds(context: &Context, outputs: &Listing, texts: &[String]) -> io::Result<bool> {
+    let search = Search::new(texts, context.scratch.path(), context.cancel())?;
+    for output in outputs.files.iter().filter(|file| file.stamp.is_file()) {
+        let path = output.path.under(context.root());
+        if search.in_packed_file(&path)?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Moves an entry into the local store, and evicts those that were used least recently.
