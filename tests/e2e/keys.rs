@@ -87,6 +87,18 @@ fn an_inherited_variable_counts_and_is_named() {
 }
 
 #[test]
+fn a_variable_that_only_sounds_like_a_credential_counts_by_its_value() {
+    for name in ["MAX_TOKENS", "TOKENIZER", "KEYFRAME_RATE", "KEY_BITS"] {
+        let project = Project::new("[[gate]]\nname = 'g'\nsources = 'a'\nsteps = ['true']");
+        project.write("a", "").settle();
+
+        let project = project.env(name, "5");
+        project.run("gate").passes();
+        project.env(name, "6").run("plan").passes().says(name);
+    }
+}
+
+#[test]
 fn the_variables_of_a_terminal_a_hook_and_cargo_do_not_count() {
     let project = project(GATE);
     fate(&project, &[]);

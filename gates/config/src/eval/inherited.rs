@@ -78,7 +78,7 @@ const WINDOWS: &str = "
     FPS_BROWSER_* CHROME_CRASHPAD_* __COMPAT_LAYER __PSLOCKDOWNPOLICY __VSCMD_* _MSPDBSRV_ENDPOINT_
     MSYS* MINGW_* ORIGINAL_* EXEPATH PLINK_PROTOCOL ACLOCAL_PATH CONFIG_SITE LANG LC_CTYPE";
 
-const CREDENTIAL_WORDS: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "KEY"];
+const PASSWORD_WORDS: [&str; 4] = ["SECRET", "PASSWORD", "PASSWD", "PASSPHRASE"];
 
 static LEFT_OUT: LazyLock<Names> = LazyLock::new(Names::left_out);
 
@@ -147,14 +147,20 @@ pub(super) fn counts(name: &str, env: &Env) -> Counts {
         return Counts::Never;
     }
 
-    let upper = name.to_ascii_uppercase();
-    if CREDENTIAL_WORDS.iter().any(|word| upper.contains(word))
-        || env.ci_secrets().any(|(secret, _)| secret == name)
-    {
+    if is_credentials_name(name) || env.ci_secrets().any(|(secret, _)| secret == name) {
         Counts::IfSet
     } else {
         Counts::ByValue
     }
+}
+
+/// `MAX_TOKENS`, `TOKENIZER` and `KEY_BITS` are settings, whose values can change a verdict.
+fn is_credentials_name(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+
+    PASSWORD_WORDS.iter().any(|word| name.contains(word))
+        || name.split('_').any(|word| word.ends_with("TOKEN"))
+        || name.ends_with("KEY")
 }
 
 #[cfg(test)]
