@@ -46,6 +46,9 @@ impl GateRun<'_> {
 
         for (name, value) in started.variables() {
             outside.environment.variables.set(name, value);
+
+            // A container gets only the variables that are declared.
+            outside.environment.declared.insert(name.to_owned());
         }
 
         self.run.register_executor(&self.job.label, &executor)?;
