@@ -46,6 +46,30 @@ fn containers(project: &Project) -> usize {
 
 #[test]
 #[ignore = "needs Docker and busybox-static"]
+fn another_user_has_a_home_to_write_to() {
+    let project = contained(", user = '1234:1234'", "steps = ['touch $HOME/a']");
+    project.run("gate").passes();
+}
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn a_commit_counts_for_a_gate_that_asks_git_in_a_container() {
+    // The image has no git, so this writes git's trace in its place.
+    let git = r#"echo '{"event":"def_repo","sid":"1","worktree":"'$PWD'"}
+{"event":"cmd_name","sid":"1","name":"describe"}' >>"${GIT_TRACE2_EVENT:-/dev/null}""#;
+    let project = contained("", "sources = 'git.sh'\nsteps = ['sh git.sh']");
+    project.write("git.sh", git).commit();
+    let outcomes = || project.run("gate --format json").passes().outcomes();
+
+    project.settle();
+    assert_eq!(outcomes(), ["g passed"]);
+    assert_eq!(outcomes(), ["g cached"]);
+    project.git("commit --allow-empty -m next");
+    assert_eq!(outcomes(), ["g passed"]);
+}
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
 fn a_container_that_was_killed_is_started_again_for_a_retry_and_for_cleanup() {
     // The built-in `sleep` waits outside, and would outlive the container.
     let step = "{ run = 'echo x >> attempts; /bin/sleep 777', retries = 1 }";
