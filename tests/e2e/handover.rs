@@ -74,6 +74,29 @@ fn nothing_runs_on_a_part_of_what_was_sent() {
 }
 
 #[test]
+#[cfg(unix)]
+fn the_links_of_two_cells_are_compared_as_links() {
+    for (target, code) in [("a", 0), ("{{ matrix.v }}", 1)] {
+        let config = format!(
+            "[matrix]\naxes = {{ v = ['a', 'b'] }}\n\
+             [[gate]]\nname = 'build'\nartifacts = ['dist/*']\n\
+             steps = ['rm -rf dist', 'mkdir dist', 'touch dist/a dist/b', 'ln -s {target} dist/link']\n\
+             [[gate]]\nname = 'publish'\nonce = true\nsteps = ['true']"
+        );
+        let sender = Project::new(&config);
+        for cell in ["a", "b"] {
+            sender
+                .run(&format!("gate build --cell {cell} --send ../sent/0.{cell}"))
+                .passes();
+        }
+
+        receiver(&sender, &config)
+            .run("gate --only publish --receive ../got")
+            .exits(code);
+    }
+}
+
+#[test]
 fn a_failed_run_sends_nothing_and_no_secret_is_sent() {
     let project = Project::new(&CONFIG.replace("'mkdir out dist'", "'false'"));
     project.run("gate --skip publish --send ../sent/0").exits(1);

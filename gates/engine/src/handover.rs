@@ -414,7 +414,7 @@ impl Unpacked {
             }
 
             let is_from_same_job = senders.note(&name.to_string_lossy(), &self.job);
-            if is_from_same_job && differ_in_content(context, &from, &to) {
+            if is_from_same_job && differ_in_content(context, &from, &to)? {
                 if self.artifacts.contains(&*name.to_string_lossy()) {
                     return Err(HandoverError::ArtifactsDiffer(name).into());
                 }
@@ -432,8 +432,12 @@ impl Unpacked {
     }
 }
 
-/// Two files that cannot be read, such as two broken links, count as equal.
-fn differ_in_content(context: &Context, one: &Path, other: &Path) -> bool {
-    hash::digest_of_file(one, context.cancel()).ok()
-        != hash::digest_of_file(other, context.cancel()).ok()
+/// Links are compared as links, since their targets may have moved on already.
+fn differ_in_content(context: &Context, one: &Path, other: &Path) -> io::Result<bool> {
+    if one.is_symlink() || other.is_symlink() {
+        return Ok(one.read_link().ok() != other.read_link().ok());
+    }
+
+    let cancel = context.cancel();
+    Ok(hash::digest_of_file(one, cancel)? != hash::digest_of_file(other, cancel)?)
 }
