@@ -203,7 +203,22 @@ pub(crate) fn symbol_prefixes(name: &str) -> Option<&'static [&'static str]> {
 /// Whether the name is one of the CUDA toolkit's, or of the libraries that NVIDIA adds to it.
 pub(crate) fn is_nvidias(name: &str) -> bool {
     let prefixes = [
-        "cub", "cud", "cuf", "cuinj", "cupti", "curand", "cus", "cutensor", "nccl", "npp", "nv",
+        "cublas",
+        "cuda",
+        "cudnn",
+        "cudss",
+        "cufft",
+        "cufile",
+        "cuinj",
+        "cupti",
+        "curand",
+        "cusolver",
+        "cusparse",
+        "custatevec",
+        "cutensor",
+        "nccl",
+        "npp",
+        "nv",
     ];
     has_prefix(name.to_lowercase().trim_start_matches("lib"), &prefixes)
 }
