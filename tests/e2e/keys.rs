@@ -99,6 +99,33 @@ fn a_variable_that_only_sounds_like_a_credential_counts_by_its_value() {
 }
 
 #[test]
+fn an_outside_file_that_a_step_names_counts_unless_the_gate_writes_it() {
+    let steps = "steps = ['cat ../data', 'helper sleep 50', 'cp a ../copy']";
+    let project = project(&format!("[[gate]]\nname = 'g'\nsources = ['a']\n{steps}"));
+    project.write("../data", "good").settle();
+    fate(&project, &[]);
+
+    project.write("../copy", "other").settle();
+    assert_eq!(fate(&project, &[]), CACHED);
+    project.write("../data", "bad");
+    assert!(fate(&project, &[]).ends_with("data changed"));
+}
+
+#[test]
+fn what_a_step_asks_git_counts_beside_a_pre_commit_step() {
+    let steps = "steps = [{ pre-commit = {} }, 'git tag']";
+    let project = project(&format!("[[gate]]\nname = 'g'\nsources = ['a']\n{steps}"));
+    project
+        .write(".pre-commit-config.yaml", "repos: []\n")
+        .commit();
+    fate(&project, &[]);
+    assert_eq!(fate(&project, &[]), CACHED);
+
+    project.git("tag v1");
+    assert_ne!(fate(&project, &[]), CACHED);
+}
+
+#[test]
 fn the_variables_of_a_terminal_a_hook_and_cargo_do_not_count() {
     let project = project(GATE);
     fate(&project, &[]);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use gates_host::activity::parent;
 use gates_host::files;
+use gates_host::stamp::Stamp;
 use gates_host::survey::{Span, Survey};
 
 use super::compiles::{self, Compiles};
@@ -78,9 +79,7 @@ impl Search<'_> {
     fn used_files(&self) -> BTreeSet<String> {
         let root = self.gate.root();
         let mut used = self.gate.named_paths();
-        used.retain(|name| {
-            !is_outside(name) && !was_written(self.span, name) && root.join(name).is_file()
-        });
+        used.retain(|name| self.is_unwritten_file(name));
 
         for (name, access) in &self.span.accesses {
             let is_read = !access.is_folder && (access.read || access.was_used());
@@ -97,6 +96,19 @@ impl Search<'_> {
             }
         }
         used
+    }
+
+    /// No watch sees outside the root, so there the file's time tells.
+    fn is_unwritten_file(&self, name: &str) -> bool {
+        let Ok(stamp) = Stamp::of_target(&self.gate.root().join(name)) else {
+            return false;
+        };
+
+        if is_outside(name) {
+            stamp.is_file() && stamp.ctime <= self.record.started
+        } else {
+            stamp.is_file() && !was_written(self.span, name)
+        }
     }
 
     /// What a link leads to outside the repository is read too.

@@ -236,7 +236,7 @@ impl<'a> Turn<'a> {
 
     /// What the steps' environment needs. Hooks ask git about every file, whatever they check.
     pub fn variables(&self) -> Vec<(&'static str, OsString)> {
-        if self.gate.gate().runs_pre_commit() {
+        if self.gate.gate().only_checks() {
             return Vec::new();
         }
         self.git.variables()
