@@ -194,6 +194,20 @@ fn lfs_files_are_neither_changed_nor_large_and_a_snapshot_has_their_content() {
     project.run("gate --rev HEAD").passes().says("oid sha256:");
 }
 
+#[test]
+fn a_file_that_core_excludes_file_ignores_is_no_source() {
+    let project =
+        Project::new("[[gate]]\nname = 'g'\nsources = 'src'\nsteps = ['helper mark ran']");
+    project.write("src/a.c", "").commit();
+    project
+        .write("../rules", "*.idx\n")
+        .git("config --global core.excludesFile ../rules");
+
+    project.write("src/a.idx", "1").run("gate").passes();
+    project.write("src/a.idx", "2").run("gate").passes();
+    assert_eq!(project.marks(), ["ran"]);
+}
+
 #[cfg(unix)]
 #[test]
 fn a_file_that_git_does_not_ignore_is_always_a_source() {

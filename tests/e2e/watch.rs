@@ -70,6 +70,30 @@ fn a_save_gives_one_run_and_outputs_ignored_files_and_editors_files_give_none() 
 }
 
 #[test]
+fn what_the_users_own_rules_ignore_gives_no_run_even_if_the_rule_is_new() {
+    let project = Project::with_command("helper mark ran");
+    project.write("a.c", "1").commit();
+    project
+        .write("../more.config", "[core]\nexcludesFile = ../rules\n")
+        .write("../rules", ".cache/\n")
+        .write(".cache/a.idx", "1")
+        .write("notes.txt", "1")
+        .git("config include.path ../../more.config");
+
+    let mut watching = Watching::start(&project);
+    watching.is_idle();
+    project.write(".cache/a.idx", "2").write("a.c", "2");
+    watching.says("note: a.c changed, so").is_idle();
+
+    project
+        .write("../rules", "notes.txt\n")
+        .write("notes.txt", "2")
+        .write("a.c", "3");
+    watching.says("note: a.c changed, so").is_idle();
+    assert_eq!(project.marks().len(), 3);
+}
+
+#[test]
 fn a_burst_of_saves_in_mid_run_cancels_cleans_up_and_gives_one_more_run() {
     let project = Project::new(
         "[[gate]]\n\

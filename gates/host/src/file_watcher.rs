@@ -126,7 +126,7 @@ impl FileWatcher {
         })
     }
 
-    /// For when a `.gitignore` has changed.
+    /// Some of the files of rules are not watched, so call this before each look at new changes.
     pub fn read_ignore_rules_again(&mut self, env: &Env, owner: &Owner) {
         self.rules = Rules::at_top(git::top_of(&self.root).unwrap_or(&self.root), env, owner);
     }

@@ -1,4 +1,4 @@
-//! What git ignores, read without git.
+//! What git ignores: the one matcher, for `sources`, `--watch` and every listing of a checkout.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -7,9 +7,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use tracing::debug;
 
 use crate::env::Env;
-use crate::git::{self, Repo};
 use crate::process::Owner;
-use crate::{RelPath, files};
+use crate::{RelPath, files, git};
 
 /// The ignore rules that hold in one folder, innermost first.
 pub struct Rules {
@@ -105,31 +104,12 @@ fn escape_braces(line: &str) -> String {
         .replace('}', r"\}")
 }
 
-/// The user's `~/.config/git/ignore`, if it exists and git reads it.
+/// The user's own rules. If git cannot say where they are, there are none.
 fn users_file(top: &Path, env: &Env, owner: &Owner) -> Option<PathBuf> {
-    let settings = match env.get("XDG_CONFIG_HOME") {
-        Some(folder) => PathBuf::from(folder),
-        None => env.home()?.join(".config"),
-    };
-
-    let file = settings.join("git/ignore");
-    if !file.exists() {
-        return None;
-    }
-
-    let is_the_default = match Repo::discover(top, env, owner) {
-        Ok(Some(repo)) => matches!(repo.setting("core.excludesFile"), Ok(None)),
-        Ok(None) => true,
-        Err(_) => false,
-    };
-    if !is_the_default {
-        debug!(
-            "not reading {}, since git may be set to read another file",
-            file.display()
-        );
-        return None;
-    }
-    Some(file)
+    git::excludes_file(top, env, owner).unwrap_or_else(|error| {
+        debug!("the user's own ignore rules do not count: {error}");
+        None
+    })
 }
 
 /// A folder's `.gitignore`, unless that is a link, which git does not follow.

@@ -9,6 +9,7 @@
 mod checkout;
 mod entry;
 mod error;
+mod excludes;
 mod folders;
 mod index_file;
 mod library;
@@ -30,6 +31,7 @@ use tracing::debug;
 
 pub use self::entry::{Entry, LINK, SUBMODULE};
 use self::error::GitError;
+pub use self::excludes::excludes_file;
 pub use self::folders::{borrowed_folders, common_dir_of, top_of};
 pub use self::index_file::Index;
 use self::library::Library;

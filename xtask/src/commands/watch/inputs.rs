@@ -39,6 +39,8 @@ pub struct Inputs<'a> {
     /// The files of `--junit` and `--trace`.
     reports: Vec<PathBuf>,
     tracked: HashSet<RelPath>,
+    /// The files that are inputs even if git ignores them.
+    needed: BTreeSet<PathBuf>,
 }
 
 fn content_of(path: &Path) -> Option<hash::Digest> {
@@ -74,6 +76,7 @@ impl<'a> Inputs<'a> {
             appeared: Vec::new(),
             reports,
             tracked: HashSet::new(),
+            needed: BTreeSet::new(),
         };
 
         inputs.add(not_ignored);
@@ -110,6 +113,7 @@ impl<'a> Inputs<'a> {
             .filter(|path| path.starts_with(root))
             .collect();
         more.insert(project.config_file.clone());
+        self.needed = more.clone();
         more.retain(|path| !self.contents.contains_key(path) && path.is_file());
 
         let folders: BTreeSet<&Path> = more.iter().filter_map(|path| path.parent()).collect();
@@ -135,18 +139,19 @@ impl<'a> Inputs<'a> {
 
     /// The inputs at and below these paths that differ from when they were last looked at.
     pub fn changed(&mut self, paths: &BTreeSet<PathBuf>, when: When) -> io::Result<Vec<PathBuf>> {
-        if paths.iter().any(|path| path.ends_with(".gitignore")) {
-            self.watcher
-                .read_ignore_rules_again(&self.project.env, self.project.engine.owner());
+        if paths.is_empty() {
+            return Ok(Vec::new());
         }
+        self.watcher
+            .read_ignore_rules_again(&self.project.env, self.project.engine.owner());
 
-        let not_ignored = self.watcher.files_at(paths)?;
+        let not_ignored = BTreeSet::from_iter(self.watcher.files_at(paths)?);
         let mut candidates = BTreeSet::new();
-        for path in not_ignored {
+        for path in &not_ignored {
             if when == When::BetweenRuns {
-                candidates.insert(path);
-            } else if !self.contents.contains_key(&path) && self.outputs.insert(path.clone()) {
-                self.appeared.push(path);
+                candidates.insert(path.clone());
+            } else if !self.contents.contains_key(path) && self.outputs.insert(path.clone()) {
+                self.appeared.push(path.clone());
             }
         }
 
@@ -160,7 +165,11 @@ impl<'a> Inputs<'a> {
         let mut changed = Vec::new();
         for path in candidates {
             let now = content_of(&path);
-            if self.contents.insert(path.clone(), now).flatten() != now {
+            let is_ignored_by_now =
+                now.is_some() && !not_ignored.contains(&path) && !self.needed.contains(&path);
+            if is_ignored_by_now {
+                self.contents.remove(&path);
+            } else if self.contents.insert(path.clone(), now).flatten() != now {
                 changed.push(path);
             }
         }
