@@ -138,10 +138,33 @@ fn a_file_that_appears_in_mid_run_gives_a_run_if_it_is_tracked_or_a_source_and_e
     step.release();
     watching.says("tracked.c changed, so");
 
-    let step = project.held("step");
-    project.write("other.c", "");
-    step.release();
+    project.held("step").release();
+    watching.is_idle();
+    project.config(&crate::support::gate_of("'helper append x other.c'"));
     watching.says("other.c appeared during the run").is_idle();
+}
+
+/// Only time makes a run one that is at rest. Wine does not count what a program writes.
+#[cfg(unix)]
+#[test]
+fn a_server_starts_again_at_every_save_and_for_a_new_file_though_it_rewrites_a_file_itself() {
+    let project = Project::with_command("helper append more stamp.txt + hold serve");
+    project.write("stamp.txt", "").write("page", "").commit();
+    let mut watching = Watching::start(&project);
+    watching.says("stamp.txt changed during each of the last runs");
+
+    for (number, name) in ["page", "page", "page", "page", "page", "new"]
+        .iter()
+        .enumerate()
+    {
+        let mut servers = std::iter::repeat_with(|| project.held("serve"));
+        let running = servers.find(|server| server.is_alive()).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(300));
+
+        project.write(name, number.to_string());
+        running.assert_ends();
+        watching.says(&format!("note: {name} changed, so"));
+    }
 }
 
 #[test]

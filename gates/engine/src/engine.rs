@@ -11,7 +11,7 @@ use gates_exec::remote;
 use gates_exec::step::{Context, Failure, PreCommitAction};
 use gates_host::cancel::CancelToken;
 use gates_host::env::Env;
-use gates_host::process::{Guardian, Owner, Processes, RunId, Watched};
+use gates_host::process::{Guardian, Owner, Processes, RunId, Watched, WriteCount};
 use gates_host::store::{Home, Origin, Sweep};
 use gates_host::{clock, lock};
 use tracing::debug;
@@ -115,6 +115,11 @@ impl Engine {
         if let Some(run) = self.current_run() {
             run.skip_grace();
         }
+    }
+
+    /// What the run that is under way has written so far, if that can be told.
+    pub fn write_count(&self) -> Option<WriteCount> {
+        self.current_run()?.write_count()
     }
 
     /// Suspends this process, the run's processes and their timeouts. Returns once resumed.

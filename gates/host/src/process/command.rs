@@ -285,13 +285,17 @@ impl Child<'_> {
         Err(error)
     }
 
+    fn poll_to_the_end(&self) -> Result<Exit, ProcessError> {
+        loop {
+            if let Some(exit) = self.poll()? {
+                return Ok(exit);
+            }
+        }
+    }
+
     /// Waits for the program's end, and for all that it has printed.
     pub fn wait(self) -> Result<Output, ProcessError> {
-        let exit = loop {
-            if let Some(exit) = self.poll()? {
-                break exit;
-            }
-        };
+        let exit = self.owner.waits().during(|| self.poll_to_the_end())?;
 
         // Another thread of the same owner may have ended the program, whose exit then means
         // nothing.

@@ -11,6 +11,7 @@ mod observed;
 mod output;
 mod owner;
 mod stdio;
+mod writes;
 
 pub use std::process::id as own_id;
 
@@ -22,4 +23,5 @@ pub(crate) use self::observed::Observed;
 pub use self::output::OutputPipe;
 pub use self::owner::{Owner, ProcessMarks, Processes};
 pub use self::stdio::Stdio;
+pub use self::writes::WriteCount;
 pub use crate::sys::process::{parent_name, this_program};

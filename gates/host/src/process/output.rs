@@ -77,6 +77,8 @@ impl PipeReader {
                 Ok(count) => held + count,
             };
 
+            super::writes::note_printed(end - held);
+
             let read = &buffer[..end];
             held = 0;
             if sink.result.is_none() || !self.is_fenced.load(Ordering::SeqCst) {

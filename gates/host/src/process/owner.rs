@@ -10,6 +10,7 @@ use tracing::debug;
 use super::guardian::Guardian;
 use super::id::RunId;
 use super::observed::Observed;
+use super::writes::{Waits, WriteCount};
 use crate::cancel::{CancelToken, TICK};
 use crate::sys::{observe, process as sys};
 use crate::{clock, lock};
@@ -35,6 +36,7 @@ pub struct Processes {
     next_tree: AtomicU32,
     trees: Mutex<Vec<Arc<sys::ProcessTree>>>,
     without_grace: AtomicBool,
+    waits: Waits,
 }
 
 impl Processes {
@@ -46,6 +48,7 @@ impl Processes {
             next_tree: AtomicU32::new(1),
             trees: Mutex::default(),
             without_grace: AtomicBool::new(false),
+            waits: Waits::default(),
         })
     }
 
@@ -76,6 +79,14 @@ impl Processes {
         trees.retain(|old| Arc::strong_count(old) > 1 || old.must_be_kept());
         trees.push(tree.clone());
         Ok(tree)
+    }
+
+    /// What the run has written so far, if that can be told.
+    pub fn write_count(&self) -> Option<WriteCount> {
+        self.waits.count(|| {
+            let trees = lock(&self.trees).clone();
+            observe::bytes_written(&sys::Members::of(trees, Some(self.run)))
+        })
     }
 
     /// From now on, processes are killed without being asked first.
@@ -219,6 +230,10 @@ impl Owner {
             TreeState::Open(tree) => tree.start(expression, may_prompt),
             TreeState::Unused | TreeState::Ended { .. } => Err(io::Error::other(OwnerEnded)),
         }
+    }
+
+    pub(super) fn waits(&self) -> &Waits {
+        &self.processes.waits
     }
 
     pub(super) fn reaped(&self, child: &duct::Handle) {

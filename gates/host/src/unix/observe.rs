@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, PidfdFlags};
 
-use super::proc::Stat;
+use super::proc::{self, Stat};
 use super::process::{Members, ProcessTree};
 use crate::cancel::TICK;
 use crate::process::Observed;
@@ -107,6 +107,16 @@ pub fn sample(mut members: Members) -> Observed {
         }
     }
     observed
+}
+
+/// All that the members have written. `None` if there are none, or one does not tell.
+pub fn bytes_written(members: &Members) -> Option<u64> {
+    let mut pids = members.marked();
+    pids.retain(|&pid| Stat::of(pid).is_some());
+    if pids.is_empty() {
+        return None;
+    }
+    pids.into_iter().map(proc::bytes_written).sum()
 }
 
 /// Linux keeps no count for a process tree.

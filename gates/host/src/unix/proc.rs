@@ -88,6 +88,15 @@ pub(super) fn lock_limit(pid: i32) -> Option<u64> {
     line.split_whitespace().next()?.parse().ok()
 }
 
+/// The bytes that a process and the children that it has reaped have written to anything.
+pub(super) fn bytes_written(pid: i32) -> Option<u64> {
+    let counts = std::fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
+    let count = counts
+        .lines()
+        .find_map(|line| line.strip_prefix("wchar:"))?;
+    count.trim().parse().ok()
+}
+
 pub(super) fn has_last_argument(pid: i32, argument: &str) -> bool {
     let Ok(line) = std::fs::read(format!("/proc/{pid}/cmdline")) else {
         return false;

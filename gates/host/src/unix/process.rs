@@ -164,6 +164,13 @@ impl Members {
         is_of_the_run || self.trees.iter().any(|tree| tree.mark == mark)
     }
 
+    /// Those that carry a mark. This is much cheaper than `alive`, which finds the others too.
+    pub(super) fn marked(&self) -> Vec<i32> {
+        let mut pids = proc::other_pids();
+        pids.retain(|&pid| self.owns(mark_of(pid)));
+        pids
+    }
+
     /// Brings `known` up to date.
     fn scan(&mut self) {
         let mut children = Vec::new();

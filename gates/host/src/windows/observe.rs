@@ -6,7 +6,8 @@ use std::os::windows::io::AsRawHandle;
 use std::process::ExitStatus;
 
 use windows_sys::Win32::System::JobObjects::{
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectExtendedLimitInformation,
+    JOBOBJECT_BASIC_AND_IO_ACCOUNTING_INFORMATION, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
+    JobObjectBasicAndIoAccountingInformation, JobObjectExtendedLimitInformation,
     QueryInformationJobObject,
 };
 
@@ -23,6 +24,34 @@ pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Ob
 /// There is no need to look at each process, since the job keeps count.
 pub fn sample(_: Members) -> Observed {
     Observed::default()
+}
+
+/// All that the members have written. `None` if the system does not count that, as Wine does not.
+pub fn bytes_written(members: &Members) -> Option<u64> {
+    let mut written = 0;
+    let mut operations = 0;
+    for tree in &members.0 {
+        let mut counts = JOBOBJECT_BASIC_AND_IO_ACCOUNTING_INFORMATION::default();
+        let job = tree.job.as_raw_handle();
+        let data = (&raw mut counts).cast();
+        let size = size_of_val(&counts) as u32;
+
+        // SAFETY: the pointer and the size describe `counts`.
+        unsafe {
+            QueryInformationJobObject(
+                job,
+                JobObjectBasicAndIoAccountingInformation,
+                data,
+                size,
+                std::ptr::null_mut(),
+            )
+        };
+        written += counts.IoInfo.WriteTransferCount;
+        operations += counts.IoInfo.OtherOperationCount;
+    }
+
+    // No program starts without some operation.
+    (operations > 0).then_some(written)
 }
 
 /// The most memory that the job's processes have used at once.

@@ -284,7 +284,7 @@ fn resume(pid: u32) -> io::Result<()> {
 }
 
 /// The living processes of some steps. Those of a dead run went with its handles.
-pub struct Members(Vec<Arc<ProcessTree>>);
+pub struct Members(pub(super) Vec<Arc<ProcessTree>>);
 
 impl Members {
     pub fn of(trees: Vec<Arc<ProcessTree>>, _: Option<RunId>) -> Members {

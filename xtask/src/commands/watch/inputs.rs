@@ -2,7 +2,7 @@
 //!
 //! Between runs no process of a gate is left, so every change is the user's. During a run only a
 //! file that is known to be an input counts. A file that appears then may be anybody's, and is
-//! looked at when the run has ended.
+//! looked at when the run has ended, or has stayed at rest.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
@@ -23,7 +23,8 @@ const MOST_BYTES_HASHED: u64 = 8 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum When {
-    BetweenRuns,
+    /// Between runs, or in one that is at rest.
+    Idle,
     DuringRun,
 }
 
@@ -129,6 +130,7 @@ impl<'a> Inputs<'a> {
     pub fn take_appeared(&mut self) -> Vec<PathBuf> {
         let mut appeared = std::mem::take(&mut self.appeared);
         appeared.retain(|path| path.symlink_metadata().is_ok() && !self.reports.contains(path));
+        appeared.retain(|path| self.outputs.contains(path));
         appeared
     }
 
@@ -148,7 +150,8 @@ impl<'a> Inputs<'a> {
         let not_ignored = BTreeSet::from_iter(self.watcher.files_at(paths)?);
         let mut candidates = BTreeSet::new();
         for path in &not_ignored {
-            if when == When::BetweenRuns {
+            if when == When::Idle {
+                self.outputs.remove(path);
                 candidates.insert(path.clone());
             } else if !self.contents.contains_key(path) && self.outputs.insert(path.clone()) {
                 self.appeared.push(path.clone());

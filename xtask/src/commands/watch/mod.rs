@@ -1,9 +1,11 @@
 //! `--watch`. Each run has an engine of its own, since a cancelled one starts no more.
 
 mod inputs;
+mod rest;
 mod rewrites;
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -17,7 +19,8 @@ use gates_host::{files, threads};
 use gates_reuse::results::DeclaredFiles;
 
 use self::inputs::{Inputs, When};
-use self::rewrites::Rewrites;
+use self::rest::Rest;
+use self::rewrites::{Moment, Rewrites};
 use super::gate;
 use crate::cli::{GateArgs, Global};
 use crate::error::Error;
@@ -30,9 +33,19 @@ const PAUSE_AFTER_A_SAVE: Duration = Duration::from_millis(20);
 const PAUSE_AFTER_A_BURST: Duration = Duration::from_millis(200);
 /// Events that never pause, such as a build's, must not hide a save among them.
 const LONGEST_BATCH: Duration = Duration::from_millis(300);
+/// A run that has written nothing for this long is waiting, and not just thinking.
+const LONG_REST: Duration = Duration::from_millis(700);
+
+/// The paths of events that came close together.
+#[derive(Clone)]
+struct Batch {
+    touched: BTreeSet<PathBuf>,
+    /// When the first came.
+    heard: Instant,
+}
 
 enum Message {
-    Touched(Vec<PathBuf>),
+    Touched(Vec<PathBuf>, Instant),
     RunEnded,
     Signal(CancelReason),
 }
@@ -49,6 +62,10 @@ struct ChangesDuringRun {
     by_the_user: BTreeSet<PathBuf>,
     /// The run seems to have written these itself.
     by_the_run: BTreeSet<PathBuf>,
+    /// When to name those, if the run is still under way.
+    warning_due: Option<Instant>,
+    /// The batches since which the run has been at rest, though not for long yet.
+    at_rest: Vec<Batch>,
 }
 
 /// Sends `RunEnded` when a run ends, also by a panic.
@@ -69,6 +86,7 @@ struct Watch<'a> {
     sender: Sender<Message>,
     messages: Receiver<Message>,
     is_running: bool,
+    sees_every_program: bool,
     stopped_by: Option<CancelReason>,
 }
 
@@ -90,7 +108,7 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
     let (sender, messages) = mpsc::channel();
     let touched = sender.clone();
     let inputs = Inputs::watch(project, reports, move |paths| {
-        send(&touched, Message::Touched(paths))
+        send(&touched, Message::Touched(paths, Instant::now()))
     })?;
 
     let mut watch = Watch {
@@ -102,6 +120,7 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
         sender,
         messages,
         is_running: false,
+        sees_every_program: false,
         stopped_by: None,
     };
 
@@ -137,6 +156,7 @@ impl Watch<'_> {
         let sender = self.sender.clone();
 
         self.is_running = true;
+        self.sees_every_program = !self.has_containers();
         let changes = std::thread::scope(|scope| {
             threads::thread().spawn_scoped(scope, move || {
                 let _ended = EndGuard(sender);
@@ -148,39 +168,92 @@ impl Watch<'_> {
         self.rewrites.end_run(engine.cancelled_by().is_none());
         self.inputs.learn_from_history()?;
 
-        let mut changed = changes.by_the_user;
-        changed.extend(self.new_sources());
-
-        if let Some(names) = self.names(&changes.by_the_run) {
-            let message = format!(
-                "{names} changed during each of the last runs, and is taken for their output. If \
-                 a gate writes it, list it in `outputs`; if you did, this result is out of date \
-                 until you save again"
-            );
+        if let Some(message) = self.warning_of_rewrites(&changes) {
             report::notice(global, Level::Warning, &message);
         }
+
+        let mut changed = changes.by_the_user;
+        changed.extend(self.new_sources());
         Ok(changed)
+    }
+
+    /// What is written in a container does not show in the host's counts.
+    fn has_containers(&self) -> bool {
+        self.project.config().is_ok_and(|config| {
+            config
+                .gate_ids()
+                .any(|id| config.gate(id).container.is_some())
+        })
     }
 
     /// Waits for the run to end, and cancels it if the user changes an input.
     fn follow_run(&mut self, engine: &Engine) -> Result<ChangesDuringRun, Error> {
+        let started = Instant::now();
         let mut changes = ChangesDuringRun::default();
+        let mut rest = Rest::default();
 
         while self.is_running {
-            let touched = self.next_batch(None);
-            let paths = self.inputs.changed(&touched, When::DuringRun)?;
+            let batch = self.next_batch(Some(rest::BETWEEN_LOOKS));
+            rest.note(engine.write_count().filter(|_| self.sees_every_program));
+
+            let moment = Moment {
+                since_start: batch.heard.saturating_duration_since(started),
+                is_at_rest: rest.has_lasted_since(batch.heard),
+            };
+            let mut paths = self.inputs.changed(&batch.touched, When::DuringRun)?;
+            paths.extend(self.new_files_at_rest(&batch, &rest, &mut changes)?);
 
             for path in self.without_outputs(paths) {
-                if self.rewrites.may_be_the_users(&path) {
+                if self.rewrites.may_be_the_users(&path, moment) {
                     tracing::debug!("cancelling the run, since {} changed", path.display());
                     engine.cancel(CancelReason::Request);
+                    changes.by_the_run.remove(&path);
                     changes.by_the_user.insert(path);
-                } else {
-                    changes.by_the_run.insert(path);
+                } else if changes.by_the_run.insert(path) {
+                    changes.warning_due = Some(Instant::now() + LONG_REST);
                 }
+            }
+
+            // A server's run never comes to the warning at the end.
+            let is_due = changes.warning_due.take_if(|due| *due < Instant::now());
+            if is_due.is_some()
+                && let Some(message) = self.warning_of_rewrites(&changes)
+            {
+                engine.events().warn(message);
             }
         }
         Ok(changes)
+    }
+
+    /// Makes inputs of the files around whose change the run has been at rest, and returns those
+    /// that were none. A linker may create its output and only then write, so the rest must last.
+    fn new_files_at_rest(
+        &mut self,
+        batch: &Batch,
+        rest: &Rest,
+        changes: &mut ChangesDuringRun,
+    ) -> io::Result<Vec<PathBuf>> {
+        if !batch.touched.is_empty() {
+            changes.at_rest.push(batch.clone());
+        }
+        changes
+            .at_rest
+            .retain(|batch| rest.has_lasted_since(batch.heard));
+
+        let settled = changes
+            .at_rest
+            .extract_if(.., |batch| batch.heard.elapsed() >= LONG_REST);
+        let touched = settled.flat_map(|batch| batch.touched).collect();
+        self.inputs.changed(&touched, When::Idle)
+    }
+
+    fn warning_of_rewrites(&self, changes: &ChangesDuringRun) -> Option<String> {
+        let names = self.names(&changes.by_the_run)?;
+        Some(format!(
+            "{names} changed during each of the last runs, and is taken for their output. If a \
+             gate writes it, list it in `outputs`; if you did, this result is out of date until \
+             you save again"
+        ))
     }
 
     /// The files that have appeared during the run and are surely no outputs. A warning names the
@@ -255,12 +328,12 @@ impl Watch<'_> {
             } else {
                 Some(PAUSE_AFTER_A_SAVE)
             };
-            let touched = self.next_batch(limit);
+            let touched = self.next_batch(limit).touched;
             if self.stopped_by.is_some() {
                 return Ok(());
             }
 
-            let saved = self.inputs.changed(&touched, When::BetweenRuns)?;
+            let saved = self.inputs.changed(&touched, When::Idle)?;
             if !saved.is_empty() {
                 self.rewrites.note_saved_between_runs(&saved);
                 changed.extend(saved);
@@ -276,9 +349,10 @@ impl Watch<'_> {
         Ok(())
     }
 
-    /// Waits at most `limit` for a message, and then for a pause. Returns the touched paths.
-    fn next_batch(&mut self, limit: Option<Duration>) -> BTreeSet<PathBuf> {
+    /// Waits at most `limit` for a message, and then for a pause.
+    fn next_batch(&mut self, limit: Option<Duration>) -> Batch {
         let mut touched = BTreeSet::new();
+        let mut heard = None;
         let mut next = match limit {
             Some(limit) => self.messages.recv_timeout(limit).ok(),
             None => self.messages.recv().ok(),
@@ -287,7 +361,10 @@ impl Watch<'_> {
         let mut started = Instant::now();
         while let Some(message) = next {
             match message {
-                Message::Touched(paths) => touched.extend(paths),
+                Message::Touched(paths, at) => {
+                    touched.extend(paths);
+                    heard.get_or_insert(at);
+                }
                 Message::RunEnded => {
                     // The run's last writes may still be on their way, and are not the user's.
                     self.is_running = false;
@@ -302,7 +379,11 @@ impl Watch<'_> {
 
             next = self.messages.recv_timeout(PAUSE_AFTER_A_SAVE).ok();
         }
-        touched
+
+        Batch {
+            touched,
+            heard: heard.unwrap_or(started),
+        }
     }
 
     /// Names the first path, and counts the others. `None` if there are none.
