@@ -140,6 +140,67 @@ mod on_a_terminal {
     }
 
     #[test]
+    fn in_a_git_hook_it_reads_from_the_terminal() {
+        let step = "{ run = 'helper ask ticket', interactive = true }";
+        let project = Project::new(&format!("hooks.commit-msg = ['g']\n{}", gate_of(step)));
+        project.commit();
+        project.run("hook install").passes();
+
+        let commit = project.git_command("commit --allow-empty -m work");
+        let mut terminal = project.command_on_terminal(commit);
+        terminal.wait_for("ticket? ").press("T-17\n");
+        terminal.finish().passes();
+        assert_eq!(project.marks(), ["T-17"]);
+    }
+
+    /// A hook that says nothing, one that runs the script on the terminal, and one that marks.
+    fn with_asking_hook(script: &str) -> Project {
+        let mut hooks = "repos:\n- repo: local\n  hooks:\n".to_owned();
+        for (id, entry) in [
+            ("mute", "true"),
+            ("ask", "sh ask.sh"),
+            ("last", "helper mark last"),
+        ] {
+            hooks += &format!(
+                "  - {{id: {id}, entry: {entry}, language: system, pass_filenames: false}}\n"
+            );
+        }
+
+        let project = Project::with_steps("{ pre-commit = true }");
+        project
+            .write(".pre-commit-config.yaml", hooks)
+            .write("ask.sh", format!("exec </dev/tty >/dev/tty; {script}"))
+            .commit();
+        project
+    }
+
+    #[test]
+    fn a_hook_gets_its_answer_and_the_live_view_does_not_draw_over_the_question() {
+        let project = with_asking_hook("printf 'one? '; sleep 0.3; helper ask two");
+        let mut terminal = project.on_terminal("gate");
+        terminal.wait_for("two? ").press("yes\n");
+
+        let outcome = terminal.finish().passes();
+        outcome
+            .says("g: ask ... one? two? yes")
+            .never_says("g: mute");
+        assert_eq!(project.marks(), ["yes", "last"]);
+    }
+
+    #[test]
+    fn ctrl_c_at_a_hooks_question_ends_the_run_even_if_the_hook_handles_it() {
+        let project =
+            with_asking_hook("trap 'helper hold trap' INT; stty -echo; helper ask password");
+        let mut terminal = project.on_terminal("gate");
+        assert!(!terminal.wait_for("password? ").echoes());
+
+        terminal.press("\x03");
+        crate::support::wait_until("it echoes", || terminal.echoes());
+        terminal.finish().exits(130);
+        assert!(project.marks().is_empty());
+    }
+
+    #[test]
     #[ignore = "needs Docker and busybox-static"]
     fn a_container_gets_the_terminal_too() {
         let step = r#"{ script = 'test -t 0; printf "name? "; read name; echo "hello $name"', shell = 'sh', interactive = true }"#;

@@ -180,7 +180,8 @@ impl<'a> Attempt<'a> {
             self.run.events.flush(SCREEN_TIMEOUT);
 
             let [stdin, stdout, stderr] = console::standard_streams()?;
-            streams.stdin = Some(stdin);
+            let keyboard = self.run.input_is_taken.then(console::keyboard).flatten();
+            streams.stdin = Some(keyboard.unwrap_or(stdin));
             if stdout.is_terminal() || self.scope.config.is_exec {
                 streams.terminal = Some(Terminal { stdout, stderr });
             }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use gates_config::eval::Scope;
@@ -120,6 +121,14 @@ impl Engine {
     /// What the run that is under way has written so far, if that can be told.
     pub fn write_count(&self) -> Option<WriteCount> {
         self.current_run()?.write_count()
+    }
+
+    /// For when standard input is not the user's, as in a git hook. Interactive steps then read from
+    /// the terminal, if there is one.
+    pub fn ask_on_the_terminal(&self) {
+        self.supervision
+            .input_is_taken
+            .store(true, Ordering::Relaxed);
     }
 
     /// Suspends this process, the run's processes and their timeouts. Returns once resumed.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use gates_config::eval::{Phase, Scope};
@@ -33,6 +34,8 @@ pub(super) struct Supervision {
     pub events: Events,
     pub cancel: CancelToken,
     pub guardian: Arc<Guardian>,
+    /// Standard input is not the user's, so interactive steps read from the terminal.
+    pub input_is_taken: AtomicBool,
     /// The processes of the run that is under way.
     pub current: Mutex<Weak<Processes>>,
 }
@@ -44,6 +47,7 @@ pub(super) struct Run {
     pub events: Events,
     pub cancel: CancelToken,
     pub guardian: Arc<Guardian>,
+    pub input_is_taken: bool,
     pub processes: Arc<Processes>,
     pub lingering: LingeringProcesses,
     pub job_slots: JobSlots,
@@ -85,6 +89,7 @@ impl Run {
             events: supervision.events.clone(),
             cancel: supervision.cancel.clone(),
             guardian: supervision.guardian.clone(),
+            input_is_taken: supervision.input_is_taken.load(Ordering::Relaxed),
             processes,
             lingering: LingeringProcesses::default(),
             job_slots: JobSlots::default(),

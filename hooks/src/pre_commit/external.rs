@@ -33,7 +33,7 @@ impl HookRun<'_> {
         clone: Option<&InstallDir>,
         mut files: Vec<usize>,
     ) -> Result<HookResult, Failure> {
-        let command = self.command_for(hook, clone, &files)?;
+        let mut command = self.command_for(hook, clone, &files)?;
         let mut cache = self.clang_format_cache(hook, &command)?;
 
         let baseline = if let Some(cache) = &cache {
@@ -57,7 +57,10 @@ impl HookRun<'_> {
         };
 
         let stamps_before = self.tree.stamps(&files);
-        let runs = self.run_batches(hook, &command, &files);
+        let runs = self.context.lend_terminal(hook.name(), |has_terminal| {
+            command.command.may_prompt = has_terminal;
+            self.run_batches(hook, &command, &files)
+        });
         let mut result = self.changes_since(baseline)?;
 
         let mut start = 0;

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::process::CommandExt;
-use std::process::Child;
+use std::process::{Child, Command};
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -23,9 +23,12 @@ pub struct Terminal {
 impl Project {
     /// Starts the binary on a new terminal.
     pub fn on_terminal(&self, arguments: &str) -> Terminal {
+        self.command_on_terminal(self.command(arguments))
+    }
+
+    pub fn command_on_terminal(&self, mut command: Command) -> Terminal {
         let (keyboard, device) = open_terminal();
 
-        let mut command = self.command(arguments);
         command
             .env("TERM", "xterm")
             .stdin(device.try_clone().unwrap())
@@ -137,6 +140,9 @@ fn without_erased_rows(output: &str) -> String {
             rows.truncate(rows.len() - count);
             row = rest;
         }
+
+        // "Go to the row's start, and erase it."
+        let row = row.rsplit("\r\x1b[K").next().unwrap();
         rows.push(row);
     }
 

@@ -41,6 +41,10 @@ pub(super) struct Live {
     drawn_at: Instant,
     /// Set while an interactive step has the screen.
     is_paused: bool,
+    /// How many hooks are running that may ask on the terminal. Nothing is redrawn meanwhile.
+    borrowers: usize,
+    /// The cursor's row names such a hook, and may hold its question.
+    has_open_row: bool,
 }
 
 impl Live {
@@ -51,6 +55,8 @@ impl Live {
             drawn_rows: 0,
             drawn_at: Instant::now(),
             is_paused: false,
+            borrowers: 0,
+            has_open_row: false,
         }
     }
 
@@ -155,6 +161,27 @@ impl Live {
         self.is_paused = false;
     }
 
+    /// Leaves just one row, with the cursor at its end, so that a hook's question follows it.
+    fn lend_to(&mut self, label: &Label, hook: &str) {
+        self.borrowers += 1;
+        if self.borrowers > 1 {
+            return;
+        }
+
+        self.erase();
+        let row = fit(&format!("{label}: {hook} ... "), Screen::measure().columns);
+        self.terminal.out.control(&row);
+        self.has_open_row = true;
+    }
+
+    /// An answer has ended its row, and stays. The row of a hook that asked nothing goes.
+    fn take_back(&mut self) {
+        self.borrowers = self.borrowers.saturating_sub(1);
+        if self.borrowers == 0 && std::mem::take(&mut self.has_open_row) {
+            self.terminal.out.control("\r\x1b[K");
+        }
+    }
+
     /// Prints a line that stays, above the part that is redrawn.
     fn print_above(&mut self, tone: Tone, text: &str) {
         self.erase();
@@ -162,6 +189,10 @@ impl Live {
     }
 
     fn erase(&mut self) {
+        if std::mem::take(&mut self.has_open_row) {
+            self.terminal.out.control("\n");
+        }
+
         let rows = std::mem::take(&mut self.drawn_rows);
         if rows > 0 {
             // Move up, and clear from there to the end of the screen.
@@ -225,6 +256,8 @@ impl Reporter for Live {
                 };
                 self.show_progress(what, progress);
             }
+            Event::TerminalLent { label, to } => self.lend_to(label, to),
+            Event::TerminalReturned { .. } => self.take_back(),
             Event::StepFinished { .. } if self.is_paused => self.resume(),
             Event::StepFinished {
                 id,
@@ -251,7 +284,7 @@ impl Reporter for Live {
     }
 
     fn idle(&mut self) {
-        if self.is_frame_due() && !self.is_paused {
+        if self.is_frame_due() && !self.is_paused && self.borrowers == 0 {
             self.draw();
         }
         self.terminal.idle();

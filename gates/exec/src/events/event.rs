@@ -90,6 +90,16 @@ pub enum Event {
         command: String,
         reason: String,
     },
+    /// A hook starts that may ask on the terminal.
+    TerminalLent {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        to: String,
+    },
+    TerminalReturned {
+        #[serde(flatten)]
+        label: Arc<Label>,
+    },
     /// Work of the runner's own has ended, after `ms`.
     Span {
         #[serde(flatten)]
@@ -222,6 +232,7 @@ impl Event {
         match self {
             Event::RunStarted { .. }
             | Event::RunAbandoned
+            | Event::TerminalReturned { .. }
             | Event::Span { .. }
             | Event::CompilerCache { .. }
             | Event::Output { .. } => Vec::new(),
@@ -238,6 +249,7 @@ impl Event {
             Event::StepSkipped {
                 command, reason, ..
             } => vec![command, reason],
+            Event::TerminalLent { to, .. } => vec![to],
             Event::Progress { what, .. } => vec![what],
             Event::Finding { file, message, .. } => vec![file, message],
             // The reader of JUnit files masks these, since it must do so before it shortens them.

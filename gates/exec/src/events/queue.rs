@@ -40,6 +40,8 @@ struct Queue {
     closed: bool,
     /// The reporter has handled all that it took.
     idle: bool,
+    /// Somebody waits for `idle`, so the receiver takes no rest.
+    is_awaited: bool,
     secrets: Arc<Secrets>,
 }
 
@@ -181,10 +183,14 @@ impl Events {
 
     /// Waits until the reporters have handled every event, and says whether they did in time.
     pub fn flush(&self, limit: Duration) -> bool {
+        let mut queue = lock(&self.0.queue);
+        queue.is_awaited = !queue.idle;
+        self.0.filled.notify_one();
+
         let waited = self
             .0
             .drained
-            .wait_timeout_while(lock(&self.0.queue), limit, |queue| !queue.idle);
+            .wait_timeout_while(queue, limit, |queue| !queue.idle);
         waited.is_ok_and(|(queue, _)| queue.idle)
     }
 
@@ -215,12 +221,13 @@ impl EventReceiver {
             .0
             .filled
             .wait_timeout_while(lock(&self.0.queue), REST, |queue| {
-                queue.bytes < WAKING_BYTES && !queue.closed
+                queue.bytes < WAKING_BYTES && !queue.closed && !queue.is_awaited
             });
         let mut queue = rested.unwrap_or_else(PoisonError::into_inner).0;
 
         if queue.events.is_empty() {
             queue.idle = true;
+            queue.is_awaited = false;
             self.0.drained.notify_all();
 
             let waited = self.0.filled.wait_timeout_while(queue, tick, |queue| {

@@ -5,11 +5,13 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use gates_config::eval::Scope;
 use gates_config::plan::Label;
 use gates_config::{PreCommit, limits};
 use gates_host::cancel::CancelToken;
+use gates_host::console::SavedTerminal;
 use gates_host::env::Env;
 use gates_host::files::{self, At};
 use gates_host::lock;
@@ -23,6 +25,9 @@ use tracing::debug;
 use super::output_scan::OutputScan;
 use super::report::{Failure, StepReport};
 use crate::events::{Event, Events, LeakCheck, Secrets, Strictness};
+
+/// How long a hook waits for the live view to leave the screen.
+const SCREEN_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Debug, thiserror::Error)]
 enum ContextError {
@@ -214,6 +219,27 @@ impl Context<'_> {
         }
 
         Ok((output.exit, output.stdout))
+    }
+
+    /// Runs `work`, whose programs may open the terminal and ask there. It is told whether there
+    /// is one. Unlike an interactive step, they share Ctrl-C with the runner.
+    pub fn lend_terminal<T>(&self, to: &str, work: impl FnOnce(bool) -> T) -> T {
+        let Some(saved_terminal) = SavedTerminal::now() else {
+            return work(false);
+        };
+
+        self.events.send(Event::TerminalLent {
+            label: self.label.clone(),
+            to: to.to_owned(),
+        });
+        self.events.flush(SCREEN_TIMEOUT);
+
+        let result = work(true);
+        drop(saved_terminal);
+
+        let label = self.label.clone();
+        self.events.send(Event::TerminalReturned { label });
+        result
     }
 
     /// As `run`, for work of the runner's own, whose output matters only when it fails.

@@ -22,12 +22,17 @@ pub fn standard_streams() -> io::Result<[File; 3]> {
     ])
 }
 
+/// The keyboard of this process's terminal, whatever its standard input is.
+pub fn keyboard() -> Option<File> {
+    File::options().read(true).write(true).open("/dev/tty").ok()
+}
+
 fn duplicate(stream: impl AsFd) -> io::Result<File> {
     Ok(stream.as_fd().try_clone_to_owned()?.into())
 }
 
 /// The terminal's settings. Dropping this undoes what a program that was killed has done to them.
-pub(crate) struct SavedTerminal {
+pub struct SavedTerminal {
     terminal: File,
     settings: Termios,
     foreground: Pid,

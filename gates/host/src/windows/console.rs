@@ -1,7 +1,7 @@
 //! The console. MSVC, cmd and PowerShell write in its code page, even to a pipe.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::sync::OnceLock;
 
@@ -66,6 +66,15 @@ pub fn standard_streams() -> io::Result<[File; 3]> {
     ])
 }
 
+/// The keyboard of this process's console, whatever its standard input is. A GUI gives its hooks a
+/// console that nobody sees, but takes their output.
+pub fn keyboard() -> Option<File> {
+    if !io::stderr().is_terminal() {
+        return None;
+    }
+    open_with_mode("CONIN$").map(|(keyboard, _)| keyboard)
+}
+
 fn duplicate(stream: impl AsHandle) -> io::Result<File> {
     Ok(stream.as_handle().try_clone_to_owned()?.into())
 }
@@ -84,7 +93,7 @@ fn open_with_mode(name: &str) -> Option<(File, u32)> {
 
 /// The modes of the console's input and output. Dropping this undoes what a program has done to
 /// them.
-pub(crate) struct SavedTerminal([(File, u32); 2]);
+pub struct SavedTerminal([(File, u32); 2]);
 
 impl SavedTerminal {
     /// `None` without a console.

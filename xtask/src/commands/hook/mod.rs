@@ -89,6 +89,7 @@ fn run_hook(
         return Err(HookError::UnknownHook(name.to_owned()).into());
     };
 
+    project.engine.ask_on_the_terminal();
     report::with_events(global, None, project.engine, || match kind {
         HookKind::PrePush => push::check(&project, arguments),
         _ => run::in_checkout(project, kind, arguments),
