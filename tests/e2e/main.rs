@@ -42,6 +42,9 @@ mod house_rules;
 mod imports;
 mod init;
 mod interactive;
+// Wine's jobs do not count memory.
+#[cfg(unix)]
+mod jobs;
 mod key_reference;
 mod keys;
 mod language;

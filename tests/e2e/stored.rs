@@ -53,6 +53,18 @@ fn a_journal_is_finished() {
 }
 
 #[test]
+fn the_memory_of_a_job_is_honoured() {
+    let project = Project::with_command("helper mark {{ jobs }}");
+    let checkout = store::key_of(&project.root);
+    let name = format!("checkouts/{checkout}/job-memory-{}", hash::short(b"g"));
+    plant(&project, &name, &sample("3/job-memory"));
+
+    project.run("gate").passes();
+    project.run("gate -j 3").passes();
+    assert_eq!(project.marks(), ["1", "3"]);
+}
+
+#[test]
 fn a_handover_is_received() {
     let sender = "[[gate]]\nname = 'a'\nsteps = [{ run = 'false', capture = 'v' }]\n";
     let project =

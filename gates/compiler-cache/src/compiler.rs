@@ -68,6 +68,15 @@ impl Running {
     }
 }
 
+/// The compiles whose memory does not show in any step's, because of the cache.
+#[derive(Clone, Copy, Default)]
+pub struct HiddenCompiles {
+    /// Of those that ran in the cache's server.
+    pub largest_bytes: u64,
+    /// As a hit is, which takes next to no memory.
+    pub some_are_unmeasured: bool,
+}
+
 /// A compiler cache that has been started for a run.
 pub struct CompilerCache {
     running: Running,
@@ -191,7 +200,7 @@ impl CompilerCache {
 
     /// Stops the cache and reports what it did. `has_compiled` says that some step has compiled, so
     /// that the cache should have seen something.
-    pub fn stop(&self, context: &Context, has_compiled: bool) -> Result<(), Failure> {
+    pub fn stop(&self, context: &Context, has_compiled: bool) -> Result<HiddenCompiles, Failure> {
         let mut statistics = match &self.running {
             Running::Ccache(ccache) => ccache.statistics(),
             Running::Sccache(sccache) => sccache.stop(context)?,
@@ -199,7 +208,17 @@ impl CompilerCache {
 
         statistics.bypassed = statistics::read_bypasses(&self.run_folder);
         statistics.report(self.kind().name(), has_compiled, context.events);
-        Ok(())
+
+        let in_server = match &self.running {
+            Running::Sccache(sccache) if statistics.misses + statistics.uncacheable > 0 => {
+                sccache.largest_compile()?
+            }
+            Running::Sccache(_) | Running::Ccache(_) => Some(0),
+        };
+        Ok(HiddenCompiles {
+            largest_bytes: in_server.unwrap_or(0),
+            some_are_unmeasured: statistics.hits > 0 || in_server.is_none(),
+        })
     }
 }
 

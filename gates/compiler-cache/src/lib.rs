@@ -19,6 +19,6 @@ mod trial;
 mod variables;
 mod wrappers;
 
-pub use compiler::CompilerCache;
+pub use compiler::{CompilerCache, HiddenCompiles};
 pub use kind::CacheKind;
 pub use wrappers::{Launcher, act_as_wrapper};

@@ -11,7 +11,7 @@ use gates_exec::remote::{Remote, Store};
 use gates_exec::step::{Context, Failure};
 use gates_host::env::Env;
 use gates_host::files::{self, At};
-use gates_host::process::{Command, Owner, Stdio};
+use gates_host::process::{Command, Owner, Server, Stdio};
 use gates_host::s3::Addressing;
 use gates_host::store::InUse;
 use gates_host::{Os, text};
@@ -22,6 +22,7 @@ use crate::statistics::Statistics;
 use crate::variables::{self, Variables, set, unset};
 
 const START_TIMEOUT: Duration = Duration::from_secs(15);
+const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 /// The address of a Unix socket holds 108 bytes.
 const LONGEST_SOCKET: usize = 100;
 /// sccache counts nvcc's inner stages as languages of their own.
@@ -74,6 +75,7 @@ impl From<SccacheError> for Failure {
 pub(crate) struct Sccache {
     /// The program, with the variables that lead it to this server.
     client: Command,
+    server: Server,
     _folder: InUse,
 }
 
@@ -107,13 +109,17 @@ impl Sccache {
             );
         }
 
-        if !serve_with_store(context, &client, release, &address, remote) {
-            debug!("sccache runs without a remote store");
-            serve(context, client.clone(), &address)?;
-        }
+        let server = match serve_with_store(context, &client, release, &address, remote) {
+            Some(server) => server,
+            None => {
+                debug!("sccache runs without a remote store");
+                serve(context, client.clone(), &address)?
+            }
+        };
 
         let sccache = Sccache {
             client,
+            server,
             _folder: in_use,
         };
         Ok((sccache, variables))
@@ -144,6 +150,11 @@ impl Sccache {
             refusals: refusals(&counters["not_cached"]),
             ..Statistics::default()
         })
+    }
+
+    /// The memory of the largest compiler that the server has run. Ask after `stop`.
+    pub fn largest_compile(&self) -> io::Result<Option<u64>> {
+        self.server.largest_process(STOP_TIMEOUT)
     }
 }
 
@@ -274,17 +285,15 @@ fn inherited_to_unset(env: &Env) -> Variables {
     variables
 }
 
-/// Starts a server that uses the remote store, and says whether that worked.
+/// Starts a server that uses the remote store. `None` if there is none, or that fails.
 fn serve_with_store(
     context: &Context,
     client: &Command,
     release: Release,
     address: &Address,
     remote: &Remote,
-) -> bool {
-    let Some(store) = remote.store(context.cancel()) else {
-        return false;
-    };
+) -> Option<Server> {
+    let store = remote.store(context.cancel())?;
 
     let served = if store.writable || release >= FIRST_READ_ONLY {
         with_store(context, client.clone(), store)
@@ -296,7 +305,7 @@ fn serve_with_store(
     if let Err(failure) = &served {
         remote.give_up(failure, context.cancel());
     }
-    served.is_ok()
+    served.ok()
 }
 
 /// The store's keys go into the server's environment alone: not to steps, and not to disk.
@@ -352,7 +361,7 @@ fn with_store(context: &Context, mut server: Command, store: &Store) -> Result<C
 }
 
 /// Starts the server, and waits until it listens.
-fn serve(context: &Context, mut server: Command, address: &Address) -> Result<(), Failure> {
+fn serve(context: &Context, mut server: Command, address: &Address) -> Result<Server, Failure> {
     // The server writes to a file, and never to a pipe that a build or the caller waits on.
     let log = context.temp_file(".log", b"")?;
     let stdio = Stdio::Files {
@@ -377,7 +386,7 @@ fn serve(context: &Context, mut server: Command, address: &Address) -> Result<()
             return Err(SccacheError::ServerExited(first_line_of(&log)).into());
         }
     }
-    Ok(())
+    Ok(child.into_server())
 }
 
 fn open_to_append(log: &Path) -> io::Result<File> {

@@ -42,6 +42,8 @@ pub(super) struct AttemptResult<T> {
     pub scan: OutputScan,
     /// In bytes.
     pub peak_memory: Option<u64>,
+    /// In bytes. It means something only where `peak_memory` is known.
+    pub largest_process: u64,
 }
 
 impl<T> AttemptResult<T> {
@@ -52,6 +54,7 @@ impl<T> AttemptResult<T> {
             tail: Vec::new(),
             scan: OutputScan::default(),
             peak_memory: None,
+            largest_process: 0,
         }
     }
 }
@@ -157,6 +160,7 @@ impl<'a> Attempt<'a> {
             tail,
             scan: std::mem::take(&mut *lock(&scan)),
             peak_memory: self.executor.peak_memory(&owner),
+            largest_process: owner.largest_process(),
         }
     }
 

@@ -1,20 +1,21 @@
 //! The caches of one run: gate results, the remote store, and the compiler cache around all gates.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 
-use gates_compiler_cache::{CompilerCache, Launcher};
+use gates_compiler_cache::{CompilerCache, HiddenCompiles, Launcher};
 use gates_config::eval::Scope;
 use gates_config::plan::{Job, Plan};
 use gates_exec::container::SharedCache;
 use gates_exec::events::Work;
 use gates_exec::remote::Remote;
 use gates_exec::step::Failure;
-use gates_host::files;
+use gates_host::{files, lock};
 use gates_reuse::results::{Purpose, Results, first_few};
 use tracing::debug;
 
+use super::job_memory::{JobMemory, Measured};
 use super::scheduler::Options;
 use super::state::Run;
 use super::steps::StepRunner;
@@ -45,6 +46,8 @@ pub(super) struct BuildCaches<'a> {
     compiler: OnceLock<Option<CompilerCache>>,
     /// A gate has made objects, so the compiler cache should have had work.
     has_compiled: AtomicBool,
+    /// What gates have measured. It waits for the compiler cache, which tells its part at the end.
+    job_memory: Mutex<Vec<(JobMemory, Measured)>>,
 }
 
 impl<'a> Caches<'a> {
@@ -99,6 +102,7 @@ impl<'a> BuildCaches<'a> {
             remote,
             compiler: OnceLock::new(),
             has_compiled: AtomicBool::new(false),
+            job_memory: Mutex::default(),
         }
     }
 
@@ -151,6 +155,10 @@ impl<'a> BuildCaches<'a> {
         self.has_compiled.store(true, Ordering::Relaxed);
     }
 
+    pub fn note_job_memory(&self, memory: JobMemory, measured: Measured) {
+        lock(&self.job_memory).push((memory, measured));
+    }
+
     pub fn launcher(&self) -> Option<Launcher> {
         self.compiler().map(|cache| cache.launcher.clone())
     }
@@ -161,8 +169,22 @@ impl<'a> BuildCaches<'a> {
     }
 
     fn close(&self, steps: &mut StepRunner) {
-        let Some(cache) = self.compiler() else { return };
+        let hidden = match self.compiler() {
+            Some(cache) => self.close_compiler_cache(cache, steps),
+            None => HiddenCompiles::default(),
+        };
 
+        // The cache does not know which gate a compile was for, so each counts for all.
+        for (memory, measured) in lock(&self.job_memory).drain(..) {
+            memory.learn(measured.with(hidden));
+        }
+    }
+
+    fn close_compiler_cache(
+        &self,
+        cache: &CompilerCache,
+        steps: &mut StepRunner,
+    ) -> HiddenCompiles {
         // A cancel skips or stops the upload, since CI allows only seconds after one. The store
         // warns of its own failures.
         let uploaded = steps.internal_step(Work::CompilerCache, &self.scope, |context| {
@@ -178,9 +200,14 @@ impl<'a> BuildCaches<'a> {
             steps.internal_step_ignoring_cancel(Work::CompilerCache, &self.scope, |context| {
                 cache.stop(context, has_compiled)
             });
-        if let Err(failure) = stopped {
+        stopped.unwrap_or_else(|failure| {
             let message = format!("{} did not stop in order: {failure}", cache.kind());
             self.run.events.warn(message);
-        }
+
+            HiddenCompiles {
+                some_are_unmeasured: true,
+                ..HiddenCompiles::default()
+            }
+        })
     }
 }

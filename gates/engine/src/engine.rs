@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use gates_config::eval::Scope;
@@ -72,6 +72,7 @@ impl Engine {
         Engine {
             queries: Owner::new(&Processes::new(id, guardian.clone()), cancel.clone()),
             supervision: Supervision {
+                input_is_taken: AtomicBool::new(false),
                 events: Events::default(),
                 cancel,
                 guardian,

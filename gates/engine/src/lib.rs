@@ -16,7 +16,8 @@
 //! | `actions` | What each kind of step does |
 //!
 //! Beside those, `cleanup` keeps the journal and recovers dead runs, `gpus` leases GPUs among all
-//! runs of the host, and `job_slots` divides `jobs` among gates that run side by side.
+//! runs of the host, and `job_slots` divides `jobs` among gates that run side by side, by
+//! what `job_memory` has learnt of them.
 
 mod actions;
 mod artifact_links;
@@ -31,6 +32,7 @@ mod engine;
 mod gate;
 mod gpus;
 mod handover;
+mod job_memory;
 mod job_slots;
 mod jobs;
 mod lingering;

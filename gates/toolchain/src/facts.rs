@@ -57,6 +57,7 @@ pub fn facts(config: &Config, root: &Path, env: &Env, owner: &Owner) -> io::Resu
         root: root.to_owned(),
         checkout: Some(root.to_owned()),
         jobs,
+        jobs_is_default: false,
         found_tools: FoundTools::default(),
         tools_of_cells: BTreeMap::new(),
         gpus,

@@ -35,7 +35,7 @@ pub use cuda::{DLL_FOLDERS as CUDA_DLL_FOLDERS, HostCompilerVerdict, check_host_
 pub use facts::facts;
 pub use gpus::{describe_gpus, list_gpus};
 pub use install::{install, install_from_pypi, run_install_command};
-pub use jobs::jobs;
+pub use jobs::{Capacity, assumed_per_job, jobs};
 pub use missing::{HostProblem, MissingTool};
 pub use msvc::has_msvc;
 pub use out_of_memory::ran_out_of_memory;

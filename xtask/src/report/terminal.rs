@@ -123,6 +123,13 @@ impl Terminal {
                 let text = format!("skipped ({reason}): {command}");
                 self.print_for(label, Tone::Faint, &text);
             }
+            Event::Jobs {
+                label,
+                jobs,
+                reason,
+            } if self.verbose => {
+                self.print_for(label, Tone::Faint, &format!("jobs is {jobs}: {reason}"));
+            }
             Event::Span { label, work, ms } if self.verbose => {
                 let time = text::duration(*ms);
                 let text = match label {

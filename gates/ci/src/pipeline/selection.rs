@@ -119,6 +119,7 @@ fn facts_of_any_runner() -> Facts {
         arch: String::new(),
         root: "/project".into(),
         jobs: 1,
+        jobs_is_default: false,
         date: String::new(),
         ci: true,
         event: String::new(),

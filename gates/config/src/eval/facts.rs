@@ -19,6 +19,9 @@ pub struct Facts {
     #[serde(skip)]
     pub checkout: Option<PathBuf>,
     pub jobs: usize,
+    /// Neither `-j` nor the config has set `jobs`, so each gate may get what fits its compiles.
+    #[serde(skip)]
+    pub jobs_is_default: bool,
     pub date: String,
     pub ci: bool,
     pub event: String,

@@ -22,6 +22,7 @@ pub fn facts() -> Facts {
         root: "/project".into(),
         checkout: None,
         jobs: 2,
+        jobs_is_default: false,
         date: "2000-01-01".to_owned(),
         ci: false,
         event: "local".to_owned(),

@@ -68,6 +68,7 @@ impl Plan {
             scope = scope.with_facts(|facts| facts.jobs = count);
         } else {
             debug!("`jobs` is {}, this host's default", scope.facts().jobs);
+            scope = scope.with_facts(|facts| facts.jobs_is_default = true);
         }
 
         let jobs = select::jobs(&config, request, scope.facts().os)?;

@@ -133,9 +133,10 @@ impl<'a> GateRun<'a> {
         upstream: Arc<Upstream>,
     ) -> GateRun<'a> {
         let job = &plan.jobs[index];
-        let steps = StepRunner::new(run, index, job.label.clone(), Some(pre_commit));
+        let mut steps = StepRunner::new(run, index, job.label.clone(), Some(pre_commit));
         let scope = scope.in_cell(job.cell.as_ref());
         let job_slots = if scope.config.reads_jobs(job.gate) {
+            steps.gate_with_jobs = Some(job.gate);
             Some(run.job_slots.reserve())
         } else {
             None

@@ -4,33 +4,75 @@
 
 use gates_config::Gate;
 use gates_config::eval::Scope;
-use gates_exec::events::Work;
+use gates_exec::events::{Event, Work};
 use gates_exec::executor::Executor;
 use gates_exec::step::Failure;
+use gates_host::bytes;
 use gates_reuse::results::Started;
+use gates_toolchain::Capacity;
 use tracing::debug;
 
 use super::{GateOutcome, GateRun};
 use crate::artifacts;
 use crate::gpus::{Holder, Lease, LeaseRequest};
+use crate::job_memory::{JobMemory, Measured};
 
 impl GateRun<'_> {
-    /// Gives a gate that reads `jobs` its part of them.
-    pub(super) fn take_job_slots(&mut self) -> Result<(), Failure> {
+    /// Gives a gate that reads `jobs` its part of them. Returns the event that explains the number.
+    pub(super) fn take_job_slots(&mut self) -> Result<Option<Event>, Failure> {
         let Some(reservation) = &mut self.job_slots else {
-            return Ok(());
+            return Ok(None);
         };
 
         let label = &self.job.label;
-        let total = self.scope.facts().jobs;
-        let jobs = reservation.take(total, &self.run.cancel, || {
+        let facts = self.scope.facts();
+        let assumed = gates_toolchain::assumed_per_job(&self.scope.config);
+        let per_job = JobMemory::of(&self.run.home, &self.scope, label).per_job(assumed);
+        let total = if facts.jobs_is_default {
+            self.run.job_slots.host()
+        } else {
+            Capacity {
+                cores: facts.jobs,
+                memory: None,
+            }
+        };
+
+        let jobs = reservation.take(total, per_job.bytes, &self.run.cancel, || {
             let message = format!("{label} waits, since other gates have all the jobs");
             self.run.events.info(message);
         })?;
 
-        debug!("{label} gets {jobs} of {total} job slots");
+        let cores = total.cores;
+        let mut reason = match total.memory {
+            _ if !facts.jobs_is_default => format!("-j or the config asks for {cores}"),
+            Some(memory) => format!("{cores} cores, {} to use; {per_job}", bytes::human(memory)),
+            None => format!("{cores} cores, and the free memory is unknown"),
+        };
+        if jobs < total.fits(per_job.bytes) {
+            reason += "; other gates have the rest";
+        }
+
+        debug!("{label} gets {jobs} job slots: {reason}");
         self.scope = self.scope.with_facts(|facts| facts.jobs = jobs);
-        Ok(())
+        Ok(Some(Event::Jobs {
+            label: label.clone(),
+            jobs,
+            reason,
+        }))
+    }
+
+    /// Hands on what the steps have shown of the memory that a job takes.
+    pub(super) fn note_job_memory(&mut self, started: &Started) {
+        let Some(usage) = self.steps.job_usage.take() else {
+            return;
+        };
+
+        let measured = Measured {
+            bytes: usage.bytes,
+            full_build_ms: started.is_full_build().then_some(usage.ms),
+        };
+        let memory = JobMemory::of(&self.run.home, &self.scope, &self.job.label);
+        self.caches.of(self.job).note_job_memory(memory, measured);
     }
 
     /// Runs the steps and the cleanup, with the compiler cache, the GPUs and the executor.

@@ -56,11 +56,14 @@ impl<'a> GateRun<'a> {
             }
         }
 
-        self.take_job_slots()?;
+        let share_of_jobs = self.take_job_slots()?;
         let is_forced = self.caches.force && self.caches.purpose == Purpose::Verdict;
         let mut started =
             self.begin(&result, miss.as_ref(), is_forced.then_some(Reason::Forced))?;
         self.announce_why(miss.as_ref(), &started);
+        if let Some(event) = share_of_jobs {
+            self.run.events.send(event);
+        }
         let mut ending = self.run_and_finish(gate, executor, &mut started, &owner);
 
         for run in 2.. {
@@ -113,6 +116,7 @@ impl<'a> GateRun<'a> {
             _ => Ending::Stopped,
         };
         let finished = self.finish_record(started, how, owner);
+        self.note_job_memory(started);
 
         let label = &self.job.label;
         let events = &self.run.events;

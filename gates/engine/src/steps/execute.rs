@@ -86,6 +86,7 @@ impl StepRunner<'_> {
         let id = started.id.clone();
         let ended = self.perform(&scope, step, id, limit.cancel, lease.as_mut(), tests);
         drop(lease);
+        self.note_job_usage(&scope, step, &started, &ended);
         self.conclude(&scope, step, started, ended)
     }
 
@@ -212,6 +213,32 @@ impl StepRunner<'_> {
         self.last_attempt_failed = ended.result.is_err();
 
         ended
+    }
+
+    /// A step that does not read `jobs`, such as a large test, says nothing of how many fit.
+    fn note_job_usage(
+        &mut self,
+        scope: &Scope,
+        step: &Step,
+        started: &StartedAttempt,
+        ended: &AttemptResult<StepReport>,
+    ) {
+        let (Some(gate), Some(peak)) = (self.gate_with_jobs, ended.peak_memory) else {
+            return;
+        };
+        let config = &scope.config;
+        if !config
+            .template_uses_of(config.gate(gate), [step])
+            .contains("jobs")
+        {
+            return;
+        }
+
+        // One job may be several processes at once, as under `nvcc --threads`.
+        let average = peak / scope.facts().jobs.max(1) as u64;
+        let usage = self.job_usage.get_or_insert_default();
+        usage.bytes = usage.bytes.max(ended.largest_process).max(average);
+        usage.ms += clock::ms_since(started.since);
     }
 
     /// Keeps what the attempt captured, and reports how it ended.

@@ -13,7 +13,7 @@ use std::time::Duration;
 use gates_compiler_cache::Launcher;
 use gates_config::eval::{Captures, EvalError, Scope};
 use gates_config::plan::Label;
-use gates_config::{Span, Step};
+use gates_config::{GateId, Span, Step};
 use gates_exec::events::{Cause, Event, Outcome, StepKind};
 use gates_exec::executor::Executor;
 use gates_exec::step::{Failure, Log, PreCommitAction};
@@ -24,6 +24,14 @@ use super::state::Run;
 use super::test_reports::TestReports;
 use super::timeout::{Limit, Mode, Timeout};
 use super::{cause, logs};
+
+/// What the steps that read `jobs` have taken.
+#[derive(Default)]
+pub(super) struct JobUsage {
+    /// The most memory for one job.
+    pub bytes: u64,
+    pub ms: u64,
+}
 
 /// Runs the steps of one job, and holds what lasts from one of them to the next.
 pub(super) struct StepRunner<'a> {
@@ -43,6 +51,10 @@ pub(super) struct StepRunner<'a> {
     /// Set in a gate on the host, once a compiler cache runs.
     pub launcher: Option<Launcher>,
     pub wraps_compilers: bool,
+    /// The gate, if it reads `jobs`.
+    pub gate_with_jobs: Option<GateId>,
+    /// Of its steps that do, if any was measured.
+    pub job_usage: Option<JobUsage>,
 
     /// What these steps have captured, by key.
     pub captures: Captures,
@@ -72,6 +84,8 @@ impl<'a> StepRunner<'a> {
             gate_lease: None,
             launcher: None,
             wraps_compilers: false,
+            gate_with_jobs: None,
+            job_usage: None,
             captures: Captures::new(),
             tolerated_a_failure: false,
             partial: false,

@@ -47,6 +47,13 @@ pub enum Event {
         label: Arc<Label>,
         reason: String,
     },
+    /// The value of `jobs` in a gate that reads it.
+    Jobs {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        jobs: usize,
+        reason: String,
+    },
     StepStarted {
         #[serde(flatten)]
         id: StepId,
@@ -232,6 +239,7 @@ impl Event {
         match self {
             Event::RunStarted { .. }
             | Event::RunAbandoned
+            | Event::Jobs { .. }
             | Event::TerminalReturned { .. }
             | Event::Span { .. }
             | Event::CompilerCache { .. }

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use tracing::debug;
 
@@ -285,6 +286,14 @@ impl Child<'_> {
         Err(error)
     }
 
+    /// For a program that outlives the step that has started it.
+    pub fn into_server(self) -> Server {
+        Server {
+            owner: self.owner.clone(),
+            handle: self.handle,
+        }
+    }
+
     fn poll_to_the_end(&self) -> Result<Exit, ProcessError> {
         loop {
             if let Some(exit) = self.poll()? {
@@ -306,5 +315,29 @@ impl Child<'_> {
             stdout: self.pipes.stdout.map(OutputPipe::close).unwrap_or_default(),
             stderr: self.pipes.stderr.map(OutputPipe::close).unwrap_or_default(),
         })
+    }
+}
+
+/// A program that runs beside the steps, and ends with the run at the latest.
+pub struct Server {
+    owner: Owner,
+    handle: duct::Handle,
+}
+
+impl Server {
+    /// The most memory that the server or one of its children has used, in bytes. Linux tells that
+    /// only of a server that has ended, so this waits for the end, and gives `None` after `limit`.
+    pub fn largest_process(&self, limit: Duration) -> io::Result<Option<u64>> {
+        let started = Instant::now();
+        while started.elapsed() < limit {
+            let (status, observed) = sys::observe::wait_a_moment(&self.handle)?;
+            self.owner.note_observed(observed);
+
+            if status.is_some() {
+                self.owner.reaped(&self.handle);
+                return Ok(Some(self.owner.largest_process()));
+            }
+        }
+        Ok(None)
     }
 }

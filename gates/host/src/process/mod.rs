@@ -15,7 +15,7 @@ mod writes;
 
 pub use std::process::id as own_id;
 
-pub use self::command::{Child, Command, Output, become_program, exit_of, output_of};
+pub use self::command::{Child, Command, Output, Server, become_program, exit_of, output_of};
 pub use self::error::ProcessError;
 pub use self::guardian::{GUARDIAN_COMMAND, Guardian, Watched};
 pub use self::id::{Exit, RunId};

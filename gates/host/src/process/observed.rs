@@ -4,6 +4,8 @@
 pub struct Observed {
     /// In bytes; 0 where nothing was measured.
     pub peak_memory: u64,
+    /// The same for the largest single process.
+    pub largest_process: u64,
     /// The system has stopped a process that tried to use the terminal from the background.
     pub waits_for_terminal: bool,
 }
@@ -11,6 +13,7 @@ pub struct Observed {
 impl Observed {
     pub fn add(&mut self, other: Observed) {
         self.peak_memory = self.peak_memory.max(other.peak_memory);
+        self.largest_process = self.largest_process.max(other.largest_process);
         self.waits_for_terminal |= other.waits_for_terminal;
     }
 }

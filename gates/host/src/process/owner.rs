@@ -262,6 +262,11 @@ impl Owner {
         lock(&self.observations).so_far.peak_memory
     }
 
+    /// The most memory that one of them has used, in bytes.
+    pub fn largest_process(&self) -> u64 {
+        lock(&self.observations).so_far.largest_process
+    }
+
     pub fn has_processes(&self) -> bool {
         match &*lock(&self.state) {
             TreeState::Open(tree) => !members_of(tree).alive().is_empty(),

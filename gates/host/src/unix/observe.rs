@@ -48,6 +48,7 @@ pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Ob
     };
     let observed = Observed {
         peak_memory,
+        largest_process: peak_memory,
         waits_for_terminal,
     };
 
@@ -102,7 +103,9 @@ pub fn sample(mut members: Members) -> Observed {
     let mut observed = Observed::default();
     for pid in members.alive() {
         if let Some(stat) = Stat::of(pid as i32) {
-            observed.peak_memory += stat.resident_pages * rustix::param::page_size() as u64;
+            let bytes = stat.resident_pages * rustix::param::page_size() as u64;
+            observed.peak_memory += bytes;
+            observed.largest_process = observed.largest_process.max(bytes);
             observed.waits_for_terminal |= stat.stopped_by.is_some_and(is_for_the_terminal);
         }
     }

@@ -73,6 +73,7 @@ pub fn peak_of_job(tree: &ProcessTree) -> Observed {
     };
     Observed {
         peak_memory: limits.PeakJobMemoryUsed as u64,
+        largest_process: limits.PeakProcessMemoryUsed as u64,
         ..Observed::default()
     }
 }

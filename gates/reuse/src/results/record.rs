@@ -91,6 +91,10 @@ impl<'a> Started<'a> {
         &self.findings.compiles
     }
 
+    pub fn is_full_build(&self) -> bool {
+        self.findings.is_full_build
+    }
+
     pub fn has_made_objects(&self) -> bool {
         self.findings.has_made_objects
     }

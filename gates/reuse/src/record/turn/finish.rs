@@ -51,6 +51,8 @@ pub struct Findings {
     /// The fewest paths that hold all that the gate made outside its outputs. Sorted.
     pub extras: Vec<String>,
     pub has_made_objects: bool,
+    /// It has passed, and built on no earlier object, so every compile of the gate has run.
+    pub is_full_build: bool,
     pub compiles: Vec<Compile>,
 }
 
@@ -167,11 +169,22 @@ impl EndedRun<'_, '_> {
 
             self.record_tested_for();
             self.complete_findings();
+            self.findings.is_full_build = self.is_full_build();
             self.ledger.save(self.turn.id)?;
         }
 
         files::remove(&self.ledger.run_marker(self.turn.id))?;
         Ok(self.findings)
+    }
+
+    fn is_full_build(&self) -> bool {
+        self.ending == Ending::Passed
+            && self.findings.has_made_objects
+            && self.turn.is_from_clean
+            && self.turn.carried.is_empty()
+            && self.findings.users_builds.is_empty()
+            && self.findings.again.is_none()
+            && self.record().must_clean.is_none()
     }
 
     /// Whether the run has nothing to add to the record.
