@@ -1,7 +1,7 @@
 //! The engine: it starts runs, and can be told from any thread to stop them.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -120,8 +120,8 @@ impl Engine {
     }
 
     /// What the run that is under way has written so far, if that can be told.
-    pub fn write_count(&self) -> Option<WriteCount> {
-        self.current_run()?.write_count()
+    pub fn write_count(&self, folder: &Path) -> Option<WriteCount> {
+        self.current_run()?.write_count(folder)
     }
 
     /// For when standard input is not the user's, as in a git hook. Interactive steps then read from

@@ -24,4 +24,5 @@ pub use self::output::OutputPipe;
 pub use self::owner::{Owner, ProcessMarks, Processes};
 pub use self::stdio::Stdio;
 pub use self::writes::WriteCount;
+pub(crate) use self::writes::Written;
 pub use crate::sys::process::{parent_name, this_program};

@@ -1,6 +1,7 @@
 //! The owner of a process, which ends it with all that it started.
 
 use std::io;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -81,11 +82,11 @@ impl Processes {
         Ok(tree)
     }
 
-    /// What the run has written so far, if that can be told.
-    pub fn write_count(&self) -> Option<WriteCount> {
+    /// What the run has written so far, if that can be told. The files of interest are in `folder`.
+    pub fn write_count(&self, folder: &Path) -> Option<WriteCount> {
         self.waits.count(|| {
             let trees = lock(&self.trees).clone();
-            observe::bytes_written(&sys::Members::of(trees, Some(self.run)))
+            observe::written(&sys::Members::of(trees, Some(self.run)), folder)
         })
     }
 

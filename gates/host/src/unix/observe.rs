@@ -3,6 +3,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::process::ExitStatus;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -11,7 +12,7 @@ use rustix::process::{Pid, PidfdFlags};
 use super::proc::{self, Stat};
 use super::process::{Members, ProcessTree};
 use crate::cancel::TICK;
-use crate::process::Observed;
+use crate::process::{Observed, Written};
 
 /// What a child is doing.
 #[derive(Clone, Copy)]
@@ -113,13 +114,34 @@ pub fn sample(mut members: Members) -> Observed {
 }
 
 /// All that the members have written. `None` if there are none, or one does not tell.
-pub fn bytes_written(members: &Members) -> Option<u64> {
+pub fn written(members: &Members, folder: &Path) -> Option<Written> {
     let mut pids = members.marked();
     pids.retain(|&pid| Stat::of(pid).is_some());
     if pids.is_empty() {
         return None;
     }
-    pids.into_iter().map(proc::bytes_written).sum()
+
+    let mut all = 0;
+    let mut new_pages = 0;
+    for pid in pids {
+        let (to_anything, to_new_pages) = proc::bytes_written(pid)?;
+        all += to_anything;
+        new_pages += to_new_pages;
+    }
+
+    let new_pages = counts_new_pages(folder).then_some(new_pages);
+    Some(Written { all, new_pages })
+}
+
+/// tmpfs does not, nor do some file systems of networks and virtual machines.
+fn counts_new_pages(folder: &Path) -> bool {
+    const EXT4: u32 = 0xef53;
+    const XFS: u32 = 0x5846_5342;
+    const BTRFS: u32 = 0x9123_683e;
+    const OVERLAY: u32 = 0x794c_7630;
+
+    rustix::fs::statfs(folder)
+        .is_ok_and(|system| matches!(system.f_type as u32, EXT4 | XFS | BTRFS | OVERLAY))
 }
 
 /// Linux keeps no count for a process tree.

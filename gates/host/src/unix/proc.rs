@@ -88,13 +88,15 @@ pub(super) fn lock_limit(pid: i32) -> Option<u64> {
     line.split_whitespace().next()?.parse().ok()
 }
 
-/// The bytes that a process and the children that it has reaped have written to anything.
-pub(super) fn bytes_written(pid: i32) -> Option<u64> {
+/// The bytes that a process and the children that it has reaped have written: to anything, and to
+/// new pages of files.
+pub(super) fn bytes_written(pid: i32) -> Option<(u64, u64)> {
     let counts = std::fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
-    let count = counts
-        .lines()
-        .find_map(|line| line.strip_prefix("wchar:"))?;
-    count.trim().parse().ok()
+    let count = |label| {
+        let text = counts.lines().find_map(|line| line.strip_prefix(label))?;
+        text.trim().parse().ok()
+    };
+    Some((count("wchar:")?, count("write_bytes:")?))
 }
 
 pub(super) fn has_last_argument(pid: i32, argument: &str) -> bool {

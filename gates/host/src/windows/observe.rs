@@ -3,6 +3,7 @@
 
 use std::io;
 use std::os::windows::io::AsRawHandle;
+use std::path::Path;
 use std::process::ExitStatus;
 
 use windows_sys::Win32::System::JobObjects::{
@@ -13,7 +14,7 @@ use windows_sys::Win32::System::JobObjects::{
 
 use super::process::{Members, ProcessTree};
 use crate::cancel::TICK;
-use crate::process::Observed;
+use crate::process::{Observed, Written};
 
 /// How a child ended, if it does so within a moment.
 pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Observed)> {
@@ -26,9 +27,9 @@ pub fn sample(_: Members) -> Observed {
     Observed::default()
 }
 
-/// All that the members have written. `None` if the system does not count that, as Wine does not.
-pub fn bytes_written(members: &Members) -> Option<u64> {
-    let mut written = 0;
+/// All that the members have written. `None` if the system does not count that.
+pub fn written(members: &Members, _: &Path) -> Option<Written> {
+    let mut written = Written::default();
     let mut operations = 0;
     for tree in &members.0 {
         let mut counts = JOBOBJECT_BASIC_AND_IO_ACCOUNTING_INFORMATION::default();
@@ -46,7 +47,7 @@ pub fn bytes_written(members: &Members) -> Option<u64> {
                 std::ptr::null_mut(),
             )
         };
-        written += counts.IoInfo.WriteTransferCount;
+        written.all += counts.IoInfo.WriteTransferCount;
         operations += counts.IoInfo.OtherOperationCount;
     }
 

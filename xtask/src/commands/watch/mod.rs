@@ -168,7 +168,9 @@ impl Watch<'_> {
         self.rewrites.end_run(engine.cancelled_by().is_none());
         self.inputs.learn_from_history()?;
 
-        if let Some(message) = self.warning_of_rewrites(&changes) {
+        if engine.cancelled_by().is_none()
+            && let Some(message) = self.warning_of_rewrites(&changes)
+        {
             report::notice(global, Level::Warning, &message);
         }
 
@@ -194,16 +196,23 @@ impl Watch<'_> {
 
         while self.is_running {
             let batch = self.next_batch(Some(rest::BETWEEN_LOOKS));
-            rest.note(engine.write_count().filter(|_| self.sees_every_program));
+            let count = engine.write_count(&self.project.root);
+            rest.note(count.filter(|_| self.sees_every_program));
 
-            let moment = Moment {
-                since_start: batch.heard.saturating_duration_since(started),
-                is_at_rest: rest.has_lasted_since(batch.heard),
-            };
             let mut paths = self.inputs.changed(&batch.touched, When::DuringRun)?;
             paths.extend(self.new_files_at_rest(&batch, &rest, &mut changes)?);
 
             for path in self.without_outputs(paths) {
+                let is_at_rest = if self.rewrites.may_have_grown(&path) {
+                    rest.has_lasted_since(batch.heard)
+                } else {
+                    rest.rules_out_a_rewrite(batch.heard)
+                };
+                let moment = Moment {
+                    since_start: batch.heard.saturating_duration_since(started),
+                    is_at_rest,
+                };
+
                 if self.rewrites.may_be_the_users(&path, moment) {
                     tracing::debug!("cancelling the run, since {} changed", path.display());
                     engine.cancel(CancelReason::Request);

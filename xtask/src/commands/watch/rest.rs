@@ -28,13 +28,21 @@ impl Rest {
 
     /// Whether the run wrote nothing from before an event that came at `heard` to the last look.
     pub fn has_lasted_since(&self, heard: Instant) -> bool {
-        let Some((_, now @ Some(_))) = self.looks.back() else {
-            return false;
-        };
+        self.looks_around(heard)
+            .is_some_and(|(then, now)| now.shows_no_write_since(then))
+    }
 
+    /// Whether it has rewritten no file in that time, though it may have added to its log.
+    pub fn rules_out_a_rewrite(&self, heard: Instant) -> bool {
+        self.looks_around(heard)
+            .is_some_and(|(then, now)| now.shows_no_rewrite_since(then))
+    }
+
+    fn looks_around(&self, heard: Instant) -> Option<(&WriteCount, &WriteCount)> {
         let mut newest_first = self.looks.iter().rev();
-        newest_first
-            .find(|(at, _)| *at + DELAY_OF_AN_EVENT <= heard)
-            .is_some_and(|(_, then)| then == now)
+        let (_, then) = newest_first.find(|(at, _)| *at + DELAY_OF_AN_EVENT <= heard)?;
+        let (_, now) = self.looks.back()?;
+
+        then.as_ref().zip(now.as_ref())
     }
 }

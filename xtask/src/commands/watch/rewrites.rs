@@ -52,6 +52,8 @@ pub struct Rewrites {
     in_this_run: HashSet<PathBuf>,
     /// They were saved between runs, or while a run was at rest.
     users_files: HashSet<PathBuf>,
+    /// After each file's last change during a run.
+    sizes: HashMap<PathBuf, u64>,
 }
 
 impl Rewrites {
@@ -60,6 +62,16 @@ impl Rewrites {
             self.streaks.remove(path);
             self.users_files.insert(path.clone());
         }
+    }
+
+    /// Whether a change may have been no more than an addition. Ask once for each change.
+    pub fn may_have_grown(&mut self, path: &Path) -> bool {
+        let Ok(size) = path.metadata().map(|meta| meta.len()) else {
+            return true;
+        };
+
+        let before = self.sizes.insert(path.to_owned(), size);
+        before.is_none_or(|before| size > before)
     }
 
     /// Notes a change during a run, and says whether it may still be the user's.
