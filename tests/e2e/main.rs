@@ -24,6 +24,7 @@ mod device_code;
 mod docs;
 mod engine;
 mod examples;
+mod excerpts;
 mod exec;
 mod failures;
 mod faults;

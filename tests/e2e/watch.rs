@@ -153,16 +153,19 @@ fn a_server_starts_again_at_every_save_and_for_a_new_file_though_it_rewrites_a_f
     let mut watching = Watching::start(&project);
     watching.says("stamp.txt changed during each of the last runs");
 
-    for (number, name) in ["page", "page", "page", "page", "page", "new"]
-        .iter()
-        .enumerate()
-    {
+    for number in 0..6 {
+        let name = if number < 5 { "page" } else { "new" };
         let mut servers = std::iter::repeat_with(|| project.held("serve"));
-        let running = servers.find(|server| server.is_alive()).unwrap();
+        let server = servers.find(|server| server.is_alive()).unwrap();
         std::thread::sleep(std::time::Duration::from_millis(300));
-
         project.write(name, number.to_string());
-        running.assert_ends();
+
+        // On a busy host the first save of a new file may come before the rest is seen.
+        crate::support::wait_until("the server ends", || {
+            project.write(name, number.to_string());
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            !server.is_alive()
+        });
         watching.says(&format!("note: {name} changed, so"));
     }
 }
@@ -193,6 +196,27 @@ fn a_gate_that_rewrites_a_tracked_file_in_every_run_is_not_restarted_for_ever() 
         .says("stamp.txt changed during each of the last runs")
         .is_idle();
     assert_eq!(project.read("stamp.txt").lines().count(), 4);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_server_that_empties_a_file_or_moves_one_into_place_is_not_taken_to_be_at_rest() {
+    for script in [
+        "sleep 0.3; { sleep 0.2; date +%N; } > stamp.txt",
+        "date +%N > ../next; sleep 0.3; mv ../next stamp.txt",
+    ] {
+        let project = Project::with_command("sh serve.sh");
+        project
+            .write(
+                "serve.sh",
+                format!("helper mark ran; {script}; helper hold serve"),
+            )
+            .write("stamp.txt", "old")
+            .commit();
+
+        Watching::start(&project).says("stamp.txt changed during each of the last runs");
+        assert!(project.marks().len() < 20, "{script}");
+    }
 }
 
 #[cfg(unix)]

@@ -64,8 +64,9 @@ pub(super) fn on_one_line(text: &str) -> String {
         .join(" ")
 }
 
-/// Adds the end of the step's output, and what that suggests.
-pub(super) fn add_output(cause: &mut Cause, tail: &[u8]) {
+/// Adds the end of the step's output, and what that and the excerpt suggest. `jobs` is `None` in a
+/// gate that does not use it.
+pub(super) fn add_output(cause: &mut Cause, tail: &[u8], jobs: Option<usize>) {
     let text = String::from_utf8_lossy(tail);
     let lines = Lines::of(text.trim_end().as_bytes());
     cause.last_lines = lines[lines.len().saturating_sub(LAST_LINES)..].to_vec();
@@ -73,12 +74,22 @@ pub(super) fn add_output(cause: &mut Cause, tail: &[u8]) {
     if cause.outcome != Outcome::Failed {
         return;
     }
-    if gates_toolchain::ran_out_of_memory(cause.exit_code, &cause.last_lines) {
-        cause.reason += ", most likely for lack of memory; try fewer jobs (-j)";
+    if gates_toolchain::ran_out_of_memory(cause.exit_code, &cause.excerpt.lines, &cause.last_lines)
+    {
+        cause.reason += ", most likely for lack of memory; ";
+        cause.reason += &advice_on_memory(jobs);
     }
     if lacks_a_dll(cause.exit_code, &text) {
         cause.reason +=
             "; a program could not find a DLL: add the DLL's folder to `path`, or `bundle` it";
+    }
+}
+
+fn advice_on_memory(jobs: Option<usize>) -> String {
+    match jobs {
+        None => "try fewer jobs: give the build tool `-j {{ jobs }}`".to_owned(),
+        Some(0 | 1) => "`jobs` is 1 already, so free some or split the file".to_owned(),
+        Some(jobs) => format!("try fewer jobs than {jobs}, such as `-j {}`", jobs / 2),
     }
 }
 

@@ -260,8 +260,8 @@ impl StepRunner<'_> {
             let mut cause = self.cause(scope, &step.span, failure, started.timeout);
             cause.phase = started.phase;
             cause.command = started.command;
-            *cause.excerpt = ended.scan.into_excerpt(&ended.tail);
-            cause::add_output(&mut cause, &ended.tail);
+            *cause.excerpt = ended.scan.into_excerpt();
+            cause::add_output(&mut cause, &ended.tail, self.jobs_in_use(scope));
             cause
         });
 
@@ -283,6 +283,17 @@ impl StepRunner<'_> {
             peak_memory: ended.peak_memory,
         });
         result
+    }
+
+    /// The value of `jobs`, if it has any effect on these steps.
+    fn jobs_in_use(&self, scope: &Scope) -> Option<usize> {
+        let config = &scope.config;
+        let gate = config
+            .gate_ids()
+            .find(|&id| config.name_of(id) == self.label.gate);
+
+        let is_used = gate.map_or(config.may_use("jobs"), |id| config.reads_jobs(id));
+        is_used.then_some(scope.facts().jobs)
     }
 
     fn take_report(

@@ -13,12 +13,14 @@ use gates_host::glob::Pattern;
 use gates_host::stamp::Stamp;
 use tracing::debug;
 
-use super::junit::{self, Entry, MOST_LINES, Verdict};
+use super::junit::{self, Entry, Verdict};
 
 /// In the folder of the tests. A dashboard's run has a tag in the name.
 const LOGS: &str = "Testing/Temporary/LastTest*.log";
 /// Where build folders are, from the step's folder, as far down as a preset's `out/build/NAME`.
 const USUAL_FOLDERS: [&str; 4] = ["", "*/", "*/*/", "*/*/*/"];
+/// Of the end of a test's output, in which the cause of its failure is then looked for.
+const MOST_LINES: usize = 500;
 const END_OF_OUTPUT: &str = "<end of output>";
 
 /// Marks as flaky those passed tests of `report` that have also failed. `start` is when the attempt

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use gates_exec::events::{Excerpt, Secrets, TestCase};
-use gates_exec::step::uncolored;
+use gates_exec::events::{Secrets, TestCase};
+use gates_exec::step::{OutputScan, uncolored};
 use roxmltree::{Document, Node, ParsingOptions};
 
 /// The whole tree is held in memory. This is enough for half a million tests.
 const MOST_NODES: u32 = 4_000_000;
-pub(super) const MOST_LINES: usize = 20;
 /// Of a name, a path, or a line of a message.
 const MOST_CHARACTERS: usize = 1000;
 /// Each test has a copy of its suite's name.
@@ -213,7 +212,9 @@ pub(super) fn name(text: &str, secrets: &Arc<Secrets>) -> String {
 
 /// Why a test failed, as a few short lines.
 pub(super) fn message(text: &str, secrets: &Arc<Secrets>) -> String {
-    last_lines(&shown(text, secrets))
+    let excerpt = OutputScan::excerpt_of(&shown(text, secrets));
+    let lines = excerpt.lines.iter().map(|line| cut(line, MOST_CHARACTERS));
+    Vec::from_iter(lines).join("\n")
 }
 
 fn cut(text: &str, most_characters: usize) -> String {
@@ -248,18 +249,6 @@ fn detail(case: Node, failures: &[Node]) -> String {
 
 fn text_of<'a>(node: &Node<'a, '_>) -> &'a str {
     node.text().map_or("", str::trim)
-}
-
-/// A traceback and a test's output both end with what went wrong.
-fn last_lines(text: &str) -> String {
-    let left_out = text.lines().count().saturating_sub(MOST_LINES);
-    let lines = text.lines().skip(left_out);
-    let kept = Vec::from_iter(lines.map(|line| cut(line, MOST_CHARACTERS))).join("\n");
-
-    match Excerpt::gap(left_out) {
-        Some(gap) => format!("{gap}\n{kept}"),
-        None => kept,
-    }
 }
 
 #[cfg(test)]

@@ -24,16 +24,10 @@ enum Begun {
 }
 
 /// The messages of linkers and drivers, which name no line.
-const ERRORS_WITHOUT_PLACE: [&str; 15] = [
+const ERRORS_WITHOUT_PLACE: [&str; 9] = [
     "undefined reference to",
     "multiple definition of",
-    "ld: cannot find",
-    "ld: error",
     " error LNK",
-    "nvcc fatal",
-    "ptxas fatal",
-    "ptxas error",
-    "nvlink error",
     "cc: error",
     "cc: fatal error",
     "++: error",
@@ -44,10 +38,31 @@ const ERRORS_WITHOUT_PLACE: [&str; 15] = [
 
 pub(super) fn is_error_without_place(line: &str) -> bool {
     ERRORS_WITHOUT_PLACE.iter().any(|sign| line.contains(sign))
+        || line.split_once(": ").is_some_and(|(speaker, message)| {
+            is_linkers_error(speaker, message) || is_toolkits_error(speaker)
+        })
 }
 
-/// A quick look at much output at once. It holds for every error, and for every line that leads
-/// into a template.
+/// GNU's linker marks its warnings and notes, but not its errors. A line that ends in a colon
+/// names the function for the next.
+fn is_linkers_error(speaker: &str, message: &str) -> bool {
+    let program = speaker.rsplit(['/', '\\', '-']).next().unwrap_or(speaker);
+    let is_linker = program == "ld" || program.starts_with("ld.");
+
+    is_linker
+        && !message.ends_with(':')
+        && !["warning: ", "NOTE: ", "skipping "]
+            .iter()
+            .any(|mark| message.contains(mark))
+}
+
+/// CUDA's tools pad the severity, as in `ptxas fatal   : ...`.
+fn is_toolkits_error(speaker: &str) -> bool {
+    speaker.ends_with(" fatal   ") || speaker.ends_with(" error   ")
+}
+
+/// A quick look at much output at once. It holds for every error, or for the line with which the
+/// driver follows it, and for every line that leads into a template.
 pub(super) fn may_hold_an_error(output: &[u8]) -> bool {
     const PARTS: [&str; 6] = [
         "rror",
@@ -88,7 +103,7 @@ fn severity(text: &str) -> Option<(bool, &str)> {
 }
 
 /// Parses `file:line`, `file:line:column`, `file(line)` or `file(line,column)`.
-fn place(text: &str) -> Option<(&str, usize)> {
+pub(super) fn place(text: &str) -> Option<(&str, usize)> {
     let text = text.trim();
     if let Some((file, numbers)) = text
         .strip_suffix(')')

@@ -24,6 +24,10 @@ impl Lines {
         lines
     }
 
+    pub(super) fn is_inside_line(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     /// The line that has begun and not ended.
     pub fn rest(&mut self) -> Option<String> {
         if self.open.is_empty() {

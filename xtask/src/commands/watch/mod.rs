@@ -6,7 +6,7 @@ mod rewrites;
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -203,14 +203,9 @@ impl Watch<'_> {
             paths.extend(self.new_files_at_rest(&batch, &rest, &mut changes)?);
 
             for path in self.without_outputs(paths) {
-                let is_at_rest = if self.rewrites.may_have_grown(&path) {
-                    rest.has_lasted_since(batch.heard)
-                } else {
-                    rest.rules_out_a_rewrite(batch.heard)
-                };
                 let moment = Moment {
                     since_start: batch.heard.saturating_duration_since(started),
-                    is_at_rest,
+                    is_at_rest: self.was_written_at_rest(&path, batch.heard, &rest),
                 };
 
                 if self.rewrites.may_be_the_users(&path, moment) {
@@ -232,6 +227,26 @@ impl Watch<'_> {
             }
         }
         Ok(changes)
+    }
+
+    /// An empty or missing file took no write, as when `tool > file` has only just started. One
+    /// that was moved into place was written before anybody heard of it.
+    fn was_written_at_rest(&mut self, path: &Path, heard: Instant, rest: &Rest) -> bool {
+        let Some(meta) = path.metadata().ok().filter(|meta| meta.len() > 0) else {
+            return false;
+        };
+
+        let age = meta.modified().ok().and_then(|time| time.elapsed().ok());
+        let Some(written) = Instant::now().checked_sub(age.unwrap_or(Duration::ZERO)) else {
+            return false;
+        };
+
+        let since = written.min(heard);
+        if self.rewrites.may_have_grown(path, meta.len()) {
+            rest.has_lasted_since(since)
+        } else {
+            rest.rules_out_a_rewrite(since)
+        }
     }
 
     /// Makes inputs of the files around whose change the run has been at rest, and returns those

@@ -65,11 +65,7 @@ impl Rewrites {
     }
 
     /// Whether a change may have been no more than an addition. Ask once for each change.
-    pub fn may_have_grown(&mut self, path: &Path) -> bool {
-        let Ok(size) = path.metadata().map(|meta| meta.len()) else {
-            return true;
-        };
-
+    pub fn may_have_grown(&mut self, path: &Path, size: u64) -> bool {
         let before = self.sizes.insert(path.to_owned(), size);
         before.is_none_or(|before| size > before)
     }
