@@ -48,8 +48,12 @@ upload() {
 }
 
 download() {
-  # shellcheck disable=SC2231 # The input is a glob.
-  for artifact in "$SERVICE/artifacts/"$WITH_PATTERN; do
+  # The input is a glob, in which {a,b} is bash's @(a|b).
+  shopt -s extglob
+  local pattern=${WITH_PATTERN//\{/@(}
+  pattern=${pattern//\}/)}
+  # shellcheck disable=SC2231
+  for artifact in "$SERVICE/artifacts/"${pattern//,/|}; do
     if [ -d "$artifact" ]; then mkdir -p "${paths[0]}" && cp -R "$artifact/." "${paths[0]}"; fi
   done
 }

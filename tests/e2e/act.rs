@@ -186,6 +186,39 @@ fn downloading(project: &Project, sha256: &str) -> String {
 
 #[test]
 #[ignore = "needs act"]
+fn shards_share_the_one_build_of_their_toolkit() {
+    let gates = "
+        [matrix]
+        axes = { cuda = ['12', '13'], shard = [1, 2] }
+        local.cuda = '13'
+        [[gate]]
+        name = 'build'
+        axes = ['cuda']
+        outputs = ['built']
+        steps = ['helper mark built-{{ cell }}', 'echo {{ matrix.cuda }} > built']
+        [[gate]]
+        name = 'test'
+        artifacts = ['report-{{ cell }}']
+        steps = ['helper mark tested-$(cat built)-{{ matrix.shard }}', 'touch report-{{ cell }}']
+        [[gate]]
+        name = 'package'
+        axes = ['cuda']
+        steps = ['helper mark packed-$(cat built)-$(echo report-*)']";
+
+    let project = Project::empty();
+    let source = downloading(&project, &packed_xtask(&project, "xtask"));
+    project.config(&format!("{source}{WORKFLOW}{gates}"));
+
+    act(&project, "push").passes();
+    assert_eq!(
+        sorted_marks(&project),
+        "built-12 built-13 packed-12-report-12-1 report-12-2 packed-13-report-13-1 report-13-2 \
+         tested-12-1 tested-12-2 tested-13-1 tested-13-2"
+    );
+}
+
+#[test]
+#[ignore = "needs act"]
 fn jobs_on_fresh_runners_do_what_one_run_does() {
     let project = Project::empty();
     let source = downloading(&project, &packed_xtask(&project, "xtask"));

@@ -15,7 +15,7 @@ const TABLES: [(&str, &str, &str); 22] = [
     ("", "The top level", "config.md"),
     (
         "Gate",
-        "`[[gate]]`, and in part `[setup]` and `[cleanup]`",
+        "`[[gate]]`, and in part `[[task]]`, `[setup]` and `[cleanup]`",
         "config.md#gates-and-steps",
     ),
     (

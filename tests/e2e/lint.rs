@@ -228,3 +228,17 @@ fn lint_runs_the_file_of_each_pre_commit_step_once() {
     project.run("lint check-json").exits(1);
     project.run("lint check-yaml").exits(2);
 }
+
+#[test]
+fn without_a_config_a_failure_is_placed_in_the_hooks_file() {
+    let project = Project::empty();
+    project
+        .write(".pre-commit-config.yaml", stock("{id: check-json}"))
+        .write("a.json", "{")
+        .commit();
+
+    project
+        .run("lint")
+        .exits(1)
+        .says("failed at .pre-commit-config.yaml: ");
+}

@@ -56,6 +56,11 @@ fn completions_know_the_gates_the_params_and_the_cells() {
     assert!(complete("bu").starts_with("build\tCompile it\n"));
     assert_eq!(complete("build -p k"), "kind=fast\nkind=slow\n");
 
+    project.config("[[gate]]\nname = 'bench'\n[[task]]\nname = 'beautify'");
+    assert_eq!(complete("gate be"), "bench\n");
+    assert_eq!(complete("run be"), "bench\nbeautify\n");
+    assert!(complete("bea").starts_with("beautify"));
+
     project.config("nonsense");
     assert_eq!(complete("gate b"), "");
 }

@@ -315,7 +315,9 @@ fn a_cell_that_waited_for_a_once_gate_fails_on_another_cells_file() {
             let outcome = project.run(command);
             // Where no read is seen, any file that was overwritten counts.
             if is_overwritten || cfg!(windows) {
-                outcome.exits(1).says("the cell b overwrote built");
+                outcome
+                    .exits(1)
+                    .says("the cell b overwrote built after build (a) had made it");
             } else {
                 outcome.passes().never_says("warning");
             }

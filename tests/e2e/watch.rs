@@ -70,6 +70,22 @@ fn a_save_gives_one_run_and_outputs_ignored_files_and_editors_files_give_none() 
 }
 
 #[test]
+fn a_task_runs_again_after_a_save_and_not_for_its_own_files() {
+    let steps = "['mkdir -p site', 'helper append x site/index + mark ran']";
+    let project = Project::new(&format!("[[task]]\nname = 'docs'\nsteps = {steps}"));
+    project.write("a.md", "1").commit();
+
+    let mut command = project.command("docs --watch");
+    let mut watching = Watching(Running::start(command.stdout(std::process::Stdio::null())));
+    watching.is_idle();
+    for text in ["2", "3"] {
+        project.write("a.md", text);
+        watching.says("a.md changed, so").is_idle();
+    }
+    assert_eq!(project.marks().len(), 3);
+}
+
+#[test]
 fn what_the_users_own_rules_ignore_gives_no_run_even_if_the_rule_is_new() {
     let project = Project::with_command("helper mark ran");
     project.write("a.c", "1").commit();

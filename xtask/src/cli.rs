@@ -8,7 +8,7 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use gates_config::plan::{Purpose, Request};
 
-use crate::completions::{cells, gates, params, with_gates_as_commands};
+use crate::completions::{cells, gates, names, params, with_gates_as_commands};
 
 const AFTER_HELP: &str =
     "`xtask NAME` is short for `xtask run NAME`, where no command has that name.
@@ -192,7 +192,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct ExecArgs {
     /// With this gate's tools, variables, GPUs and container [default: the tools of the default gates]
-    #[arg(long, value_name = "NAME", add = gates())]
+    #[arg(long, value_name = "NAME", add = names())]
     pub gate: Option<String>,
     /// In the matrix cell with this value, or this slug [default: the first]
     #[arg(long = "cell", value_name = "KEY=VALUE", add = cells())]
@@ -235,6 +235,9 @@ pub struct SetupArgs {
     /// Only what the matrix cells with this value, or this slug, use; may be repeated
     #[arg(long = "cell", value_name = "KEY=VALUE", add = cells())]
     pub cells: Vec<String>,
+    /// Also the cells that `[matrix] local` leaves out
+    #[arg(long, conflicts_with = "cells")]
+    pub all_cells: bool,
     /// Only the tools that have an `install` command, which `gate` never runs
     #[arg(long)]
     pub install_only: bool,
@@ -311,6 +314,9 @@ pub struct SelectArgs {
     /// Only the matrix cells with this value, or this slug; may be repeated
     #[arg(long = "cell", value_name = "KEY=VALUE", add = cells())]
     pub cells: Vec<String>,
+    /// Also the cells that `[matrix] local` leaves out
+    #[arg(long, conflicts_with = "cells")]
+    pub all_cells: bool,
     /// Set a param; may be repeated
     #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = key_value, add = params())]
     pub params: Vec<(String, String)>,
@@ -364,8 +370,8 @@ pub struct GateArgs {
 
 #[derive(Args)]
 pub struct RunArgs {
-    /// The gates to run, in this order, each after what it needs, less gates that only check
-    #[arg(value_name = "NAME", required = true, add = gates())]
+    /// The tasks and gates to run, in this order, each after what it needs, less gates that only check
+    #[arg(value_name = "NAME", required = true, add = names())]
     pub names: Vec<String>,
     /// Run just the named gates, without what they need
     #[arg(long)]
@@ -376,6 +382,9 @@ pub struct RunArgs {
     /// Only the matrix cells with this value, or this slug; may be repeated
     #[arg(long = "cell", value_name = "KEY=VALUE", add = cells())]
     cells: Vec<String>,
+    /// Also the cells that `[matrix] local` leaves out
+    #[arg(long, conflicts_with = "cells")]
+    all_cells: bool,
     /// Set a param; may be repeated
     #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = key_value, add = params())]
     params: Vec<(String, String)>,
@@ -421,6 +430,7 @@ impl RunArgs {
             only: self.only,
             skip: self.skip.clone(),
             cells: self.cells.clone(),
+            all_cells: self.all_cells,
             params: self.params.clone(),
             jobs: self.jobs,
             since: self.since.clone(),
@@ -514,6 +524,7 @@ impl SelectArgs {
             args: self.args.clone(),
             only: self.only,
             cells: self.cells.clone(),
+            all_cells: self.all_cells,
             skip: self.skip.clone(),
             params: self.params.clone(),
             jobs: self.jobs.map(usize::from),

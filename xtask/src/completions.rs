@@ -7,7 +7,7 @@ use std::io;
 use clap::builder::Resettable;
 use clap_complete::env::Shells;
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, Shell};
-use gates_config::{Config, ParamType};
+use gates_config::{Config, Gate, ParamType, Spanned};
 
 /// Set by the script, to the name of its shell.
 const VARIABLE: &str = "GATES_COMPLETE";
@@ -36,7 +36,7 @@ pub fn answer(command: fn() -> clap::Command, arguments: &[OsString]) -> Result<
         .try_complete(arguments, folder.as_deref())
 }
 
-/// Adds a copy of `run` under each gate's name, so that `xtask NAME` and its flags are completed.
+/// Adds a copy of `run` under each gate's and task's name, so that `xtask NAME` and its flags are completed.
 pub fn with_gates_as_commands(mut xtask: clap::Command, run: &clap::Command) -> clap::Command {
     let Some(config) = nearest_config() else {
         return xtask;
@@ -56,7 +56,12 @@ pub fn with_gates_as_commands(mut xtask: clap::Command, run: &clap::Command) -> 
 }
 
 pub fn gates() -> ArgValueCandidates {
-    from_config(gate_candidates)
+    from_config(|config| candidates_of(config.true_gates()))
+}
+
+/// The tasks too.
+pub fn names() -> ArgValueCandidates {
+    from_config(|config| candidates_of(config.gates.iter()))
 }
 
 pub fn cells() -> ArgValueCandidates {
@@ -88,15 +93,14 @@ fn candidate(word: &str, help: Option<&String>) -> CompletionCandidate {
     CompletionCandidate::new(word).help(help.map(Into::into))
 }
 
-fn gate_candidates(config: &Config) -> Vec<CompletionCandidate> {
-    let gates = config.gates.iter();
+fn candidates_of<'a>(gates: impl Iterator<Item = &'a Spanned<Gate>>) -> Vec<CompletionCandidate> {
     gates
         .map(|gate| candidate(gate.name(), gate.help.as_deref()))
         .collect()
 }
 
 fn cell_candidates(config: &Config) -> Vec<CompletionCandidate> {
-    let cells = config.cells.iter();
+    let cells = config.all_cells();
     cells.map(|cell| candidate(&cell.slug, None)).collect()
 }
 

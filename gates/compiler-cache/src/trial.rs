@@ -45,8 +45,9 @@ fn scopes_to_try(scope: &Scope) -> Vec<Scope> {
         return vec![scope.in_cell(cells.first())];
     }
 
-    cells
-        .iter()
+    scope
+        .config
+        .all_cells()
         .filter(|cell| tools_of_cells.contains_key(&cell.slug))
         .map(|cell| scope.in_cell(Some(cell)))
         .collect()

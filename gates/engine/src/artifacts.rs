@@ -108,6 +108,7 @@ pub(super) fn check_against_other_cells(
 
     let of_cell = plan.jobs.iter().filter(|job| job.label.cell == label.cell);
     let job = EndedJob {
+        config: &plan.config,
         label,
         jobs_of_cell: of_cell.filter(|job| job.runs()).count(),
         root: plan.scope.root(),

@@ -56,7 +56,7 @@ impl<'a> Caches<'a> {
 
         let mut of_cells = BTreeMap::new();
         if plan.config.has_remote_for_each_cell() {
-            for cell in &plan.config.cells {
+            for cell in plan.config.all_cells() {
                 let caches = BuildCaches::new(run, scope.in_cell(Some(cell)), remote.in_cell(cell));
                 of_cells.insert(cell.slug.as_str(), caches);
             }

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use gates_config::Config;
 use gates_config::plan::Label;
 use gates_exec::step::Failure;
 use gates_host::cancel::CancelToken;
@@ -71,6 +72,7 @@ impl Content {
 
 /// A job that has ended, with its artifacts.
 pub(super) struct EndedJob<'a> {
+    pub config: &'a Config,
     pub label: &'a Arc<Label>,
     /// How many jobs of its cell are to run.
     pub jobs_of_cell: usize,
@@ -118,8 +120,10 @@ impl CellArtifacts {
         let mut forgotten = Vec::new();
 
         for (path, written) in &mut self.written {
-            let is_of_other_cell =
-                job.label.cell.is_some() && job.label.cell != written.writer.cell;
+            let is_of_other_cell = match (&job.label.cell, &written.writer.cell) {
+                (Some(own), Some(writers)) => job.config.are_apart(own, writers),
+                _ => false,
+            };
             let how = match Content::of(path, Some(written.content), cancel)? {
                 Some(now) if !is_of_other_cell || now.digest == written.content.digest => {
                     written.content = now;

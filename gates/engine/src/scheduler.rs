@@ -41,6 +41,8 @@ type CellSlug<'a> = Option<&'a str>;
 /// What the scheduler knows of one job.
 struct Entry<'a> {
     cell: CellSlug<'a>,
+    /// Jobs of several cells may need it.
+    is_shared: bool,
     runs_alone: bool,
     state: JobState,
     /// How many jobs it still waits for: those that it needs, and those of earlier turns.
@@ -70,13 +72,6 @@ pub(super) struct Scheduler<'a> {
     /// For each cell, the jobs whose needs have passed.
     ready: BTreeMap<CellSlug<'a>, BTreeSet<usize>>,
     resources: Resources<'a>,
-}
-
-pub(super) struct Start<'a> {
-    pub job: usize,
-    /// A cell that had to give the checkout up between two of its gates, since it waits for a
-    /// `once` gate that needs this job's cell.
-    pub displaced: Option<&'a str>,
 }
 
 /// Why no further job can start just now.
@@ -112,13 +107,16 @@ impl<'a> Scheduler<'a> {
                 continue;
             }
 
-            let cell = job.label.cell.as_deref();
+            let cell = job.checkout_cell.as_ref().map(|cell| cell.slug.as_str());
             let needs = plan.running_needs(job);
             let gate = plan.gate(job);
-            let runs_alone =
-                gate.is_interactive() || (options.hooks_run_alone && gate.runs_pre_commit());
+            // What a task writes must not be taken for the work of a gate beside it.
+            let runs_alone = gate.is_task
+                || gate.is_interactive()
+                || (options.hooks_run_alone && gate.runs_pre_commit());
             let entry = Entry {
                 cell,
+                is_shared: cell.is_none() || gate.partition.is_some(),
                 runs_alone,
                 state: JobState::Waiting,
                 awaited: needs.len(),
@@ -178,22 +176,20 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Takes the resources for the first job that may start now.
-    pub fn start_next(&mut self) -> Option<Start<'a>> {
-        let Ok(start) = self.choose() else {
-            return None;
-        };
+    pub fn start_next(&mut self) -> Option<usize> {
+        let job = self.choose().ok()?;
 
-        let entry = self.entry(start.job);
+        let entry = self.entry(job);
         entry.state = JobState::Started;
         let cell = entry.cell;
         self.resources.is_held_alone = entry.runs_alone;
 
-        self.ready.entry(cell).or_default().remove(&start.job);
+        self.ready.entry(cell).or_default().remove(&job);
         self.resources.running += 1;
         if cell.is_some() {
             self.resources.checkout = cell;
         }
-        Some(start)
+        Some(job)
     }
 
     /// What keeps the next job from starting, for the debug log.
@@ -202,7 +198,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Picks the first job in the plan's order that may start now.
-    fn choose(&self) -> Result<Start<'a>, Hindrance<'a>> {
+    fn choose(&self) -> Result<usize, Hindrance<'a>> {
         let running = self.resources.running;
         if self.resources.is_held_alone {
             return Err(Hindrance::RunningAlone);
@@ -213,25 +209,21 @@ impl<'a> Scheduler<'a> {
             return Err(Hindrance::MostAtOnce(most));
         }
 
-        let mut start = Start {
-            job: self.first_ready_anywhere().ok_or(Hindrance::NoneReady)?,
-            displaced: None,
-        };
-
+        let mut next = self.first_ready_anywhere().ok_or(Hindrance::NoneReady)?;
         if let Some(holder) = self.resources.checkout {
             let without_cell = self.first_ready(None).into_iter();
             match without_cell.chain(self.first_ready(Some(holder))).min() {
-                Some(job) => start.job = job,
+                Some(job) => next = job,
                 // Nothing runs that could let the holder go on, so waiting would never end.
-                None if running == 0 => start.displaced = Some(holder),
+                None if running == 0 => {}
                 None => return Err(Hindrance::CheckoutHeld(holder)),
             }
         }
 
-        if running > 0 && self.entries[&start.job].runs_alone {
+        if running > 0 && self.entries[&next].runs_alone {
             return Err(Hindrance::NextRunsAlone);
         }
-        Ok(start)
+        Ok(next)
     }
 
     /// Frees a job's resources. The jobs that need it become ready, or are blocked if it failed.
@@ -298,8 +290,8 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Without `fail-fast`, a cell's failure spares the other cells, and the `once` gates that
-    /// those need.
+    /// Without `fail-fast`, a cell's failure spares the other cells, and the gates with
+    /// fewer axes that those need.
     fn spared_by(&self, failed: usize) -> BTreeSet<usize> {
         let mut spared = BTreeSet::new();
         let failed_cell = self.entries[&failed].cell;
@@ -309,11 +301,9 @@ impl<'a> Scheduler<'a> {
 
         // Backwards, since a job comes after those that it needs.
         for (&job, entry) in self.entries.iter().rev() {
-            let is_spared = match entry.cell {
-                Some(_) => entry.cell != failed_cell,
-                None => entry.needed_by.iter().any(|later| spared.contains(later)),
-            };
-            if is_spared {
+            let is_in_other_cell = entry.cell.is_some() && entry.cell != failed_cell;
+            let is_needed = entry.needed_by.iter().any(|later| spared.contains(later));
+            if is_in_other_cell || (entry.is_shared && is_needed) {
                 spared.insert(job);
             }
         }
@@ -334,7 +324,7 @@ impl<'a> Scheduler<'a> {
             if self.start_next().is_some() {
                 return true;
             }
-            self.finish(only.job, true);
+            self.finish(only, true);
         }
         false
     }
@@ -357,8 +347,7 @@ mod tests {
         draft.unwrap().preview().unwrap()
     }
 
-    /// Starts all that can start, lets all of that end, and repeats. `!` marks a job that
-    /// displaced a cell.
+    /// Starts all that can start, lets all of that end, and repeats.
     fn waves(config: &str, failing: &[&str], options: Options) -> Vec<String> {
         let plan = plan(config);
         let mut scheduler = Scheduler::new(&plan, options);
@@ -370,14 +359,10 @@ mod tests {
             }
 
             let mut names = Vec::new();
-            for Start { job, displaced } in started {
+            for job in started {
                 let label = plan.jobs[job].label.to_string();
                 scheduler.finish(job, !failing.contains(&label.as_str()));
-                names.push(if displaced.is_some() {
-                    format!("{label}!")
-                } else {
-                    label
-                });
+                names.push(label);
             }
 
             waves.push(names.join(", "));
@@ -470,16 +455,14 @@ mod tests {
                     { name = 'pack' }]",
         );
         let mut scheduler = Scheduler::new(&plan, Options::default());
-        let lint = scheduler.start_next().unwrap().job;
-        let build = scheduler.start_next().unwrap().job;
+        let lint = scheduler.start_next().unwrap();
+        let build = scheduler.start_next().unwrap();
         scheduler.finish(build, true);
         assert!(scheduler.start_next().is_none());
 
         scheduler.finish(lint, true);
         assert_eq!(
-            plan.jobs[scheduler.start_next().unwrap().job]
-                .label
-                .to_string(),
+            plan.jobs[scheduler.start_next().unwrap()].label.to_string(),
             "pack (1)"
         );
     }
@@ -490,7 +473,7 @@ mod tests {
                       { name = 'merge', once = true }, { name = 'pack' }]";
         assert_eq!(
             waves(config, &[], Options::default()),
-            ["build (1)", "build (2)!", "merge", "pack (2)", "pack (1)"]
+            ["build (1)", "build (2)", "merge", "pack (2)", "pack (1)"]
         );
     }
 

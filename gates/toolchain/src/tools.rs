@@ -356,10 +356,10 @@ impl<'a> NeededTools<'a> {
                 names.partition(|name| plan.config.tool_differs_by_cell(name));
             needed.shared.extend(shared);
 
-            // The jobs of one cell follow one another.
-            match needed.by_cell.last_mut() {
-                Some((last, names)) if last.slug == cell.slug => names.extend(own),
-                _ => needed.by_cell.push((cell, own.into_iter().collect())),
+            let mut listed = needed.by_cell.iter_mut().rev();
+            match listed.find(|(other, _)| other.slug == cell.slug) {
+                Some((_, names)) => names.extend(own),
+                None => needed.by_cell.push((cell, own.into_iter().collect())),
             }
         }
         needed
@@ -374,10 +374,10 @@ fn any_tool_differs_by_cell(config: &Config) -> bool {
 /// A cell looks only for the tools that differ between cells, and the run for those that need no
 /// cell.
 fn is_decided_in(scope: &Scope, name: &str) -> bool {
-    match scope.values.cell {
-        Some(_) => scope.config.tool_differs_by_cell(name),
-        None => !scope.config.tool_needs_cell(name),
-    }
+    let config = &scope.config;
+    let cell = scope.values.cell.as_deref();
+
+    !config.tool_is_beyond(cell, name) && (cell.is_none() || config.tool_differs_by_cell(name))
 }
 
 fn needs_toolkit(config: &Config, names: &BTreeSet<&str>) -> bool {

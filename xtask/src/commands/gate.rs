@@ -3,22 +3,42 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gates_config::plan::{Handover, Request};
+use clap::CommandFactory;
+use gates_config::plan::{Handover, Purpose, Request};
+use gates_config::syntax;
 use gates_engine::Options;
 use gates_host::files;
 use gates_reuse::results::RunKind;
 
-use crate::cli::{GateArgs, Global, HandoverArgs, SelectArgs};
+use crate::cli::{Cli, GateArgs, Global, HandoverArgs, SelectArgs};
 use crate::error::Error;
 use crate::invocation::Invocation;
 use crate::project::Project;
 use crate::report;
 use crate::target::Target;
 
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is a task, which gives no verdict; write `{command}`", command = command_for(.0))]
+struct TaskForVerdict(String);
+
+fn command_for(task: &str) -> String {
+    let name = syntax::quote(task);
+    match Cli::command().find_subcommand(task) {
+        Some(_) => format!("xtask run {name}"),
+        None => format!("xtask {name}"),
+    }
+}
+
 pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Error> {
     report::with_events(global, Some(args), project.engine, || {
         let target = Target::from_flags(project, &args.select)?;
         let config = target.require_config(project)?;
+
+        if args.purpose == Purpose::Verdict
+            && let Some(task) = args.select.gates.iter().find(|name| config.is_task(name))
+        {
+            return Err(Error::usage(TaskForVerdict(task.clone())));
+        }
 
         let request = Request {
             purpose: args.purpose,

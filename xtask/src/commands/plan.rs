@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use gates_config::plan::Plan;
+use gates_config::plan::{Plan, Purpose};
 use gates_reuse::results::{RunKind, predict_cache_hits};
 use gates_toolchain::ProbeFor;
 
@@ -19,10 +19,14 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
     report::with_events(global, None, project.engine, || Ok(exit_code::PASSED))?;
 
     let config = target.require_config(project)?;
-    let request = args.select.request();
+    let mut request = args.select.request();
+    if request.gates.iter().any(|name| config.is_task(name)) {
+        request.purpose = Purpose::Work;
+    }
 
     // The CI job that asks for the matrix has neither the cells' tools nor their params.
     if args.format == PlanFormat::GithubMatrix {
+        request.all_cells = true;
         let facts = project.facts(&config)?;
         report::plan::matrix(global, &Plan::draft(config, facts, &project.env, &request)?)?;
         return Ok(exit_code::PASSED);

@@ -13,7 +13,7 @@ use crate::report;
 
 #[derive(Debug, thiserror::Error)]
 enum UnknownName {
-    #[error("`{name}` is neither a command nor a gate; {hint}")]
+    #[error("`{name}` is no command, task or gate; {hint}")]
     WithConfig { name: String, hint: Hint },
     #[error("`{name}` is no command, and there is no {FILE} here to name a gate; {hint}")]
     WithoutConfig { name: String, hint: Hint },
@@ -23,7 +23,7 @@ enum UnknownName {
 enum Hint {
     #[error("did you mean `{0}`?")]
     Nearest(String),
-    #[error("`xtask --help` shows the commands, and `xtask list` the gates")]
+    #[error("`xtask --help` shows the commands, and `xtask list` the rest")]
     List,
     #[error("`xtask --help` shows the commands, and `xtask init` writes a first config")]
     Init,
@@ -58,17 +58,17 @@ fn require_gate(project: &Project, name: &str) -> Result<(), Error> {
     }
 
     let config = project.config()?;
-    if config.gate_names().any(|gate| gate == name) {
+    if config.names().any(|gate| gate == name) {
         return Ok(());
     }
 
     Err(Error::usage(UnknownName::WithConfig {
         name: name.to_owned(),
-        hint: nearest(name, config.gate_names().collect()).unwrap_or(Hint::List),
+        hint: nearest(name, config.names().collect()).unwrap_or(Hint::List),
     }))
 }
 
-/// The gate or the command that `wrong` is most likely a misspelling of.
+/// The task, gate or command that `wrong` is most likely a misspelling of.
 fn nearest(wrong: &str, gates: Vec<&str>) -> Option<Hint> {
     let xtask = Cli::command();
     let commands = xtask.get_subcommands().map(clap::Command::get_name);

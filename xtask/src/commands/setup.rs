@@ -67,6 +67,7 @@ fn missing_tools(project: &Project, args: &SetupArgs) -> Result<(Plan, Vec<Missi
         gates: args.gates.clone(),
         only: true,
         cells: args.cells.clone(),
+        all_cells: args.all_cells,
         ..Request::default()
     };
     if request.gates.is_empty() {

@@ -40,6 +40,10 @@ pub(super) fn print(out: &mut Out, summary: &Summary, seen: Seen) {
     print_matrix(out, &summary.rows);
     print_gates_outside_matrix(out, &summary.rows);
 
+    if summary.cells_left_out > 0 {
+        let note = text::cells_left_out(summary.cells_left_out);
+        out.painted_line(Tone::Faint, &format!("  {note}"));
+    }
     for remark in summary.remarks() {
         print_remark(out, &remark);
     }
@@ -159,25 +163,43 @@ struct CellRows<'a> {
     rows: Vec<&'a Row>,
 }
 
-/// Prints a line for each cell, with a column for each gate.
+impl CellRows<'_> {
+    fn gates(&self) -> impl Iterator<Item = &str> {
+        self.rows.iter().map(|row| row.label.gate.as_str())
+    }
+}
+
+/// Prints a table for each set of gates that have the same axes.
 fn print_matrix(out: &mut Out, rows: &[Row]) {
     let cells = group_by_cell(rows);
-    let Some(first) = cells.first() else {
-        return;
-    };
-
     let slug_width = cells.iter().map(|cell| cell.slug.len()).max().unwrap_or(0);
-    let widths = column_widths(&cells);
+
+    let mut tables: Vec<Vec<CellRows>> = Vec::new();
+    for cell in cells {
+        match tables.iter_mut().find(|it| it[0].gates().eq(cell.gates())) {
+            Some(table) => table.push(cell),
+            None => tables.push(vec![cell]),
+        }
+    }
+
+    for table in tables {
+        print_table(out, &table, slug_width);
+    }
+}
+
+/// Prints a line for each cell, with a column for each gate.
+fn print_table(out: &mut Out, cells: &[CellRows], slug_width: usize) {
+    let widths = column_widths(cells);
 
     let mut heading = format!("  {:slug_width$}", "");
-    for row in &first.rows {
+    for row in &cells[0].rows {
         let gate = row.label.gate.as_str();
         let width = widths[gate];
         heading += &out.paint(Tone::Heading, &format!("  {gate:width$}"));
     }
     out.line(heading.trim_end());
 
-    for cell in &cells {
+    for cell in cells {
         let mut line = format!("  {:slug_width$}", cell.slug);
         for row in &cell.rows {
             let entry = matrix_entry(row);
@@ -188,7 +210,6 @@ fn print_matrix(out: &mut Out, rows: &[Row]) {
     }
 }
 
-/// The plan lists the gates of a cell together, so only neighbours are joined.
 fn group_by_cell(rows: &[Row]) -> Vec<CellRows<'_>> {
     let mut cells: Vec<CellRows> = Vec::new();
 
@@ -197,9 +218,9 @@ fn group_by_cell(rows: &[Row]) -> Vec<CellRows<'_>> {
             continue;
         };
 
-        match cells.last_mut() {
-            Some(cell) if cell.slug == slug => cell.rows.push(row),
-            _ => cells.push(CellRows {
+        match cells.iter_mut().rfind(|cell| cell.slug == slug) {
+            Some(cell) => cell.rows.push(row),
+            None => cells.push(CellRows {
                 slug,
                 rows: vec![row],
             }),

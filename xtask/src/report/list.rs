@@ -16,17 +16,21 @@ struct Entry<'a> {
     notes: Vec<String>,
 }
 
-/// Prints the gates, params and cells of a config.
+/// Prints the gates, tasks, params and cells of a config.
 pub(crate) fn list(global: &Global, config: &Config) -> io::Result<()> {
     let mut out = Out::stdout(global);
 
-    let gates = config.gates.iter().map(|gate| gate_entry(config, gate));
+    let gates = config.true_gates().map(|gate| gate_entry(config, gate));
     print_section(&mut out, "Gates (xtask gate NAME)", gates.collect());
+
+    let tasks = config.gates.iter().filter(|gate| gate.is_task);
+    let tasks = tasks.map(|task| gate_entry(config, task));
+    print_section(&mut out, "Tasks (xtask NAME)", tasks.collect());
 
     let params = config.params.iter().map(param_entry);
     print_section(&mut out, "Params (-p NAME=VALUE)", params.collect());
 
-    let cells = config.cells.iter().map(|cell| cell_entry(cell));
+    let cells = config.cells.iter().map(|cell| cell_entry(config, cell));
     print_section(&mut out, "Cells (--cell NAME)", cells.collect());
 
     out.finish()
@@ -34,7 +38,7 @@ pub(crate) fn list(global: &Global, config: &Config) -> io::Result<()> {
 
 fn gate_entry<'a>(config: &Config, gate: &'a Gate) -> Entry<'a> {
     let mut notes = Vec::new();
-    if !gate.is_default() {
+    if !gate.is_default() && !gate.is_task {
         notes.push("only when named or needed".to_owned());
     }
     if config.takes_args(gate) {
@@ -65,11 +69,16 @@ fn param_entry<'a>((name, param): (&'a str, &'a Param)) -> Entry<'a> {
     }
 }
 
-fn cell_entry(cell: &Cell) -> Entry<'_> {
+fn cell_entry<'a>(config: &Config, cell: &'a Cell) -> Entry<'a> {
+    let mut notes = Vec::new();
+    if config.has_local_cells() && config.is_local(cell) {
+        notes.push("local".to_owned());
+    }
+
     Entry {
         name: &cell.slug,
         help: None,
-        notes: Vec::new(),
+        notes,
     }
 }
 

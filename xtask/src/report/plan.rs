@@ -1,6 +1,6 @@
 //! `xtask plan`: a plan, for people or for programs.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::out::{Out, Tone};
+use super::text;
 use crate::cli::{Global, PlanFormat};
 
 /// The document of `--format json`.
@@ -135,6 +136,9 @@ pub(crate) fn print(
         for index in 0..plan.jobs.len() {
             print_job(&mut out, &views.without_needs(index));
         }
+        if plan.cells_left_out > 0 {
+            out.painted_line(Tone::Faint, &text::cells_left_out(plan.cells_left_out));
+        }
     } else {
         let document = PlanView {
             version: 1,
@@ -210,16 +214,16 @@ fn notes_on(step: &StepPreview, kind: StepKind) -> Vec<String> {
 
 /// Prints the selected cells as a matrix for GitHub, on one line, as `GITHUB_OUTPUT` needs it.
 pub(crate) fn matrix(global: &Global, plan: &Plan) -> io::Result<()> {
-    let selected: HashSet<&String> = plan
+    let selected: Vec<&Arc<Cell>> = plan
         .jobs
         .iter()
         .filter(|job| job.is_selected())
-        .filter_map(|job| job.label.cell.as_ref())
+        .filter_map(|job| job.checkout_cell.as_ref())
         .collect();
 
     let mut include = Vec::new();
     for cell in &plan.config.cells {
-        if selected.contains(&cell.slug) {
+        if selected.iter().any(|other| other.slug == cell.slug) {
             include.push(matrix_entry(cell));
         }
     }

@@ -35,6 +35,7 @@ pub(super) struct Summary {
     /// The slowest is first.
     pub(super) slowest_compiles: Vec<Compile>,
     cache: CacheCounts,
+    pub(super) cells_left_out: usize,
     /// `None` until the run has finished.
     pub(super) outcome: Option<Outcome>,
     pub(super) ms: u64,
@@ -45,7 +46,14 @@ pub(super) struct Summary {
 impl Summary {
     pub(super) fn update(&mut self, timed: &Timed) {
         match &timed.event {
-            Event::RunStarted { gates, .. } => *self = Summary::new(gates, timed.time_ms),
+            Event::RunStarted {
+                gates,
+                cells_left_out,
+                ..
+            } => {
+                *self = Summary::new(gates, timed.time_ms);
+                self.cells_left_out = *cells_left_out;
+            }
             Event::StepStarted {
                 id,
                 attempt,

@@ -73,6 +73,14 @@ pub(super) fn widest<'a>(texts: impl IntoIterator<Item = &'a str>) -> usize {
     widths.max().unwrap_or(0)
 }
 
+/// What `[matrix] local` has done to a run.
+pub(super) fn cells_left_out(count: usize) -> String {
+    match count {
+        1 => "1 cell is left out here; --all-cells runs it".to_owned(),
+        _ => format!("{count} cells are left out here; --all-cells runs them"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -28,7 +28,11 @@ impl Target {
                 let written = written.and_then(Arc::into_inner);
                 match written.and_then(Config::into_pre_commit_steps) {
                     Some(config) => config,
-                    None => load_config(FILE, JUST_HOOKS.as_bytes())?,
+                    None => {
+                        let mut config = load_config(CONFIG_FILE, JUST_HOOKS.as_bytes())?;
+                        config.files.mark_as_stand_in();
+                        config
+                    }
                 }
             }
             Mode::Exec(exec) => match written.and_then(Arc::into_inner) {

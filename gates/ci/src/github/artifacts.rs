@@ -2,6 +2,8 @@
 //!
 //! GitHub Enterprise Server has only version 3 of these actions, which lacks some inputs.
 
+use std::collections::BTreeMap;
+
 use super::expression::{embed, literal};
 use super::generator::Generator;
 use super::model::{
@@ -9,8 +11,10 @@ use super::model::{
     UPLOAD_ARTIFACT_ON_SERVER,
 };
 use super::shell::output;
-use super::value::Table;
-use crate::pipeline::{JobId, PACK_RETENTION_DAYS, RECEIVED_FOLDER, SENT_FOLDER, Upload};
+use super::value::{Inline, Table};
+use crate::pipeline::{
+    Instance, Job, JobId, PACK_RETENTION_DAYS, RECEIVED_FOLDER, SENT_FOLDER, Upload,
+};
 
 impl Generator<'_> {
     pub(super) fn download_packs(&self, sender: &JobId, receiver: &JobId) -> Vec<Step> {
@@ -19,7 +23,10 @@ impl Generator<'_> {
         }
 
         let job = self.job_name(sender);
-        let pattern = if gets_one_pack(sender, receiver) {
+        let pattern = if receiver.has_other_cells_than(sender) {
+            let cells = embed(&format!("matrix.{}", column_of(sender)));
+            format!("handover.{job}.{cells}.{}", embed("matrix.os"))
+        } else if gets_one_pack(sender, receiver) {
             self.pack_name(sender)
         } else if receiver.is_per_system {
             format!("handover.{job}.*.{}", embed("matrix.os"))
@@ -34,22 +41,59 @@ impl Generator<'_> {
         vec![Step::uses(DOWNLOAD_ARTIFACT, with)]
     }
 
+    /// The columns of an instance's row in the matrix from which `download_packs` takes its patterns.
+    pub(super) fn cells_of_senders(
+        &self,
+        job: &Job,
+        instance: &Instance,
+    ) -> BTreeMap<String, Inline> {
+        let mut columns = BTreeMap::new();
+        for sender in job
+            .senders
+            .iter()
+            .filter(|it| job.id.has_other_cells_than(it))
+        {
+            let sending = self
+                .instances_of(sender)
+                .filter(|it| it.pairs_with(instance));
+            let pattern = match &Vec::from_iter(sending.map(Instance::slug))[..] {
+                [only] => (*only).to_owned(),
+                slugs => format!("{{{}}}", slugs.join(",")),
+            };
+            columns.insert(column_of(sender), Inline(pattern.into()));
+        }
+        columns
+    }
+
+    fn instances_of(&self, id: &JobId) -> impl Iterator<Item = &Instance<'_>> {
+        let job = self.pipeline.jobs.iter().find(|job| job.id.name == id.name);
+        job.into_iter().flat_map(|job| &job.instances)
+    }
+
     fn download_packs_by_name(&self, sender: &JobId, receiver: &JobId) -> Vec<Step> {
-        if gets_one_pack(sender, receiver) {
+        let has_other_cells = receiver.has_other_cells_than(sender);
+        if gets_one_pack(sender, receiver) && !has_other_cells {
             return vec![download_by_name(self.pack_name(sender))];
         }
 
-        let jobs = self.pipeline.jobs.iter();
-        let sending = jobs.filter(|job| job.id.name == sender.name);
-
         let mut steps = Vec::new();
-        for instance in sending.flat_map(|job| &job.instances) {
+        for instance in self.instances_of(sender) {
             let os = instance.os.name();
-            let name = self.instance_name_in(sender, instance.slug(), os);
-            let is_on_same_system = format!("matrix.os == {}", literal(os));
+            let mut conditions = Vec::new();
+            if receiver.has_matrix() {
+                conditions.push(format!("matrix.os == {}", literal(os)));
+            }
+            if has_other_cells {
+                let own = self
+                    .instances_of(receiver)
+                    .filter(|it| it.pairs_with(instance));
+                let slugs = serde_json::json!(Vec::from_iter(own.map(Instance::slug)));
+                let slugs = literal(&slugs.to_string());
+                conditions.push(format!("contains(fromJSON({slugs}), matrix.cell)"));
+            }
 
-            let step = download_by_name(format!("handover.{name}"));
-            steps.push(step.only_if(receiver.is_per_system.then_some(is_on_same_system)));
+            let name = self.instance_name_in(sender, instance.slug(), os);
+            steps.push(download_by_name(format!("handover.{name}")).only_if(conditions));
         }
         steps
     }
@@ -111,6 +155,10 @@ impl Generator<'_> {
         }
         with
     }
+}
+
+fn column_of(sender: &JobId) -> String {
+    format!("from-{}", sender.name)
 }
 
 /// Whether the receiver's own cell and system name the one pack that it gets.

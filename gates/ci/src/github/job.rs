@@ -97,6 +97,7 @@ impl Generator<'_> {
                 os: instance.os.name(),
                 runner: Inline(runs_on(&instance.runner)),
                 expected: counts_differ.then_some(instance.expected_packs),
+                senders: self.cells_of_senders(job, instance),
             }));
         }
 

@@ -2,6 +2,8 @@
 //!
 //! Text that may have several lines is a [`Value`], which knows when a block is safe.
 
+use std::collections::BTreeMap;
+
 use gates_host::Os;
 use serde::{Serialize, Serializer};
 use serde_saphyr::{FlowMap, FlowSeq};
@@ -83,6 +85,9 @@ pub struct MatrixRow {
     pub runner: Inline,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expected: Option<usize>,
+    /// For each job with other cells that sends packs: a pattern for the slugs of those to get.
+    #[serde(flatten)]
+    pub senders: BTreeMap<String, Inline>,
 }
 
 #[derive(Clone, PartialEq, Serialize)]

@@ -1,11 +1,12 @@
 //! Sharing the gates out among jobs.
 //!
 //! A `once` gate has a job of its own, and so has a gate with `runs-on`. The other gates share a
-//! job, unless a gate with its own stands between them: a job cannot wait halfway.
+//! job if they have the same axes, unless a gate of another job stands between them: a job cannot
+//! wait halfway.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gates_config::Config;
+use gates_config::{Config, Gate};
 
 use super::model::{JobId, JobKind};
 
@@ -32,8 +33,11 @@ struct Placement {
 
 impl Placement {
     /// A job of one gate comes just before the first shared job that could need it.
-    fn order(self) -> (usize, bool) {
-        (self.next_stage, matches!(self.kind, JobKind::Shared { .. }))
+    fn order(self) -> (usize, bool, Option<usize>) {
+        match self.kind {
+            JobKind::Shared { partition, .. } => (self.next_stage, true, partition),
+            _ => (self.next_stage, false, None),
+        }
     }
 }
 
@@ -70,7 +74,7 @@ pub(super) fn group_gates(config: &Config, selected: &[usize]) -> Vec<JobGroup> 
         }
 
         groups.push(JobGroup {
-            id: id_of(config, kind),
+            id: id_of(config, kind, &config.gates[gates[0]]),
             gates,
             needed_gates: needed_gates.into_iter().collect(),
             needs,
@@ -85,16 +89,25 @@ fn place(config: &Config, index: usize, earlier: &BTreeMap<usize, Placement>) ->
     let needs = config.needs(index).ones().map(|need| earlier[&need]);
 
     if !gate.once && gate.runs_on.is_none() {
-        let stage = needs.map(|need| need.next_stage).max().unwrap_or(0);
+        let partition = gate.partition;
+        let stages = needs.map(|need| match need.kind {
+            JobKind::Shared {
+                stage,
+                partition: other,
+            } if other != partition => stage + 1,
+            _ => need.next_stage,
+        });
+
+        let stage = stages.max().unwrap_or(0);
         return Placement {
-            kind: JobKind::Shared { stage },
+            kind: JobKind::Shared { stage, partition },
             next_stage: stage,
         };
     }
 
     let mut next_stage = 0;
     for need in needs {
-        if let JobKind::Shared { stage } = need.kind {
+        if let JobKind::Shared { stage, .. } = need.kind {
             next_stage = next_stage.max(stage + 1);
         }
     }
@@ -107,11 +120,18 @@ fn place(config: &Config, index: usize, earlier: &BTreeMap<usize, Placement>) ->
     Placement { kind, next_stage }
 }
 
-fn id_of(config: &Config, kind: JobKind) -> JobId {
+/// `first` is one of the job's gates.
+fn id_of(config: &Config, kind: JobKind, first: &Gate) -> JobId {
+    let mut shared = vec!["gates"];
+    if first.partition.is_some() {
+        shared.extend(first.axis_names());
+    }
+    let shared = shared.join("-");
+
     // The gate's index tells apart the names that have one slug.
     let name = match kind {
-        JobKind::Shared { stage: 0 } => "gates".to_owned(),
-        JobKind::Shared { stage } => format!("gates-{}", stage + 1),
+        JobKind::Shared { stage: 0, .. } => shared,
+        JobKind::Shared { stage, .. } => format!("{shared}-{}", stage + 1),
         JobKind::OwnRunner { gate } => format!("gate-{gate}-{}", short_name(config, gate)),
         JobKind::Once { gate } => format!("once-{gate}-{}", short_name(config, gate)),
     };
@@ -120,6 +140,7 @@ fn id_of(config: &Config, kind: JobKind) -> JobId {
         name,
         kind,
         is_per_system: false,
+        partition: first.partition,
     }
 }
 

@@ -44,16 +44,29 @@ impl<'a> Planner<'a> {
         group: &JobGroup,
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<Instance<'a>>, Problem> {
-        let gate = match group.id.kind {
-            JobKind::Shared { .. } => return self.shared_instances(warnings),
-            JobKind::Once { gate } => return self.once_instances(gate),
-            JobKind::OwnRunner { gate } => self.gate(gate),
-        };
+        if let JobKind::Once { gate } = group.id.kind {
+            return self.once_instances(gate);
+        }
 
+        let gate = self.gate(group.gates[0]);
+        self.check_runner_is_known(gate)?;
         match &gate.runs_on {
             Some(runs_on) => self.own_instances(gate, runs_on, warnings),
-            None => self.shared_instances(warnings),
+            None => self.shared_instances(self.config.cells_of(gate), warnings),
         }
+    }
+
+    /// `[ci] runs-on` may read an axis that a gate with `axes` does not have.
+    fn check_runner_is_known(&self, gate: &Gate) -> Result<(), Problem> {
+        if let (None, Some(runs_on)) = (&gate.runs_on, &self.config.ci.runs_on)
+            && let Some(cell) = self.config.cells_of(gate).first()
+            && self.config.reads_beyond(Some(cell), runs_on.exprs())
+        {
+            let message = format!("this depends on an axis that {} does not have", gate.name());
+            let hint = "add it to that gate's `axes`, or give the gate a `runs-on`";
+            return Err(Problem::new(&runs_on.span, message, hint));
+        }
+        Ok(())
     }
 
     /// For a job outside the cells that names no runner: the first Linux one of `[ci] runs-on`.
@@ -86,18 +99,24 @@ impl<'a> Planner<'a> {
 
     /// The instances that `[ci] runs-on` gives.
     pub(super) fn usual_instances(&self) -> Result<Vec<Instance<'a>>, Problem> {
-        self.instances_in_each_cell(self.config.ci.runs_on.as_ref(), Os::Linux)
+        let runs_on = self.config.ci.runs_on.as_ref();
+        self.instances_in_each(&self.config.cells, runs_on, Os::Linux)
     }
 
-    fn shared_instances(&self, warnings: &mut Vec<Warning>) -> Result<Vec<Instance<'a>>, Problem> {
-        let instances = self.usual_instances()?;
+    fn shared_instances(
+        &self,
+        cells: &[Arc<Cell>],
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Vec<Instance<'a>>, Problem> {
+        let runs_on = self.config.ci.runs_on.as_ref();
+        let instances = self.instances_in_each(cells, runs_on, Os::Linux)?;
 
         let span = match &self.config.matrix {
             Some(matrix) => matrix.span,
             None => Span::default(),
         };
 
-        for cell in &self.config.cells {
+        for cell in cells {
             let slug = &cell.slug;
             if instances.iter().any(|instance| instance.slug() == slug) {
                 continue;
@@ -129,7 +148,8 @@ impl<'a> Planner<'a> {
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<Instance<'a>>, Problem> {
         let usual_os = self.default_instance()?.os;
-        let instances = self.instances_in_each_cell(Some(runs_on), usual_os)?;
+        let instances =
+            self.instances_in_each(self.config.cells_of(gate), Some(runs_on), usual_os)?;
 
         for usual in self.usual_instances()? {
             let has_job = instances.iter().any(|own| own.pairs_with(&usual));
@@ -145,17 +165,18 @@ impl<'a> Planner<'a> {
         Ok(instances)
     }
 
-    fn instances_in_each_cell(
+    fn instances_in_each(
         &self,
+        cells: &[Arc<Cell>],
         runs_on: Option<&Templated>,
         usual_os: Os,
     ) -> Result<Vec<Instance<'a>>, Problem> {
-        if self.config.cells.is_empty() {
+        if cells.is_empty() {
             return self.instances_in(None, runs_on, usual_os);
         }
 
         let mut instances = Vec::new();
-        for cell in &self.config.cells {
+        for cell in cells {
             instances.extend(self.instances_in(Some(cell), runs_on, usual_os)?);
         }
         Ok(instances)

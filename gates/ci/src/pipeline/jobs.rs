@@ -202,9 +202,11 @@ impl<'a> Planner<'a> {
         } = outline;
         let systems = self.systems(&instances)?;
 
+        // With several sets of axes there are many shared jobs, and a number says too little.
+        let has_wide_cells = groups.iter().any(|other| other.id.partition.is_some());
         let title = match group.id.kind {
-            JobKind::Shared { .. } => &group.id.name,
-            JobKind::OwnRunner { gate } | JobKind::Once { gate } => self.gate(gate).name(),
+            JobKind::Shared { .. } if !has_wide_cells => group.id.name.clone(),
+            _ => Vec::from_iter(group.gates.iter().map(|&gate| self.gate(gate).name())).join(", "),
         };
 
         let receives = match common_pack_count(&instances) {
@@ -226,7 +228,7 @@ impl<'a> Planner<'a> {
 
         Ok(Job {
             id: group.id.clone(),
-            title: title.to_owned(),
+            title,
             gates: self.gates(&group.gates),
             needs: ids_of(groups, &group.needs),
             ci_overrides: self.ci_overrides(&group.gates),

@@ -85,7 +85,7 @@ pub enum ParamSource {
 /// save the caches.
 pub struct Job<'a> {
     pub id: JobId,
-    /// The name to show. The gate's, if the job is for one gate.
+    /// The name to show.
     pub title: String,
     pub gates: Vec<&'a Gate>,
     /// The jobs that must have passed before this one starts.
@@ -96,7 +96,7 @@ pub struct Job<'a> {
     pub systems: BTreeSet<Os>,
     /// The triggers on which neither this job nor any job that needs it has anything to do.
     pub skipped_on: TriggerSet,
-    /// The jobs whose packs this one gets. A job per cell gets those of its own cell and system.
+    /// The jobs whose packs this one gets. An instance in a cell gets those that it pairs with.
     pub senders: Vec<JobId>,
     pub sends: Payload,
     /// The repository's variables that the job reads.
@@ -133,17 +133,24 @@ pub(super) fn common_pack_count(instances: &[Instance]) -> Option<usize> {
 
 #[derive(Clone)]
 pub struct JobId {
-    /// Letters, digits and `-`. No other job of the pipeline has the same.
+    /// Letters, digits, `_` and `-`. No other job of the pipeline has the same.
     pub name: String,
     pub kind: JobKind,
     /// Whether this is the job of a `once` gate that runs on each system.
     pub is_per_system: bool,
+    /// As in `Gate`. Jobs that agree in this have the same cells.
+    pub partition: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum JobKind {
-    /// Gates that share a job. Such jobs are counted from 0.
-    Shared { stage: usize },
+    /// Gates that share a job, since they have the same cells. A job's stage is above those of the
+    /// shared jobs that it needs.
+    Shared {
+        stage: usize,
+        /// As in `Gate`.
+        partition: Option<usize>,
+    },
     /// The gate with this index, which has a `runs-on`.
     OwnRunner { gate: usize },
     /// The `once` gate with this index.
@@ -160,9 +167,18 @@ impl JobId {
         self.is_per_cell() || self.is_per_system
     }
 
+    /// Whether an instance of this job gets the packs of other cells than its own from `sender`.
+    pub fn has_other_cells_than(&self, sender: &JobId) -> bool {
+        self.is_per_cell() && sender.is_per_cell() && self.partition != sender.partition
+    }
+
     /// Whether this is the first shared job, which is the only job of most pipelines.
     pub fn is_main(&self) -> bool {
-        self.kind == JobKind::Shared { stage: 0 }
+        self.kind
+            == JobKind::Shared {
+                stage: 0,
+                partition: None,
+            }
     }
 }
 
@@ -193,8 +209,12 @@ impl Instance<'_> {
     }
 
     /// Whether instances of two jobs belong together, so that one gets the other's pack.
-    pub(super) fn pairs_with(&self, other: &Instance) -> bool {
-        self.os == other.os && self.slug() == other.slug()
+    pub fn pairs_with(&self, other: &Instance) -> bool {
+        let are_apart = match (&self.cell, &other.cell) {
+            (Some(own), Some(other)) => own.is_apart_from(other),
+            _ => false,
+        };
+        self.os == other.os && !are_apart
     }
 
     pub(super) fn place(&self) -> Place {

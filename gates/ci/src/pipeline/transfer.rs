@@ -85,11 +85,9 @@ impl Planner<'_> {
             return Ok(senders.len());
         }
 
-        let are_per_cell = sender.id.is_per_cell() && receiver.id.is_per_cell();
         let count = senders
             .iter()
-            .filter(|other| other.os == instance.os)
-            .filter(|other| !are_per_cell || other.pairs_with(instance))
+            .filter(|other| other.pairs_with(instance))
             .count();
         if count > 0 {
             return Ok(count);

@@ -3,12 +3,14 @@
 //! minijinja takes a misspelt name in a condition for false, so none is left to it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use tracing::debug;
 
 use super::names::{self, NAMES, Name, Usable, ValueType};
 use crate::model::{
-    Config, ConfigError, DottedName, Evaluated, GateId, Key, Keys, Node, ParamType, Problem, Step,
+    Cell, Config, ConfigError, DottedName, Evaluated, GateId, Key, Keys, Node, ParamType, Problem,
+    Step,
 };
 use crate::syntax;
 use crate::syntax::expr::Expr;
@@ -93,7 +95,8 @@ struct Surroundings<'a> {
     /// In [vars], whose names are checked against each place where the var is used.
     in_var: bool,
     in_for_each: bool,
-    in_cell: bool,
+    /// One of the cells in which the place is evaluated.
+    cell: Option<&'a Cell>,
     in_cleanup: bool,
     gate: Option<GateId>,
     /// The captures of the gate's own earlier steps.
@@ -119,21 +122,24 @@ impl<'a> NameChecker<'a> {
     fn gate(&mut self, id: GateId) {
         let config = self.config;
         let gate = config.gate(id);
+        let cell = if config.is_per_cell(id) {
+            config.cells_of(gate).first().map(Arc::as_ref)
+        } else {
+            None
+        };
+
         let mut place = Surroundings {
             in_cleanup: id == GateId::Cleanup,
-            in_cell: config.is_per_cell(id),
+            cell,
             gate: Some(id),
             secrets: gate.secrets.iter().map(|name| name.as_str()).collect(),
             ..Surroundings::default()
         };
 
         for tool in &gate.tools {
-            if !place.in_cell && config.tool_needs_cell(tool) {
-                let message = format!(
-                    "`{}` depends on the matrix, and this gate runs outside its cells",
-                    tool.value
-                );
-                let hint = "use it in a gate without `once`";
+            if config.tool_is_beyond(cell, tool) && self.has_its_cells() {
+                let (reason, hint) = self.beyond_the_cell(&place);
+                let message = format!("`{}` {reason}", tool.value);
                 self.problems.push(Problem::new(&tool.span, message, hint));
             }
         }
@@ -175,9 +181,9 @@ impl<'a> NameChecker<'a> {
             match key.evaluated {
                 Evaluated::WithItsTable | Evaluated::BeforeItems => {}
                 Evaluated::WhereUsed => place.in_var = true,
-                Evaluated::InEachCell => place.in_cell = config.matrix.is_some(),
+                Evaluated::InEachCell => place.cell = config.cells.first().map(Arc::as_ref),
                 Evaluated::ToReachTheStore => {
-                    place.in_cell = config.matrix.is_some();
+                    place.cell = config.cells.first().map(Arc::as_ref);
                     if let Some(remote) = &config.cache.remote {
                         place.secrets.extend(remote.secret_names());
                     }
@@ -349,10 +355,9 @@ impl<'a> NameChecker<'a> {
                 "exists only in a step with `for-each`",
                 "add for-each = [...] to the step",
             ),
-            _ if !place.in_cell && self.config.exists_only_in_cells(name) => (
-                "exists only in a gate that runs for each cell of a [matrix]",
-                "use it in a gate without `once`",
-            ),
+            _ if self.config.is_missing_in(place.cell, name) && self.has_its_cells() => {
+                self.beyond_the_cell(place)
+            }
             Usable::InCleanup if !place.in_cleanup => {
                 ("exists only in cleanup", "move the step to `cleanup`")
             }
@@ -370,6 +375,26 @@ impl<'a> NameChecker<'a> {
         mistake(format!("`{name}` {message}"), hint)
     }
 
+    /// A matrix with a mistake has no cells, and that mistake is reported.
+    fn has_its_cells(&self) -> bool {
+        self.config.matrix.is_none() || !self.config.cells.is_empty()
+    }
+
+    /// The message and the hint for a name that needs more of the matrix than the place has.
+    fn beyond_the_cell(&self, place: &Surroundings) -> (&'static str, &'static str) {
+        if place.cell.is_some() {
+            let message = "depends on an axis that is not among the `axes` here";
+            return (message, "add that axis");
+        }
+
+        let message = "exists only in a gate that runs for each cell of a [matrix]";
+        if place.gate.is_some_and(|id| self.config.gate(id).is_task) {
+            (message, "give the task `axes`")
+        } else {
+            (message, "use it in a gate without `once`")
+        }
+    }
+
     fn is_captured_before(&self, capture: &str, place: &Surroundings) -> bool {
         let config = self.config;
         let Some(id) = place.gate else {
@@ -380,8 +405,10 @@ impl<'a> NameChecker<'a> {
         }
 
         config.gate_ids().any(|other| {
-            // A gate outside the cells cannot tell which cell's capture is meant.
-            let is_visible = place.in_cell || !config.is_per_cell(other);
+            // A gate that stands for several cells cannot tell which one's capture is meant.
+            let is_visible = !config.is_per_cell(other)
+                || (config.is_per_cell(id)
+                    && config.runs_within(config.gate(id), config.gate(other)));
 
             is_visible
                 && self.runs_before(other, id)
@@ -395,7 +422,8 @@ impl<'a> NameChecker<'a> {
     fn runs_before(&self, earlier: GateId, later: GateId) -> bool {
         match (earlier, later) {
             _ if earlier == later => false,
-            (GateId::Setup, _) | (_, GateId::Cleanup) => true,
+            (GateId::Setup, GateId::Gate(later)) => self.config.needs_setup(later),
+            (_, GateId::Cleanup) => true,
             (GateId::Gate(earlier), GateId::Gate(later)) => {
                 self.config.needs(later).contains(earlier)
             }

@@ -211,12 +211,10 @@ impl Scope {
         Ok(())
     }
 
-    /// `[env]` may name the matrix, which a gate outside the cells does not have.
+    /// `[env]` may name the matrix, of which a gate with `once` or `axes` has nothing or a part.
     fn lacks_cell_for(&self, value: &Templated) -> bool {
-        if self.values.cell.is_some() || self.config.matrix.is_none() {
-            return false;
-        }
-        self.config.reads_cell(value.exprs())
+        let cell = self.values.cell.as_deref();
+        self.config.matrix.is_some() && self.config.reads_beyond(cell, value.exprs())
     }
 
     /// While planning, a value that only the run can give is no error.

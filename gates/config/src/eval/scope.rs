@@ -203,17 +203,26 @@ impl Scope {
     /// The key of a capture in [`Captures`]. Each cell has captures of its own.
     pub fn capture_key(&self, name: &str) -> String {
         match &self.values.cell {
-            Some(cell) => format!("{}/{name}", cell.slug),
+            Some(cell) => capture_key_in(cell, name),
             None => name.to_owned(),
         }
     }
 
-    /// The cell's own capture, or else that of a gate outside the cells.
+    /// The cell's own capture, or else that of the narrowest wide cell around it, or else that of a
+    /// gate outside the cells.
     pub fn captured(&self, name: &str) -> Option<&Capture> {
         let captures = &self.values.captures;
-        captures
-            .get(&self.capture_key(name))
-            .or_else(|| captures.get(name))
+        let Some(own) = &self.values.cell else {
+            return captures.get(name);
+        };
+
+        let mut around = Vec::from_iter(self.config.wide_cells.iter().flatten());
+        around.retain(|wide| wide.contains(own));
+        around.sort_by_key(|wide| wide.width());
+
+        let mut cells = [own].into_iter().chain(around);
+        let of_a_cell = cells.find_map(|cell| captures.get(&capture_key_in(cell, name)));
+        of_a_cell.or_else(|| captures.get(name))
     }
 
     /// The variables with every secret back among them, as `new` was given them.
@@ -237,4 +246,8 @@ impl Scope {
 
         env
     }
+}
+
+fn capture_key_in(cell: &Cell, name: &str) -> String {
+    format!("{}/{name}", cell.slug)
 }

@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use super::Effect::{ChangesBuild, LeavesBuild};
 use super::{
-    Access, Action, Addressing, Condition, Config, Credentials, Evaluated, Gate, Key, Keys, Map,
-    Shape, Span, Spanned, Templated,
+    Access, Action, Addressing, Cell, Condition, Config, Credentials, Evaluated, Gate, Key, Keys,
+    Map, Shape, Span, Spanned, Templated,
 };
 use crate::syntax::expr::Expr;
 
@@ -146,6 +146,12 @@ impl Config {
         let used = self.uses(self.cache.remote.iter().flat_map(|remote| remote.exprs()));
         used.iter()
             .any(|name| name == "cell" || name.starts_with("matrix"))
+    }
+
+    /// Whether the remote store's keys read more of the matrix than this cell has.
+    pub fn remote_is_beyond(&self, cell: Option<&Cell>) -> bool {
+        let exprs = self.cache.remote.iter().flat_map(|remote| remote.exprs());
+        self.reads_beyond(cell, exprs)
     }
 
     /// The stores that some gates reach: the remote cache, and those of their uploads.

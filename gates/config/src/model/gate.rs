@@ -70,6 +70,8 @@ pub struct Gate {
     /// With `true`, the gate runs a single time, without `matrix`, after every cell has passed what it needs.
     #[serde(default)]
     pub once: bool,
+    /// The matrix's axes for whose values it runs. By default all; `[]` means once.
+    pub(crate) axes: Option<Spanned<Vec<Spanned<String>>>>,
     /// The container in which its commands run.
     pub container: Option<ContainerKeys>,
     /// Paths and globs from the root that CI keeps, and hands to later jobs.
@@ -83,6 +85,13 @@ pub struct Gate {
     /// Environment variables that only this gate receives, and that are masked in all output.
     #[serde(default)]
     pub secrets: Vec<Spanned<String>>,
+
+    /// It is a `[[task]]`: work that gives no verdict, and of which no record is kept.
+    #[serde(skip)]
+    pub is_task: bool,
+    /// The index of its cells in `Config::wide_cells`, if it has fewer axes than the matrix.
+    #[serde(skip)]
+    pub partition: Option<usize>,
 }
 
 impl Gate {
@@ -109,12 +118,16 @@ impl Gate {
             key,
             hermetic: _,
             once: _,
+            axes: _,
             container,
             artifacts,
             runs_on,
             permissions: _,
             environment: _,
             secrets: _,
+            // The rest are not keys.
+            is_task: _,
+            partition: _,
         } = self;
 
         Keys(vec![
@@ -141,6 +154,7 @@ impl Gate {
             Key::templates("key", key, Shape::Any, ChangesBuild),
             Key::plain("hermetic", LeavesBuild),
             Key::plain("once", ChangesBuild),
+            Key::plain("axes", ChangesBuild),
             Key::tables(
                 "container",
                 container.iter().map(ContainerKeys::keys),
@@ -161,7 +175,13 @@ impl Gate {
 
     /// Whether the gate runs when the command line names none.
     pub fn is_default(&self) -> bool {
-        self.default.as_ref().is_none_or(|default| default.value)
+        !self.is_task && self.default.as_ref().is_none_or(|default| default.value)
+    }
+
+    /// Those that it lists in `axes`.
+    pub fn axis_names(&self) -> impl Iterator<Item = &str> {
+        let listed = self.axes.iter().flat_map(|axes| axes.iter());
+        listed.map(|axis| axis.as_str())
     }
 
     /// Whether the gate, or one of its steps, has `gpus`.

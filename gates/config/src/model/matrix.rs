@@ -1,14 +1,16 @@
 //! `[matrix]`, and the cells that it stands for, by GitHub Actions' rules.
 
+use std::sync::Arc;
+
 use gates_host::hash;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cell::{Cell, joined_text};
+use super::cell::{Cell, joined_text, value_text};
 use super::de::Raw;
 use super::identifier::check_identifier;
-use super::{Map, Problem, Span, Spanned};
+use super::{Config, Map, Problem, Span, Spanned};
 
 /// GitHub's own limit.
 const MAX_CELLS: usize = 256;
@@ -25,6 +27,8 @@ pub struct Matrix {
     include: Vec<Spanned<Map<Spanned<Raw>>>>,
     /// Combinations to leave out. Naming some axes leaves out all cells that match them.
     exclude: Vec<Spanned<Map<Spanned<Raw>>>>,
+    /// The values of the cells that run outside CI, unless `--cell` or `--all-cells` is given. A list means any of its items.
+    local: Option<Spanned<Map<Spanned<Raw>>>>,
     /// With `false`, the other cells go on after one has failed.
     pub fail_fast: Option<bool>,
     /// How many cells CI runs at once. On one machine they run in turn.
@@ -32,7 +36,7 @@ pub struct Matrix {
 }
 
 /// Keys and their values, in order.
-type Pairs = Vec<(String, Value)>;
+pub(super) type Pairs = Vec<(String, Value)>;
 
 fn pairs(table: &Map<Spanned<Raw>>) -> Pairs {
     table
@@ -52,13 +56,74 @@ fn matches(part: &Value, whole: &Value) -> bool {
 }
 
 /// A cell before it has a slug.
-struct Combination {
+pub(super) struct Combination {
     /// The values from which the slug is made.
-    naming: Pairs,
-    values: serde_json::Map<String, Value>,
+    pub naming: Pairs,
+    pub cell: Cell,
+}
+
+impl Combination {
+    fn new(naming: Pairs, values: Pairs) -> Combination {
+        let cell = Cell {
+            values: values.into_iter().collect(),
+            ..Cell::default()
+        };
+        Combination { naming, cell }
+    }
+}
+
+impl Config {
+    /// Whether the cell runs outside CI by default.
+    pub fn is_local(&self, cell: &Cell) -> bool {
+        self.matrix.as_ref().is_none_or(|it| it.is_local(cell))
+    }
+
+    pub fn has_local_cells(&self) -> bool {
+        self.matrix.as_ref().is_some_and(|it| it.local.is_some())
+    }
+}
+
+/// As `matches`, where a value may also be spelt as for `--cell`, or be one of a list.
+fn is_chosen(wanted: &Value, value: &Value) -> bool {
+    match wanted {
+        _ if matches(wanted, value) => true,
+        Value::Array(choices) => choices.iter().any(|choice| is_chosen(choice, value)),
+        Value::Object(_) => false,
+        _ => value_text(wanted) == value_text(value),
+    }
 }
 
 impl Matrix {
+    pub(super) fn axis_names(&self) -> impl Iterator<Item = &str> {
+        self.axes.keys()
+    }
+
+    fn is_local(&self, cell: &Cell) -> bool {
+        let mut wanted = self.local.iter().flat_map(|local| local.iter());
+        wanted.all(|(key, wanted)| {
+            let value = cell.values.get(key);
+            value.is_some_and(|value| is_chosen(&wanted.to_json(), value))
+        })
+    }
+
+    pub(super) fn check_local(&self, config: &Config) -> Result<(), Problem> {
+        let (Some(local), Some(keys)) = (&self.local, config.matrix_keys()) else {
+            return Ok(());
+        };
+
+        for (name, _) in &local.0 {
+            if !keys.contains(&name.as_str()) {
+                return Err(Problem::unknown(&name.span, "axis", name, keys));
+            }
+        }
+
+        if !config.cells.iter().any(|cell| self.is_local(cell)) {
+            let hint = "name values that some cell has together";
+            return Err(Problem::new(&local.span, "no cell has these values", hint));
+        }
+        Ok(())
+    }
+
     pub(super) fn cells(&self, span: &Span) -> Result<Vec<Cell>, Problem> {
         self.check_names()?;
         self.check_values()?;
@@ -75,14 +140,18 @@ impl Matrix {
             product.retain(|cell| !has_all(cell, &excluded));
         }
 
-        let combinations = self.with_includes(product);
+        let mut combinations = self.with_includes(product);
+        for (index, combination) in combinations.iter_mut().enumerate() {
+            combination.cell.covers.grow_and_insert(index);
+        }
+
         match combinations.len() {
             0 => Err(Problem::new(
                 span,
                 "this matrix has no cell",
                 "add `axes` or `include`, or exclude less",
             )),
-            1..=MAX_CELLS => assign_slugs(combinations, span),
+            1..=MAX_CELLS => assign_slugs(combinations, &[], span),
             _ => Err(too_many(span)),
         }
     }
@@ -163,8 +232,7 @@ impl Matrix {
     fn with_includes(&self, product: Vec<Pairs>) -> Vec<Combination> {
         let mut cells = Vec::new();
         for naming in product {
-            let values = naming.iter().cloned().collect();
-            cells.push(Combination { naming, values });
+            cells.push(Combination::new(naming.clone(), naming));
         }
 
         let mut added = Vec::new();
@@ -174,8 +242,8 @@ impl Matrix {
             extra.retain(|(key, _)| self.axes.get(key).is_none());
 
             let mut has_extended = false;
-            for cell in &mut cells {
-                if agrees_with(&cell.naming, &entry) {
+            for Combination { naming, cell } in &mut cells {
+                if agrees_with(naming, &entry) {
                     cell.values.extend(extra.iter().cloned());
                     has_extended = true;
                 }
@@ -201,10 +269,7 @@ impl Matrix {
             naming.clone_from(&entry);
         }
 
-        Combination {
-            naming,
-            values: entry.into_iter().collect(),
-        }
+        Combination::new(naming, entry)
     }
 }
 
@@ -241,36 +306,44 @@ fn plain_slug(naming: &Pairs) -> String {
     safe.trim_matches(['-', '.']).to_owned()
 }
 
-fn hashed_slug(plain: &str, values: &serde_json::Map<String, Value>) -> String {
-    let digest = hash::short(Value::Object(values.clone()).to_string().as_bytes());
+fn hashed_slug(plain: &str, cell: &Cell) -> String {
+    let mut text = Value::Object(cell.values.clone()).to_string();
+    text.extend(cell.hidden.iter().map(|key| format!(" {key}")));
+
+    let digest = hash::short(text.as_bytes());
     let start = &plain[..plain.len().min(MAX_SLUG_BYTES)];
 
     let slug = format!("{start}-{}", &digest[..6]);
     slug.trim_start_matches('-').to_owned()
 }
 
-/// A slug that is empty, too long or not unique gets a hash of the cell's values.
-fn assign_slugs(combinations: Vec<Combination>, span: &Span) -> Result<Vec<Cell>, Problem> {
+/// A slug that is empty, too long, not unique or among the `taken` gets a hash of the cell's values.
+pub(super) fn assign_slugs(
+    combinations: Vec<Combination>,
+    taken: &[Arc<Cell>],
+    span: &Span,
+) -> Result<Vec<Cell>, Problem> {
     let plain_slugs: Vec<String> = combinations
         .iter()
         .map(|cell| plain_slug(&cell.naming))
         .collect();
 
     let mut cells: Vec<Cell> = Vec::new();
-    for (Combination { values, .. }, plain) in combinations.into_iter().zip(&plain_slugs) {
-        let is_unique = plain_slugs.iter().filter(|other| *other == plain).count() == 1;
-        let slug = if is_unique && !plain.is_empty() && plain.len() <= MAX_SLUG_BYTES {
+    for (Combination { mut cell, .. }, plain) in combinations.into_iter().zip(&plain_slugs) {
+        let is_unique = plain_slugs.iter().filter(|other| *other == plain).count() == 1
+            && taken.iter().all(|other| other.slug != *plain);
+        cell.slug = if is_unique && !plain.is_empty() && plain.len() <= MAX_SLUG_BYTES {
             plain.clone()
         } else {
-            hashed_slug(plain, &values)
+            hashed_slug(plain, &cell)
         };
 
-        if cells.iter().any(|cell| cell.slug == slug) {
-            let message = format!("two cells have the same values: {}", Value::Object(values));
+        if cells.iter().any(|other| other.slug == cell.slug) {
+            let values = Value::Object(cell.values);
+            let message = format!("two cells have the same values: {values}");
             return Err(Problem::new(span, message, "remove one"));
         }
-
-        cells.push(Cell { slug, values });
+        cells.push(cell);
     }
 
     Ok(cells)

@@ -4,6 +4,7 @@
 
 mod action;
 mod architecture;
+mod axes;
 mod by_os;
 mod cache;
 mod cell;
@@ -138,6 +139,10 @@ pub struct Config {
     /// The gates, in order.
     #[serde(default, rename = "gate")]
     pub gates: Vec<Spanned<Gate>>,
+    /// Chores such as `format` and `clean`. Each has a gate's keys for running steps.
+    // They are moved to the end of `gates` once they are read.
+    #[serde(default, rename = "task")]
+    tasks: Vec<Spanned<Gate>>,
     /// Runs once after the gates, however the run ends.
     pub cleanup: Option<Spanned<Gate>>,
 
@@ -147,6 +152,9 @@ pub struct Config {
     /// Empty without a matrix.
     #[serde(skip)]
     pub cells: Vec<Arc<Cell>>,
+    /// The cells of the gates with `axes`: a list for each way in which they divide `cells`.
+    #[serde(skip)]
+    pub(crate) wide_cells: Vec<Vec<Arc<Cell>>>,
     /// The one gate stands for `xtask exec`, which is no check. The run takes no lock and keeps no
     /// history, the command has the runner's own streams even in a pipe, and a Ctrl-C that ends the
     /// command is no cancel.
@@ -188,6 +196,11 @@ impl Config {
         let mut config =
             read::config(&files, main).map_err(|problem| files.error(vec![problem]))?;
 
+        for mut task in std::mem::take(&mut config.tasks) {
+            task.value.is_task = true;
+            config.gates.push(task);
+        }
+
         if let Some(extra) = config.gates.get(limits::GATES) {
             let message = format!("there are more gates than the limit of {}", limits::GATES);
             return Err(files.error(vec![Problem::new(&extra.span, message, "merge some")]));
@@ -217,11 +230,12 @@ impl Config {
             checkout: _,
             setup: _,
             gates: _,
+            tasks: _,
             cleanup: _,
             // The rest are not keys.
             files: _,
-
             cells: _,
+            wide_cells: _,
             is_exec: _,
             other_secrets: _,
             needs: _,
@@ -252,6 +266,7 @@ impl Config {
             Key::plain("checkout", ChangesBuild),
             Key::sequence("setup", ChangesBuild),
             Key::sequence("gate", ChangesBuild),
+            Key::sequence("task", ChangesBuild),
             Key::sequence("cleanup", ChangesBuild),
         ])
     }
@@ -315,8 +330,29 @@ impl Config {
         self.gates.iter().any(|gate| gate.sources.is_some())
     }
 
+    /// Without the tasks.
+    pub fn true_gates(&self) -> impl Iterator<Item = &Spanned<Gate>> {
+        self.gates.iter().filter(|gate| !gate.is_task)
+    }
+
     pub fn gate_names(&self) -> impl Iterator<Item = &str> {
+        self.true_gates().map(|gate| gate.name())
+    }
+
+    /// Of the gates and the tasks.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
         self.gates.iter().map(|gate| gate.name())
+    }
+
+    pub fn is_task(&self, name: &str) -> bool {
+        self.find_gate(name)
+            .is_some_and(|index| self.gates[index].is_task)
+    }
+
+    /// Whether `[setup]` runs before the gate. A task has it only through a gate that it needs.
+    pub(crate) fn needs_setup(&self, index: usize) -> bool {
+        let mut with_needs = self.needs(index).ones().chain([index]);
+        with_needs.any(|gate| !self.gates[gate].is_task)
     }
 
     /// Every gate that gate `index` needs, directly or not.

@@ -55,6 +55,11 @@ fn direct_needs(gates: &[Spanned<Gate>], problems: &mut Vec<Problem>) -> Vec<Vec
     let mut earlier_defaults = Vec::new();
     let mut direct = Vec::new();
     for (index, gate) in gates.iter().enumerate() {
+        if gate.is_task && gate.needs.is_none() {
+            direct.push(Vec::new());
+            continue;
+        }
+
         let Some(names) = &gate.needs else {
             direct.push(earlier_defaults.clone());
             if gate.is_default() {

@@ -79,6 +79,8 @@ impl Config {
             gpus: model.gpus,
             wrap_compilers: model.wrap_compilers,
             once: model.once,
+            partition: model.partition,
+            is_task: model.is_task,
             steps: vec![step],
             ..Gate::default()
         };
@@ -93,7 +95,7 @@ impl Config {
             Some(index) => Ok(self.gates.swap_remove(index)),
             None => Err(UnknownGate {
                 name: name.to_owned(),
-                hint: syntax::suggest(name, self.gate_names()),
+                hint: syntax::suggest(name, self.names()),
             }),
         }
     }
@@ -140,6 +142,10 @@ impl Config {
             value: mut gate,
         } in std::mem::take(&mut self.gates)
         {
+            if gate.is_task {
+                continue;
+            }
+
             // Steps that divide one file's hooks between them would each run all.
             for step in std::mem::take(&mut gate.steps) {
                 if let Some(file) = self.hook_file_as_written(&gate, &step)
@@ -160,9 +166,10 @@ impl Config {
         self.drop_tools_of_the_build(&gates);
 
         // One cell is enough, and it should be one that can run here.
-        self.cells
-            .sort_by_key(|cell| cell.other_system(Os::HERE).is_some());
-        self.cells.truncate(1);
+        let mut cells = std::mem::take(&mut self.cells);
+        cells.retain(|cell| self.is_local(cell));
+        cells.sort_by_key(|cell| cell.other_system(Os::HERE).is_some());
+        self.cells = cells.into_iter().take(1).collect();
 
         self.keep_only(gates);
         Some(self)

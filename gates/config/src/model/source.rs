@@ -11,12 +11,14 @@ use super::{FileId, Problem, Span, limits};
 const MAX_PROBLEMS_SHOWN: usize = 20;
 
 /// One file of the config.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SourceFile {
     /// What messages call the file.
     pub name: String,
     /// Line ends are LF, so that a multi-line script is the same from any checkout.
     pub text: String,
+    /// xtask has made the text up for the file of that name, so its lines mean nothing to the user.
+    is_stand_in: bool,
 }
 
 /// The files that a config was read from. Each [`Span`] names one of them. Cheap to clone.
@@ -53,8 +55,14 @@ impl SourceFiles {
         self.0.push(Arc::new(SourceFile {
             name: name.to_owned(),
             text: text.replace("\r\n", "\n"),
+            is_stand_in: false,
         }));
         FileId(self.0.len() - 1)
+    }
+
+    /// From now on, places in the main file have no line.
+    pub fn mark_as_stand_in(&mut self) {
+        Arc::make_mut(&mut self.0[FileId::MAIN.0]).is_stand_in = true;
     }
 
     pub(super) fn get(&self, file: FileId) -> &SourceFile {
@@ -112,7 +120,11 @@ impl SourceFiles {
 
     /// `file:line`.
     pub fn place(&self, span: &Span) -> String {
-        format!("{}:{}", self.get(span.file).name, self.line_of(span))
+        let file = self.get(span.file);
+        if file.is_stand_in {
+            return file.name.clone();
+        }
+        format!("{}:{}", file.name, self.line_of(span))
     }
 
     /// The problem on one line, without a snippet, for errors during a run.

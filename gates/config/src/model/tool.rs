@@ -1,5 +1,7 @@
 //! `[tools]`: what the host must have, and where to get it.
 
+use std::collections::BTreeSet;
+
 use gates_host::compilers::TOOLKIT_VARIABLES;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
@@ -8,8 +10,8 @@ use super::Effect::ChangesBuild;
 use super::by_os::SYSTEMS;
 use super::de::{self, Raw};
 use super::{
-    ByOs, Condition, Config, DottedName, Gate, Key, Keys, Problem, Shape, Span, Spanned, Templated,
-    value,
+    ByOs, Cell, Condition, Config, DottedName, Gate, Key, Keys, Problem, Shape, Span, Spanned,
+    Templated, value,
 };
 use crate::syntax::command::Script;
 use crate::syntax::expr::Expr;
@@ -130,45 +132,82 @@ impl<'de> Deserialize<'de> for Tool {
 }
 
 impl Config {
-    /// A tool that some gate names is needed by those gates only; one that none names, by all.
+    /// A tool that some gate names is needed by those gates only; one that none names, by all. Of
+    /// the latter, a task gets just those that xtask installs by itself.
     pub fn tools_of<'a>(&'a self, gate: &'a Gate) -> impl Iterator<Item = &'a str> {
-        self.tools
-            .keys()
-            .filter(move |tool| gate.names_tool(tool) || !self.named_tools.contains(*tool))
+        self.tools.iter().filter_map(move |(name, tool)| {
+            let is_for_all = !self.named_tools.contains(name);
+            let is_wanted = !gate.is_task || (tool.is_downloaded() && !is_compiler(name));
+            (gate.names_tool(name) || (is_for_all && is_wanted)).then_some(name)
+        })
     }
 
-    /// Whether a dotted name has a value only in a cell of the matrix.
-    pub(crate) fn exists_only_in_cells(&self, name: &str) -> bool {
-        if DottedName::of(name).first != "cuda" {
-            return is_of_matrix(name);
+    /// The tools that are not for all gates. A task takes none away that the gates may be using.
+    pub(super) fn tools_named_by_some(&self) -> BTreeSet<String> {
+        let mut named = BTreeSet::new();
+        for gate in self.gate_ids().map(|id| self.gate(id)) {
+            for tool in &gate.tools {
+                if !gate.is_task || !(is_compiler(tool) || self.gates_mention(tool)) {
+                    named.insert(tool.value.clone());
+                }
+            }
         }
+        named
+    }
+
+    /// The names of the matrix on which a dotted name depends.
+    pub(crate) fn matrix_names_behind(&self, name: &str) -> BTreeSet<String> {
+        let mut names = BTreeSet::from([name.to_owned()]);
 
         // The facts about the toolkit follow the cell if the choice of toolkit does.
-        let Some(cuda) = self.tools.get("cuda") else {
+        if DottedName::of(name).first == "cuda"
+            && let Some(cuda) = self.tools.get("cuda")
+        {
+            names = self.uses(cuda.exprs());
+        }
+
+        names.retain(|name| is_of_matrix(name));
+        names
+    }
+
+    /// Whether a dotted name has no value in this cell, or outside the cells.
+    pub(crate) fn is_missing_in(&self, cell: Option<&Cell>, name: &str) -> bool {
+        self.matrix_names_behind(name).iter().any(|name| {
+            let key = DottedName::of(name).key;
+            cell.is_none_or(|cell| key.is_some_and(|key| cell.hidden.contains(key)))
+        })
+    }
+
+    /// Whether the expressions read anything that has no value in this cell, or outside the cells.
+    pub fn reads_beyond<'a>(
+        &self,
+        cell: Option<&Cell>,
+        exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>,
+    ) -> bool {
+        if cell.is_some_and(|cell| cell.hidden.is_empty()) {
             return false;
-        };
-        self.uses(cuda.exprs())
-            .iter()
-            .any(|used| is_of_matrix(used))
+        }
+
+        let names = self.uses(exprs);
+        names.iter().any(|name| self.is_missing_in(cell, name))
     }
 
     /// Whether the expressions read anything that has a value only in a cell of the matrix.
     pub fn reads_cell<'a>(&self, exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>) -> bool {
-        self.uses(exprs)
-            .iter()
-            .any(|used| self.exists_only_in_cells(used))
+        self.reads_beyond(None, exprs)
     }
 
-    /// Whether a tool's entry depends on the cell, so that there is no such tool outside the cells.
-    pub fn tool_needs_cell(&self, name: &str) -> bool {
+    /// Whether a tool's entry reads what this cell lacks, or what only cells have. There is then no
+    /// such tool.
+    pub fn tool_is_beyond(&self, cell: Option<&Cell>, name: &str) -> bool {
         self.tools
             .get(name)
-            .is_some_and(|tool| self.reads_cell(tool.exprs()))
+            .is_some_and(|tool| self.reads_beyond(cell, tool.exprs()))
     }
 
     /// Whether the cells may each find another program for a tool.
     pub fn tool_differs_by_cell(&self, name: &str) -> bool {
-        if self.tool_needs_cell(name) {
+        if self.tool_is_beyond(None, name) {
             return true;
         }
 
@@ -181,6 +220,11 @@ impl Config {
         // The toolkit limits which versions of MSVC will do.
         name == "msvc" && self.tool_differs_by_cell("cuda")
     }
+}
+
+/// A build uses these without naming them, and they are too large to install for a chore.
+fn is_compiler(tool: &str) -> bool {
+    tool == "cuda" || tool == "msvc"
 }
 
 fn is_of_matrix(name: &str) -> bool {

@@ -45,10 +45,12 @@ impl Written {
             }
         }
 
-        let gates = match json["gate"].take() {
-            Value::Array(gates) => gates.into_iter().map(WrittenGate::of).collect(),
-            _ => Vec::new(),
-        };
+        let mut gates = Vec::new();
+        for key in ["gate", "task"] {
+            if let Value::Array(tables) = json[key].take() {
+                gates.extend(tables.into_iter().map(WrittenGate::of));
+            }
+        }
 
         Written {
             env: json["env"].to_string(),
@@ -73,6 +75,19 @@ impl Written {
 }
 
 impl Config {
+    /// Whether a word occurs in what the gates run: in them, `[setup]`, `[env]` or `[vars]`.
+    pub(super) fn gates_mention(&self, word: &str) -> bool {
+        let written = self.written();
+        let mut texts = vec![&written.env, &written.setup.text];
+        texts.extend(written.vars.values());
+
+        let gate_count = self.true_gates().count();
+        texts.extend(written.gates[..gate_count].iter().map(|gate| &gate.text));
+
+        let word = word.to_lowercase();
+        texts.iter().any(|text| text.to_lowercase().contains(&word))
+    }
+
     /// As [`Written::gate`], with just the keys that can change what is built.
     pub(crate) fn build_text(&self, id: GateId) -> &str {
         let Some(written) = self.written().find(id) else {

@@ -26,6 +26,8 @@ pub enum RequestError {
     },
     #[error("--only needs the names of the gates to run")]
     OnlyWithoutGates,
+    #[error("the config has only tasks; `xtask list` shows them")]
+    OnlyTasks,
     #[error("no gate is a default one; name one of: {}", gates.join(", "))]
     NoDefaultGate { gates: Vec<String> },
     #[error(

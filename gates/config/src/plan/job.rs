@@ -14,11 +14,17 @@ pub struct Job {
     pub label: Arc<Label>,
     /// `None` for a gate that runs once.
     pub cell: Option<Arc<Cell>>,
+    /// The cell of the matrix with whose jobs it shares the checkout. That is `cell`, or one of those
+    /// that a wide cell stands for.
+    pub checkout_cell: Option<Arc<Cell>>,
+    /// As `label`, with just that part of the cell which the gate can depend on. Jobs that agree in
+    /// this may have the same key, and then share one result.
+    pub result_label: Arc<Label>,
     /// The indices of the jobs that must pass first, less those that they need in turn.
     /// `Plan::walk_needs` visits them all.
     pub needs: Vec<usize>,
-    /// A job waits for those of earlier turns to end, whether it needs them or not. Only
-    /// `xtask run` has several turns: one for each name, in the order typed.
+    /// A job waits for those of earlier turns to end, whether it needs them or not. The names
+    /// on the command line take their turns in the order typed.
     pub turn: usize,
     pub decision: Decision,
     /// The command line names its gate, or names none and the gate is a default one.
@@ -55,10 +61,15 @@ impl Job {
 
     /// Whether `other` must have ended before this job starts. Cells do not wait for each other.
     pub fn follows(&self, other: &Job) -> bool {
-        let in_other_cell =
-            self.cell.is_some() && other.cell.is_some() && self.label.cell != other.label.cell;
+        other.turn < self.turn && !self.is_apart_from(other)
+    }
 
-        other.turn < self.turn && !in_other_cell
+    /// Whether the two are in cells that have nothing to do with each other.
+    pub fn is_apart_from(&self, other: &Job) -> bool {
+        match (&self.cell, &other.cell) {
+            (Some(own), Some(other)) => own.is_apart_from(other),
+            _ => false,
+        }
     }
 
     /// Whether the job is one of a `[[gate]]`, and not `[setup]` or `[cleanup]`.
@@ -150,6 +161,9 @@ pub enum UnselectedReason {
     NotNeeded,
     OutsideCells,
     OnlyChecks,
+    /// For `[setup]` and `[cleanup]`.
+    OnlyTasks,
+    Task,
 }
 
 impl fmt::Display for Decision {
@@ -198,6 +212,8 @@ impl fmt::Display for UnselectedReason {
             UnselectedReason::NotNeeded => "neither named nor needed",
             UnselectedReason::OutsideCells => "under --cell, a `once` gate runs only when named",
             UnselectedReason::OnlyChecks => "a gate that only checks runs only when named",
+            UnselectedReason::OnlyTasks => "only tasks run",
+            UnselectedReason::Task => "a task",
         })
     }
 }

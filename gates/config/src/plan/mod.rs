@@ -3,6 +3,7 @@
 //! A plan's templates stay unevaluated, since steps capture values as they go. The preview
 //! evaluates what it can ahead, to show it and to find mistakes before anything runs.
 
+mod cells;
 pub mod commands;
 mod error;
 mod gpus;
@@ -14,6 +15,7 @@ mod request;
 mod select;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -35,6 +37,8 @@ pub struct Plan {
     pub scope: Scope,
     /// `[setup]`, every gate whether it runs or not, and `[cleanup]`.
     pub jobs: Vec<Job>,
+    /// How many cells `[matrix] local` leaves out.
+    pub cells_left_out: usize,
     pub handover: Handover,
     purpose: Purpose,
     flags_to_repeat: Option<Vec<String>>,
@@ -71,11 +75,23 @@ impl Plan {
             scope = scope.with_facts(|facts| facts.jobs_is_default = true);
         }
 
-        let jobs = select::jobs(&config, request, scope.facts().os)?;
+        let selected = cells::select(&config, request, scope.facts().ci)?;
+        let jobs = select::jobs(&config, request, selected.cells, scope.facts().os)?;
+
+        let has_work_in_cells = jobs
+            .iter()
+            .any(|job| job.is_selected() && job.cell.is_some());
+        let cells_left_out = if has_work_in_cells {
+            selected.left_out
+        } else {
+            0
+        };
+
         Ok(Plan {
             config,
             scope,
             jobs,
+            cells_left_out,
             handover: request.handover.clone(),
             purpose: request.purpose,
             flags_to_repeat: request.flags_to_repeat.clone(),
@@ -177,9 +193,7 @@ impl Plan {
 
         while let Some(index) = unvisited.pop() {
             let need = &self.jobs[index];
-            let in_other_cell =
-                job.cell.is_some() && need.cell.is_some() && job.label.cell != need.label.cell;
-            if !in_other_cell && seen.insert(index) && visit(index) == Walk::Deeper {
+            if !job.is_apart_from(need) && seen.insert(index) && visit(index) == Walk::Deeper {
                 unvisited.extend(&need.needs);
             }
         }

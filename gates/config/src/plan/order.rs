@@ -1,76 +1,137 @@
 //! The order of a run's jobs, and which jobs each one needs.
 
-use crate::model::{Config, GateId};
+use std::sync::Arc;
 
-/// A job's identity: a gate, and the index of its cell among the selected ones.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct GateInCell {
+use crate::model::{Cell, Config, GateId};
+
+/// A job's identity, and its place among the cells.
+#[derive(Clone, Copy)]
+pub(super) struct GateInCell<'a> {
     pub gate: GateId,
-    pub cell: Option<usize>,
+    pub cell: Option<&'a Arc<Cell>>,
+    /// See `Job::checkout_cell`.
+    pub checkout_cell: Option<&'a Arc<Cell>>,
 }
 
-impl GateInCell {
-    fn once(gate: GateId) -> GateInCell {
-        GateInCell { gate, cell: None }
-    }
-
-    fn in_cell(gate: GateId, cell: usize) -> GateInCell {
+impl<'a> GateInCell<'a> {
+    fn once(gate: GateId) -> GateInCell<'a> {
         GateInCell {
             gate,
-            cell: Some(cell),
+            cell: None,
+            checkout_cell: None,
         }
+    }
+
+    pub fn id(&self) -> JobId<'a> {
+        (self.gate, self.cell.map(|cell| cell.slug.as_str()))
     }
 }
 
-/// Every job, in the order of the run: each cell goes through its gates, and a `once` gate that
-/// needs the cells follows the last cell.
-pub(super) fn all_jobs(config: &Config, cell_count: usize) -> Vec<GateInCell> {
+/// A gate, and the slug of its cell.
+pub(super) type JobId<'a> = (GateId, Option<&'a str>);
+
+/// Puts the cells of each wide cell next to each other, as far as that can be done for all gates.
+/// They then use what it has built before the next wide cell builds.
+pub(super) fn sort_cells(config: &Config, cells: &mut [&Arc<Cell>]) {
+    let mut partitions = Vec::from_iter(&config.wide_cells);
+    partitions.sort_by_key(|partition| partition.len());
+
+    // The sort is stable, so the partition with the fewest cells decides first.
+    for partition in partitions.iter().rev() {
+        cells.sort_by_cached_key(|cell| partition.iter().position(|wide| wide.contains(cell)));
+    }
+}
+
+/// Every job, in the order of the run: each of the selected cells goes through its gates, and a
+/// `once` gate that needs the cells follows the last cell.
+pub(super) fn all_jobs<'a>(config: &'a Config, cells: &[&'a Arc<Cell>]) -> Vec<GateInCell<'a>> {
     let (per_cell, once): (Vec<GateId>, Vec<GateId>) =
         config.gate_ids().partition(|&id| config.is_per_cell(id));
     let (before_cells, after_cells): (Vec<GateId>, Vec<GateId>) =
         once.into_iter().partition(|&id| match id {
             GateId::Setup => true,
-            GateId::Gate(gate) => per_cell.is_empty() || !needs_cells(config, gate),
+            GateId::Gate(_) => per_cell.is_empty() || !needs_narrower_gate(config, id),
             GateId::Cleanup => false,
         });
 
-    let mut jobs: Vec<GateInCell> = before_cells.into_iter().map(GateInCell::once).collect();
-    for cell in 0..cell_count {
-        jobs.extend(per_cell.iter().map(|&id| GateInCell::in_cell(id, cell)));
+    let mut in_cells = vec![Vec::new(); cells.len()];
+    for gate in per_cell {
+        for (position, cell) in place(config, gate, cells) {
+            in_cells[position].push(GateInCell {
+                gate,
+                cell: Some(cell),
+                checkout_cell: Some(cells[position]),
+            });
+        }
     }
 
+    let mut jobs = Vec::from_iter(before_cells.into_iter().map(GateInCell::once));
+    jobs.extend(in_cells.into_iter().flatten());
     jobs.extend(after_cells.into_iter().map(GateInCell::once));
     jobs
 }
 
-/// Whether a gate needs one that runs in each cell, directly or not.
-fn needs_cells(config: &Config, gate: usize) -> bool {
-    config
-        .needs(gate)
-        .ones()
-        .any(|need| config.is_per_cell(GateId::Gate(need)))
+/// The gate's cells that are part of the run, each after the position of the selected cell with
+/// which it runs. For a wide cell that is the first of its own, or the last if it waits for them.
+fn place<'a>(
+    config: &'a Config,
+    gate: GateId,
+    selected: &[&'a Arc<Cell>],
+) -> Vec<(usize, &'a Arc<Cell>)> {
+    if config.gate(gate).partition.is_none() {
+        return selected.iter().copied().enumerate().collect();
+    }
+
+    let comes_last = needs_narrower_gate(config, gate);
+    let mut placed = Vec::new();
+    for wide in config.cells_of(config.gate(gate)) {
+        let mut own = (0..selected.len()).filter(|&position| wide.contains(selected[position]));
+        let position = if comes_last {
+            own.next_back()
+        } else {
+            own.next()
+        };
+        placed.extend(position.map(|position| (position, wide)));
+    }
+    placed
 }
 
-/// The jobs that must pass before this one, less those that they need in turn.
-pub(super) fn direct_needs(config: &Config, job: GateInCell, cell_count: usize) -> Vec<GateInCell> {
-    let GateId::Gate(gate) = job.gate else {
-        return Vec::new();
+/// Whether one job of the gate waits for several jobs of a gate that it needs, directly or not.
+fn needs_narrower_gate(config: &Config, id: GateId) -> bool {
+    let GateId::Gate(gate) = id else {
+        return false;
     };
 
+    let mut needs = config.needs(gate).ones();
+    needs.any(|need| !config.runs_within(&config.gates[gate], &config.gates[need]))
+}
+
+/// The jobs that must pass before this one, less those that they need in turn. Some of them may be
+/// in cells that are not selected.
+pub(super) fn direct_needs<'a>(config: &'a Config, job: GateInCell<'a>) -> Vec<JobId<'a>> {
+    let GateId::Gate(index) = job.gate else {
+        return Vec::new();
+    };
+    let gate = &config.gates[index];
+
     let mut needs = Vec::new();
-    for &need in config.direct_needs(gate) {
-        let need = GateId::Gate(need);
-        if !config.is_per_cell(need) {
-            needs.push(GateInCell::once(need));
-        } else if let Some(own_cell) = job.cell {
-            needs.push(GateInCell::in_cell(need, own_cell));
+    for &need in config.direct_needs(index) {
+        let id = GateId::Gate(need);
+        let need = &config.gates[need];
+
+        if !config.is_per_cell(id) {
+            needs.push((id, None));
+        } else if job.cell.is_some() && need.partition == gate.partition {
+            needs.push((id, job.id().1));
         } else {
-            needs.extend((0..cell_count).map(|cell| GateInCell::in_cell(need, cell)));
+            let mut cells = Vec::from_iter(config.cells_of(need));
+            cells.retain(|cell| job.cell.is_none_or(|own| !own.is_apart_from(cell)));
+            needs.extend(cells.iter().map(|cell| (id, Some(cell.slug.as_str()))));
         }
     }
 
-    if needs.is_empty() && config.setup.is_some() {
-        needs.push(GateInCell::once(GateId::Setup));
+    if needs.is_empty() && config.setup.is_some() && !gate.is_task {
+        needs.push((GateId::Setup, None));
     }
     needs
 }

@@ -51,7 +51,7 @@ impl Plan {
     /// The names of the jobs' gates, and a `--cell` for each of their cells.
     fn selection_words(&self, jobs: &[&Job]) -> Vec<String> {
         let mut words = Vec::new();
-        for name in self.config.gate_names() {
+        for name in self.config.names() {
             if jobs.iter().any(|job| job.label.gate == name) {
                 words.push(name.to_owned());
             }
@@ -63,6 +63,9 @@ impl Plan {
             .collect();
         cells.dedup();
 
+        if cells.is_empty() && self.config.has_local_cells() {
+            words.push("--all-cells".to_owned());
+        }
         for cell in cells {
             words.extend(["--cell".to_owned(), cell]);
         }

@@ -30,6 +30,8 @@ pub struct Request {
     pub args: Vec<String>,
     /// Slugs, and `KEY=VALUE`. Values for one key are alternatives; all keys must match.
     pub cells: Vec<String>,
+    /// Also the cells that `[matrix] local` leaves out.
+    pub all_cells: bool,
     pub handover: Handover,
     /// The other flags that decide what `gate` or `run` does. `None` for any other command.
     pub flags_to_repeat: Option<Vec<String>>,

@@ -1,4 +1,4 @@
-//! Which gates and cells a command line selects, and why.
+//! Which gates a command line selects, and why.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,54 +9,69 @@ use tracing::debug;
 
 use super::error::RequestError;
 use super::job::{Decision, Job, Label, RunReason, SkipReason, UnselectedReason};
-use super::order::{self, GateInCell};
+use super::order::{self, GateInCell, JobId};
 use super::request::{Purpose, Request};
-use crate::model::{Cell, Config, Gate, GateId};
+use super::turns;
+use crate::model::{Cell, Config, GateId};
 use crate::syntax;
 
-/// A job for every gate in every selected cell, each with its decision. No `when` is judged yet.
-pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job>, RequestError> {
-    let decisions = decide_gates(config, request)?;
-    let turns = assign_turns(config, request)?;
-    let cells = select_cells(config, &request.cells)?;
+/// A job for every gate in each of its selected cells, with its decision. No `when` is judged yet.
+pub(super) fn jobs<'a>(
+    config: &'a Config,
+    request: &Request,
+    mut cells: Vec<&'a Arc<Cell>>,
+    os: Os,
+) -> Result<Vec<Job>, RequestError> {
+    let gates = SelectedGates::new(config, request)?;
 
-    let ids = order::all_jobs(config, cells.len());
-    let indices: BTreeMap<GateInCell, usize> = ids.iter().copied().zip(0..).collect();
+    order::sort_cells(config, &mut cells);
+    let placed = order::all_jobs(config, &cells);
+    let indices: BTreeMap<JobId, usize> = placed.iter().map(GateInCell::id).zip(0..).collect();
 
-    let mut jobs = Vec::with_capacity(ids.len());
-    for id in ids {
-        let cell = id.cell.map(|index| cells[index]);
-        let label = Label {
-            gate: config.name_of(id.gate).to_owned(),
-            cell: cell.map(|cell| cell.slug.clone()),
-        };
+    let mut keys_behind = BTreeMap::new();
+    let mut jobs = Vec::with_capacity(placed.len());
+    for job in placed {
+        let label = Arc::new(Label {
+            gate: config.name_of(job.gate).to_owned(),
+            cell: job.cell.map(|cell| cell.slug.clone()),
+        });
 
-        let for_gate = match id.gate {
-            GateId::Gate(index) => decisions[index].clone(),
-            GateId::Setup | GateId::Cleanup => run(RunReason::Always),
-        };
-        let decision = decide_job(for_gate, cell, request, os);
+        let is_outside_cells = job.cell.is_none()
+            && !request.cells.is_empty()
+            && !gates.serves_cells(config, job.gate);
+        let decision = decide_job(gates.decision(job.gate), job.cell, is_outside_cells, os);
         log_decision(&label, &decision);
 
-        let turn = match id.gate {
-            GateId::Setup => 0,
-            GateId::Gate(index) => turns[index],
-            GateId::Cleanup => usize::MAX,
-        };
-
-        let is_requested = match id.gate {
+        let is_requested = match job.gate {
             GateId::Gate(index) if request.gates.is_empty() => config.gates[index].is_default(),
             GateId::Gate(_) => request.gates.contains(&label.gate),
             GateId::Setup | GateId::Cleanup => false,
         };
 
-        let needs = order::direct_needs(config, id, cells.len());
+        let mut result_label = label.clone();
+        if let (GateId::Gate(index), Some(cell)) = (job.gate, job.cell)
+            && config.any_gate_has_sources()
+        {
+            let keys = keys_behind.entry(index);
+            if let Some(keys) = keys.or_insert_with(|| config.matrix_keys_behind(index))
+                && let Some(part) = cell.part_with(keys)
+            {
+                Arc::make_mut(&mut result_label).cell = Some(part).filter(|part| !part.is_empty());
+            }
+        }
+
+        let needs = order::direct_needs(config, job);
         jobs.push(Job {
-            gate: id.gate,
-            label: Arc::new(label),
-            cell: cell.cloned(),
-            needs: needs.iter().map(|need| indices[need]).collect(),
-            turn,
+            gate: job.gate,
+            label,
+            cell: job.cell.cloned(),
+            checkout_cell: job.checkout_cell.cloned(),
+            result_label,
+            needs: needs
+                .iter()
+                .filter_map(|need| indices.get(need).copied())
+                .collect(),
+            turn: gates.turn(job.gate),
             decision,
             is_requested,
             gpus: Vec::new(),
@@ -65,6 +80,63 @@ pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job
         });
     }
     Ok(jobs)
+}
+
+/// What a request means for each gate of the config, before cells are looked at.
+struct SelectedGates {
+    decisions: Vec<Decision>,
+    turns: Vec<usize>,
+    /// That of the first selected gate that is no task. `[setup]` comes just before it.
+    first_gates_turn: Option<usize>,
+}
+
+impl SelectedGates {
+    fn new(config: &Config, request: &Request) -> Result<SelectedGates, RequestError> {
+        let decisions = decide_gates(config, request)?;
+        let named = find_gates(config, &request.gates)?;
+        let turns = turns::assign(config, &named, request.purpose);
+
+        let selected = (0..decisions.len()).filter(|&gate| {
+            !config.gates[gate].is_task && !matches!(decisions[gate], Decision::Unselected(_))
+        });
+        Ok(SelectedGates {
+            first_gates_turn: selected.map(|gate| turns[gate]).min(),
+            decisions,
+            turns,
+        })
+    }
+
+    fn decision(&self, id: GateId) -> Decision {
+        match id {
+            GateId::Gate(index) => self.decisions[index].clone(),
+            _ if self.first_gates_turn.is_some() => run(RunReason::Always),
+            _ => Decision::Unselected(UnselectedReason::OnlyTasks),
+        }
+    }
+
+    /// Whether a gate that runs once is part of each cell's work: a task, or a gate with `axes = []`
+    /// that a selected gate needs in its cells. One with `once = true` stands apart from them.
+    fn serves_cells(&self, config: &Config, id: GateId) -> bool {
+        let GateId::Gate(index) = id else {
+            return true;
+        };
+
+        let gate = &config.gates[index];
+        let mut selected = (0..self.decisions.len())
+            .filter(|&other| matches!(self.decisions[other], Decision::Run { .. }));
+        gate.is_task
+            || (gate.axes.is_some()
+                && selected
+                    .any(|other| !config.gates[other].once && config.needs(other).contains(index)))
+    }
+
+    fn turn(&self, id: GateId) -> usize {
+        match id {
+            GateId::Setup => self.first_gates_turn.unwrap_or(0),
+            GateId::Gate(index) => self.turns[index],
+            GateId::Cleanup => usize::MAX,
+        }
+    }
 }
 
 fn run(reason: RunReason) -> Decision {
@@ -102,7 +174,11 @@ fn decide_gates(config: &Config, request: &Request) -> Result<Vec<Decision>, Req
         why_not = UnselectedReason::NotNeeded;
     }
 
-    let mut decisions = vec![Decision::Unselected(why_not); config.gates.len()];
+    let mut decisions = vec![Decision::Unselected(why_not); config.true_gates().count()];
+    decisions.resize(
+        config.gates.len(),
+        Decision::Unselected(UnselectedReason::Task),
+    );
     let mut decided = FixedBitSet::with_capacity(config.gates.len());
     for &gate in &wanted {
         decisions[gate] = run(why_wanted.clone());
@@ -118,7 +194,8 @@ fn decide_gates(config: &Config, request: &Request) -> Result<Vec<Decision>, Req
         for need in needed.ones() {
             decisions[need] = if request.only {
                 Decision::Unselected(UnselectedReason::Flag)
-            } else if request.purpose == Purpose::Work && does_no_work(&config.gates[need]) {
+            } else if request.purpose == Purpose::Work && is_a_needless_check(config, need, &wanted)
+            {
                 Decision::Unselected(UnselectedReason::OnlyChecks)
             } else {
                 run(RunReason::NeededBy(config.gates[gate].name().to_owned()))
@@ -134,31 +211,26 @@ fn decide_gates(config: &Config, request: &Request) -> Result<Vec<Decision>, Req
     Ok(decisions)
 }
 
-/// A gate without steps is not meant, since its cleanup may be its work.
-fn does_no_work(gate: &Gate) -> bool {
-    gate.only_checks() && gate.runs_pre_commit()
-}
+/// A gate without steps is not meant, since its cleanup may be its work. Nor is one that a task of
+/// this run lists in its `needs`.
+fn is_a_needless_check(config: &Config, index: usize, wanted: &[usize]) -> bool {
+    let gate = &config.gates[index];
+    let mut in_run = wanted
+        .iter()
+        .flat_map(|&it| config.needs(it).ones().chain([it]));
 
-/// For each gate of the config, the position of the first name that is this gate or needs it.
-fn assign_turns(config: &Config, request: &Request) -> Result<Vec<usize>, RequestError> {
-    let mut turns = vec![0; config.gates.len()];
-    if request.purpose == Purpose::Verdict {
-        return Ok(turns);
-    }
-
-    // Backwards, so that the first name wins.
-    let named = find_gates(config, &request.gates)?;
-    for (turn, &gate) in named.iter().enumerate().rev() {
-        turns[gate] = turn;
-        for need in config.needs(gate).ones() {
-            turns[need] = turn;
-        }
-    }
-    Ok(turns)
+    gate.only_checks()
+        && gate.runs_pre_commit()
+        && !in_run.any(|it| config.gates[it].is_task && config.direct_needs(it).contains(&index))
 }
 
 /// Narrows the decision for a gate to one of its jobs.
-fn decide_job(for_gate: Decision, cell: Option<&Arc<Cell>>, request: &Request, os: Os) -> Decision {
+fn decide_job(
+    for_gate: Decision,
+    cell: Option<&Arc<Cell>>,
+    is_outside_cells: bool,
+    os: Os,
+) -> Decision {
     let Decision::Run { reason, .. } = &for_gate else {
         return for_gate;
     };
@@ -168,7 +240,7 @@ fn decide_job(for_gate: Decision, cell: Option<&Arc<Cell>>, request: &Request, o
     }
 
     let is_implied = matches!(reason, RunReason::Default | RunReason::NeededBy(_));
-    if cell.is_none() && !request.cells.is_empty() && is_implied {
+    if is_outside_cells && is_implied {
         return Decision::Unselected(UnselectedReason::OutsideCells);
     }
     for_gate
@@ -179,6 +251,9 @@ fn default_gates(config: &Config) -> Result<Vec<usize>, RequestError> {
         .filter(|&index| config.gates[index].is_default())
         .collect();
 
+    if config.true_gates().next().is_none() {
+        return Err(RequestError::OnlyTasks);
+    }
     if defaults.is_empty() {
         let gates = config.gate_names().map(str::to_owned).collect();
         return Err(RequestError::NoDefaultGate { gates });
@@ -192,50 +267,10 @@ fn find_gates(config: &Config, names: &[String]) -> Result<Vec<usize>, RequestEr
         let Some(gate) = config.find_gate(name) else {
             return Err(RequestError::UnknownGate {
                 name: name.clone(),
-                hint: syntax::suggest(name, config.gate_names()),
+                hint: syntax::suggest(name, config.names()),
             });
         };
         gates.push(gate);
     }
     Ok(gates)
-}
-
-/// The cells that the `--cell` flags select. With no flag, that is every cell.
-fn select_cells<'a>(
-    config: &'a Config,
-    selectors: &[String],
-) -> Result<Vec<&'a Arc<Cell>>, RequestError> {
-    // The selectors of one key are alternatives. Slugs have no key, and are alternatives too.
-    let mut by_key: BTreeMap<Option<&str>, Vec<&str>> = BTreeMap::new();
-    for selector in selectors {
-        let key = selector.split_once('=').map(|(key, _)| key);
-        by_key.entry(key).or_default().push(selector);
-    }
-
-    let mut cells = Vec::new();
-    for cell in &config.cells {
-        match by_key.values().find(|choices| !is_any_of(cell, choices)) {
-            None => cells.push(cell),
-            Some(choices) => debug!(
-                "the cell {} is not selected: it does not match --cell {}",
-                cell.slug,
-                choices.join(" or ")
-            ),
-        }
-    }
-
-    for selector in selectors {
-        if !cells.iter().any(|cell| cell.is(selector)) {
-            let slugs = config.cells.iter().map(|cell| cell.slug.as_str());
-            return Err(RequestError::NoSuchCell {
-                selectors: selectors.to_vec(),
-                hint: syntax::suggest(selector, slugs),
-            });
-        }
-    }
-    Ok(cells)
-}
-
-fn is_any_of(cell: &Cell, selectors: &[&str]) -> bool {
-    selectors.iter().any(|selector| cell.is(selector))
 }

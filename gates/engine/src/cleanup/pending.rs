@@ -143,7 +143,7 @@ impl PendingWork {
         }
 
         let slug = cleanup.label.cell.as_ref();
-        let cell = config.cells.iter().find(|cell| Some(&cell.slug) == slug);
+        let cell = slug.and_then(|slug| config.find_cell(slug));
         let mut scope = Scope::new(
             config.clone(),
             saved.facts.clone(),

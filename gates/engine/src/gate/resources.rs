@@ -109,7 +109,8 @@ impl GateRun<'_> {
     /// Returns the gate's scope with the compiler cache's variables.
     fn start_compiler_cache(&mut self, gate: &Gate, executor: &Executor) -> Scope {
         let caches = self.caches.of(self.job);
-        if !gate.only_checks() {
+        let may_compile = !gate.only_checks() && (!gate.is_task || gate.wraps_compilers());
+        if may_compile {
             caches.start_compiler_cache(&mut self.steps);
         }
 

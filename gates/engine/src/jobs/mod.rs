@@ -24,7 +24,7 @@ use self::handover::Handover;
 use super::caches::Caches;
 use super::cleanup::journal::PendingCleanup;
 use super::gate::{GateRun, WorkerResult};
-use super::scheduler::{Options, Scheduler, Start};
+use super::scheduler::{Options, Scheduler};
 use super::state::Run;
 use super::{artifacts, cause, cleanup, report};
 
@@ -88,6 +88,7 @@ pub(super) fn run_all(
         reports: BTreeMap::new(),
         changes: 0,
         rests_on_users_build: false,
+        ended_in_cells: Vec::new(),
         handover,
     };
     jobs.run_gates();
@@ -170,6 +171,8 @@ struct JobLoop<'a> {
     changes: usize,
     /// A gate has used a build of the user's, so the run can give no verdict.
     rests_on_users_build: bool,
+    /// The jobs in cells that have ended since a job of another cell last started.
+    ended_in_cells: Vec<usize>,
     handover: Handover<'a>,
 }
 
@@ -228,7 +231,7 @@ impl<'a> JobLoop<'a> {
             return None;
         }
 
-        let Start { job, displaced } = self.scheduler.start_next()?;
+        let job = self.scheduler.start_next()?;
         let label = &self.plan.jobs[job].label;
         if self.plan.jobs[job].gate != GateId::Setup {
             self.handover.put_files_in_place(&self.scope);
@@ -237,14 +240,28 @@ impl<'a> JobLoop<'a> {
             }
         }
 
-        if let Some(cell) = displaced {
-            debug!("the cell {cell} waits for a `once` gate, so {label} gets the checkout");
-            let owner = self.run.owner();
-            self.caches.results.note_waiting_cell(cell, &owner);
-        }
-
+        self.note_files_of_waiting_cells(job);
         debug!("{label} starts: its needs have passed, and its resources are free");
         Some(job)
+    }
+
+    /// Before `next` starts: it may overwrite files that gates of other cells have left for their
+    /// later gates.
+    fn note_files_of_waiting_cells(&mut self, next: usize) {
+        let jobs = &self.plan.jobs;
+        let of_other_cells = |ended: &mut usize| jobs[*ended].is_apart_from(&jobs[next]);
+
+        for ended in self.ended_in_cells.extract_if(.., of_other_cells) {
+            let has_later_gates = jobs.iter().enumerate().any(|(index, job)| {
+                let is_in_its_cell = job.cell.is_some() && !job.is_apart_from(&jobs[ended]);
+                is_in_its_cell && job.runs() && !self.reports.contains_key(&index)
+            });
+
+            if has_later_gates {
+                let owner = self.run.owner();
+                self.caches.results.note_waiting_files(ended, &owner);
+            }
+        }
     }
 
     fn gate_run(&self, index: usize) -> GateRun<'a> {
@@ -304,6 +321,9 @@ impl<'a> JobLoop<'a> {
         self.scheduler.finish(index, outcome.is_ok());
         self.rests_on_users_build |= !finished.report.users_builds.is_empty();
         self.reports.insert(index, finished.report);
+        if label.cell.is_some() {
+            self.ended_in_cells.push(index);
+        }
 
         if !finished.captures.is_empty() {
             Arc::make_mut(&mut self.scope.values.captures).extend(finished.captures);

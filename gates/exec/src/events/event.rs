@@ -41,6 +41,8 @@ pub enum Event {
         root: String,
         gates: Vec<Arc<Label>>,
         side_by_side: bool,
+        /// How many cells `[matrix] local` leaves out.
+        cells_left_out: usize,
     },
     GateStarted {
         #[serde(flatten)]
@@ -216,6 +218,7 @@ impl Event {
             root: files::slashed(plan.scope.root()),
             gates: jobs.iter().map(|job| job.label.clone()).collect(),
             side_by_side,
+            cells_left_out: plan.cells_left_out,
         }
     }
 

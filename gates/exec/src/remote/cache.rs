@@ -59,8 +59,8 @@ impl<'a> Remote<'a> {
         }
     }
 
-    /// Asks the store whether it works. `None` if the config names none, or one for each cell
-    /// while `scope` is in no cell.
+    /// Asks the store whether it works. `None` if the config names none, or one that
+    /// depends on more of the matrix than `scope` has.
     pub fn connect(
         scope: &Scope,
         events: &Events,
@@ -70,7 +70,7 @@ impl<'a> Remote<'a> {
         let Some(remote) = &scope.config.cache.remote else {
             return Ok(None);
         };
-        if scope.values.cell.is_none() && scope.config.has_remote_for_each_cell() {
+        if scope.config.remote_is_beyond(scope.values.cell.as_deref()) {
             return Ok(None);
         }
 

@@ -51,11 +51,11 @@ pub(super) struct Ledger {
     pub claims: BTreeMap<usize, Claims>,
     /// The jobs that `xtask gate` would have cleaned first.
     pub unclean: BTreeSet<usize>,
-    /// By their slugs, the cells that have given up the checkout in this run.
-    pub waiting_cells: HashMap<String, CellFiles>,
+    /// By their indices, the jobs whose cells have given up the checkout in this run.
+    pub waiting_files: BTreeMap<usize, CellFiles>,
 }
 
-/// The content of the files that one cell has made, by their names.
+/// The content of the files that one job has made, by their names.
 pub(super) type CellFiles = BTreeMap<String, Option<hash::Digest>>;
 
 /// The paths that a gate names, and those that it has made before.

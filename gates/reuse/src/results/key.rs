@@ -144,24 +144,21 @@ impl<'a> KeyBuilder<'a> {
 
         for need in self.needs_in_key(job) {
             let needed = &self.results.plan.jobs[need];
-            let name = needed.label.to_string();
-            match self.key_part(need)? {
-                KeyContribution::Nothing => {}
-                KeyContribution::Outputs(digest) => {
-                    inputs.0.insert(Input::OutputsOf(name), digest);
-                }
-                KeyContribution::Key(text) => {
-                    let is_whole_tree = needed.gate != GateId::Setup
-                        && self.results.plan.gate(needed).sources.is_none();
-                    inputs.0.insert(
-                        if is_whole_tree {
-                            Input::TreeOf(name)
-                        } else {
-                            Input::InputsOf(name)
-                        },
-                        text,
-                    );
-                }
+            let name = needed.result_label.to_string();
+            let is_whole_tree =
+                needed.gate != GateId::Setup && self.results.plan.gate(needed).sources.is_none();
+
+            let (input, digest) = match self.key_part(need)? {
+                KeyContribution::Nothing => continue,
+                KeyContribution::Outputs(digest) => (Input::OutputsOf(name), digest),
+                KeyContribution::Key(text) if is_whole_tree => (Input::TreeOf(name), text),
+                KeyContribution::Key(text) => (Input::InputsOf(name), text),
+            };
+
+            // Several cells of a needed gate may go by one name.
+            let known = inputs.0.entry(input).or_insert_with(|| digest.clone());
+            if *known != digest {
+                *known = hash::of_texts([known.as_str(), &digest]);
             }
         }
 

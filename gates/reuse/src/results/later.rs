@@ -55,10 +55,8 @@ impl GateResult<'_> {
         let mut reached = BTreeSet::from([self.index]);
         let mut dependents = Vec::new();
         for (index, job) in plan.jobs.iter().enumerate().skip(self.index + 1) {
-            let is_other_cell = job.cell.is_some()
-                && self.job().cell.is_some()
-                && job.label.cell != self.job().label.cell;
-            if !is_other_cell && job.needs.iter().any(|need| reached.contains(need)) {
+            if !job.is_apart_from(self.job()) && job.needs.iter().any(|need| reached.contains(need))
+            {
                 reached.insert(index);
                 if job.runs() && job.gate != GateId::Cleanup && !plan.gate(job).only_checks() {
                     dependents.push(index);

@@ -135,9 +135,9 @@ impl<'a> Results<'a> {
         self.records.close(has_failed, scratch)
     }
 
-    /// Call this before a cell gives up the checkout between two of its gates.
-    pub fn note_waiting_cell(&self, cell: &str, owner: &Owner) {
-        self.records.note_waiting_cell(cell, owner)
+    /// Call this before the job's cell gives up the checkout between two of its gates.
+    pub fn note_waiting_files(&self, job: usize, owner: &Owner) {
+        self.records.note_waiting_files(job, owner)
     }
 }
 

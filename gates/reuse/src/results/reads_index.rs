@@ -43,7 +43,7 @@ impl<'a> ReadsIndex<'a> {
     pub fn of(home: &'a Home, plan: &Plan, index: usize) -> ReadsIndex<'a> {
         let job = &plan.jobs[index];
         let facts = plan.scope.facts();
-        let label = job.label.to_string();
+        let label = job.result_label.to_string();
         let texts = job
             .needs
             .iter()

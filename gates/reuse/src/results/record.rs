@@ -150,6 +150,7 @@ impl<'a> GateResult<'a> {
         let results = self.results;
         let gate = self.gate();
         let makes_nothing = gate.steps.is_empty()
+            || gate.is_task
             || self.scope.config.is_exec
             || (gate.only_checks() && !self.has_keys());
 

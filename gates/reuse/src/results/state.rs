@@ -142,7 +142,7 @@ impl<'a> States<'a> {
     }
 
     fn file(&self, job: usize, ending: &str) -> PathBuf {
-        let label = &self.plan.jobs[job].label;
+        let label = &self.plan.jobs[job].result_label;
 
         // Cells share the checkout, so what such a gate left there is only the last cell's.
         let name = if self.may_come_from_a_store(job) {

@@ -182,9 +182,10 @@ fn of_failed_steps(summary: &Summary) -> Vec<Annotation> {
 
     for row in &summary.rows {
         for cause in row.failed_steps() {
-            let Some((file, line)) = cause.place.rsplit_once(':') else {
+            let (file, line) = cause.place.rsplit_once(':').unwrap_or((&cause.place, ""));
+            if file.is_empty() {
                 continue;
-            };
+            }
 
             annotations.push(Annotation {
                 severity: Severity::Error,

@@ -42,7 +42,7 @@ pub(super) enum ValueType {
 }
 
 /// Where in a config a name may stand. For the names that need a cell, see
-/// `Config::exists_only_in_cells`.
+/// `Config::is_missing_in`.
 #[derive(Clone, Copy)]
 pub(super) enum Usable {
     Everywhere,

@@ -18,6 +18,15 @@ impl Checker<'_> {
             GateId::Setup | GateId::Cleanup => self.record(check_setup_or_cleanup(config, id)),
         }
 
+        if gate.is_task {
+            self.task(gate);
+        } else {
+            for need in gate.needs.iter().flat_map(|needs| needs.iter()) {
+                self.refuse_task(need);
+            }
+        }
+
+        self.record(check_axes(config, gate));
         self.gate_keys(gate);
         self.gpus(id);
 
@@ -179,6 +188,26 @@ impl Checker<'_> {
     }
 }
 
+fn check_axes(config: &Config, gate: &Gate) -> Result<(), Problem> {
+    let Some(axes) = gate.axes.as_ref().filter(|axes| !axes.is_empty()) else {
+        return Ok(());
+    };
+
+    if gate.once {
+        let message = "a gate with `once` has no axes";
+        return Err(Problem::new(
+            &axes.span,
+            message,
+            "remove one of the two keys",
+        ));
+    }
+    if config.matrix.is_none() {
+        let hint = "add one, or remove `axes`";
+        return Err(Problem::new(&axes.span, "there is no [matrix]", hint));
+    }
+    Ok(())
+}
+
 fn check_interactive(config: &Config, id: GateId, step: &Step) -> Result<(), Problem> {
     let gate = config.gate(id);
     let is_cleanup = config
@@ -264,6 +293,7 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
         ("permissions", span_of(&gate.permissions)),
         ("environment", span_of(&gate.environment)),
         ("hermetic", span_of(&gate.hermetic)),
+        ("axes", span_of(&gate.axes)),
         ("needs", span_of(&gate.needs)),
         ("default", span_of(&gate.default)),
     ];
@@ -303,13 +333,18 @@ fn check_gate_name(config: &Config, index: usize) -> Result<(), Problem> {
     if let Some(first) = config.find_gate(name)
         && first != index
     {
+        let kind = if gate.is_task {
+            "gates or tasks"
+        } else {
+            "gates"
+        };
         let hint = format!(
             "the first is at {}; rename one",
             config.files.place(&config.gates[first].span)
         );
         return Err(Problem::new(
             &name.span,
-            format!("two gates are named `{}`", name.value),
+            format!("two {kind} are named `{}`", name.value),
             hint,
         ));
     }

@@ -3,12 +3,15 @@
 
 mod ci;
 mod gate;
+mod task;
 
 use std::sync::Arc;
 
 use super::identifier::{check_identifier, is_plain_file_name};
 use super::needs::Needs;
-use super::{Config, HookKind, Keys, Map, Problem, Span, Spanned, Templated, shell_syntax, uses};
+use super::{
+    Config, HookKind, Keys, Map, Problem, Span, Spanned, Templated, axes, shell_syntax, uses,
+};
 
 /// Checks a config. Also fills in the fields of `Config` that are derived from the others.
 pub(super) fn check(config: &mut Config) -> Vec<Problem> {
@@ -19,19 +22,43 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
     checker.config();
     let mut problems = checker.problems;
 
-    if let Some(matrix) = &config.matrix {
-        match matrix.cells(&matrix.span) {
-            Ok(cells) => config.cells = cells.into_iter().map(Arc::new).collect(),
-            Err(problem) => problems.push(problem),
+    for gate in &mut config.gates {
+        let has_no_axis = gate
+            .axes
+            .as_ref()
+            .map_or(gate.is_task, |axes| axes.is_empty());
+        gate.value.once |= has_no_axis;
+    }
+    problems.extend(fill_in_cells(config).err());
+
+    config.needs = Needs::of(&config.gates, &mut problems);
+    config.var_uses = uses::var_uses(config, &mut problems);
+
+    // The config's text can be read again only if all its values are valid.
+    if problems.is_empty() {
+        config.named_tools = config.tools_named_by_some();
+    }
+    problems
+}
+
+fn fill_in_cells(config: &mut Config) -> Result<(), Problem> {
+    let Some(matrix) = &config.matrix else {
+        return Ok(());
+    };
+
+    let span = matrix.span;
+    config.cells = matrix.cells(&span)?.into_iter().map(Arc::new).collect();
+    matrix.check_local(config)?;
+
+    let keys = config.matrix_keys().unwrap_or_default();
+    let listed = config.gates.iter().filter_map(|gate| gate.axes.as_ref());
+    for axis in listed.flat_map(|axes| axes.iter()) {
+        if !keys.contains(&axis.as_str()) {
+            return Err(Problem::unknown(&axis.span, "axis", axis, keys));
         }
     }
 
-    config.needs = Needs::of(&config.gates, &mut problems);
-    let named_tools = config.gate_ids().flat_map(|id| &config.gate(id).tools);
-    config.named_tools = named_tools.map(|name| name.value.clone()).collect();
-    config.var_uses = uses::var_uses(config, &mut problems);
-
-    problems
+    axes::assign_cells(config, &span)
 }
 
 struct Checker<'a> {
@@ -124,6 +151,7 @@ impl Checker<'_> {
                 let problem = Problem::unknown(&name.span, "gate", name, config.gate_names());
                 self.problems.push(problem);
             }
+            self.refuse_task(name);
         }
     }
 

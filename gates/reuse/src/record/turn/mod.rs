@@ -185,7 +185,7 @@ impl<'a> Turn<'a> {
 
         // A watch takes several milliseconds to end, which is much of a quick check's time.
         let is_idle = record.made.is_empty() && record.kept.is_empty() && self.changed.is_empty();
-        let has_waited = waiting_cells::files_of(&self.gate, ledger).is_some();
+        let has_waited = waiting_cells::files_of(&self.gate, ledger).next().is_some();
         self.wants_reads = self.gate.has_keys || !is_idle || record.has_failed || has_waited;
 
         if self.is_verdict() {
