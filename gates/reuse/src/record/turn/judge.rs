@@ -313,9 +313,10 @@ impl EndedRun<'_, '_> {
             return;
         }
 
+        // Before a Clean that is due, the build need not have followed every change.
         let again = self.findings.again.take();
         let unclean = self.turn.unclean.take();
-        if let Some(reason) = again.or(unclean).or_else(|| self.unclean_need()) {
+        if let Some(reason) = unclean.or(again).or_else(|| self.unclean_need()) {
             self.findings.caveat = Some(reason);
             self.ledger.unclean.insert(self.turn.gate.index);
         }
