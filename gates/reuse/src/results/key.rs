@@ -11,6 +11,7 @@ use super::state::Key;
 pub(super) use crate::declared::{KeyError, output_set, pattern_set, patterns, source_set};
 use crate::listing::{FileDigests, Listing};
 use gates_config::eval::{Input, Inputs, Scope};
+use gates_config::plan::Plan;
 use gates_config::plan::{Job, Walk};
 use gates_config::{Gate, GateId};
 use gates_host::file_set::FileSet;
@@ -65,6 +66,23 @@ fn plain_outputs<'a>(scope: &Scope, gates: impl IntoIterator<Item = &'a Gate>) -
         })
         .flatten()
         .collect()
+}
+
+/// Of all cells, selected or not, since they share the checkout.
+fn outputs_of_cells(plan: &Plan) -> Vec<Pattern> {
+    let mut outputs = Vec::new();
+    for gate in &plan.config.gates {
+        let mut of_gate = Vec::new();
+        for cell in plan.config.cells_of(gate) {
+            for output in plain_outputs(&plan.scope.in_cell(Some(cell)), [&gate.value]) {
+                if !of_gate.contains(&output) {
+                    of_gate.push(output);
+                }
+            }
+        }
+        outputs.append(&mut of_gate);
+    }
+    outputs
 }
 
 fn digest_of(inputs: &Inputs) -> String {
@@ -305,20 +323,16 @@ impl<'a> KeyBuilder<'a> {
         Ok(part)
     }
 
-    /// Less the outputs of `producers`, and the state folder.
+    /// Less `outputs`, and the state folder.
     fn file_set(
         &self,
         scope: &Scope,
         mut wanted: Vec<Pattern>,
-        producers: Vec<&Gate>,
+        outputs: &[Pattern],
     ) -> Result<FileSet, KeyError> {
         let root = scope.root();
         let state_folder = self.results.home.path();
-        wanted.extend(
-            plain_outputs(scope, producers)
-                .iter()
-                .map(|output| output.with_prefix("!")),
-        );
+        wanted.extend(outputs.iter().map(|output| output.with_prefix("!")));
         if state_folder.starts_with(git::top_of(root).unwrap_or(root)) {
             wanted.push(all_below(state_folder).with_prefix("!"));
         }
@@ -332,14 +346,16 @@ impl<'a> KeyBuilder<'a> {
         Ok(FileSet::new(root, &wanted)?)
     }
 
-    fn all_gates(&self) -> Vec<&'a Gate> {
-        self.results
-            .plan
-            .config
-            .gates
-            .iter()
-            .map(|gate| &gate.value)
-            .collect()
+    /// The outputs of every gate. Those that rest on a capture are known only in `scope`'s cell.
+    fn all_outputs(&self, scope: &Scope) -> Vec<Pattern> {
+        let plan = self.results.plan;
+        let gates = plan.config.gates.iter().map(|gate| &gate.value);
+        let of_cells = self
+            .results
+            .outputs_of_cells
+            .get_or_init(|| outputs_of_cells(plan));
+
+        [of_cells.clone(), plain_outputs(scope, gates)].concat()
     }
 
     /// The sorted names of the project's files that are neither the gate's sources nor any gate's
@@ -356,7 +372,7 @@ impl<'a> KeyBuilder<'a> {
         }
 
         let matches = self
-            .file_set(&scope, wanted, self.all_gates())?
+            .file_set(&scope, wanted, &self.all_outputs(&scope))?
             .sources(scope.env(), self.owner)?;
         Ok(matches
             .files
@@ -367,7 +383,7 @@ impl<'a> KeyBuilder<'a> {
 
     /// The whole tree leaves outputs out, but a tracked file among them is part of it all the same.
     fn tracked_outputs(&self, scope: &Scope) -> Result<String, KeyError> {
-        let outputs = plain_outputs(scope, self.all_gates());
+        let outputs = self.all_outputs(scope);
         if outputs.is_empty() {
             return Ok(String::new());
         }
@@ -389,13 +405,13 @@ impl<'a> KeyBuilder<'a> {
     /// sources: neither its own, nor, for the whole tree, any other's.
     fn sources(&self, scope: &Scope, gate: &'a Gate) -> Result<Listing, KeyError> {
         let mut wanted = patterns(scope, gate, gate.sources.as_ref())?;
-        let mut producers = vec![gate];
+        let mut outputs = plain_outputs(scope, [gate]);
         if gate.sources.is_none() || gate.runs_pre_commit() {
             wanted.push(all_below(git::top_of(scope.root()).unwrap_or(scope.root())));
-            producers = self.all_gates();
+            outputs = self.all_outputs(scope);
         }
 
-        let set = self.file_set(scope, wanted, producers)?;
+        let set = self.file_set(scope, wanted, &outputs)?;
         let listing = self
             .results
             .contents

@@ -20,7 +20,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 pub(crate) use self::failures::{has_failed, record_failure};
 use self::key::KeyBuilder;
@@ -44,6 +44,7 @@ use gates_config::plan::{Job, Plan};
 use gates_exec::events::Secrets;
 use gates_exec::step::Failure;
 use gates_host::file_set::FileSet;
+use gates_host::glob::Pattern;
 use gates_host::process::Owner;
 use gates_host::scratch::Scratch;
 use gates_host::store::Home;
@@ -62,6 +63,7 @@ pub struct Results<'a> {
     /// stands for what they have left, whatever has changed since.
     settled: Mutex<BTreeMap<usize, Option<KeyContribution>>>,
     states: States<'a>,
+    outputs_of_cells: OnceLock<Vec<Pattern>>,
 }
 
 /// The `sources` and the `outputs` of all gates. Files are named from the root.
@@ -113,6 +115,7 @@ impl<'a> Results<'a> {
             records: Records::new(home, plan),
             settled: Mutex::default(),
             states: States::new(home.checkout(root), plan),
+            outputs_of_cells: OnceLock::new(),
         }
     }
 
