@@ -140,6 +140,9 @@ impl GateResult<'_> {
         }
 
         if has_passed {
+            if self.lacks_its_work(&state, &key) {
+                return miss(MissReason::WorkGone, Some(key));
+            }
             if let Some(later) = self.later_gate_that_misses_files(&state, &key) {
                 return miss(MissReason::NeededBy(later), Some(key));
             }
@@ -187,6 +190,18 @@ impl GateResult<'_> {
             lock(&self.results.settled).insert(self.index, Some(part.clone()));
         }
         part
+    }
+
+    /// Who asks for the work, or for a gate after a chore such as `clean`, wants the gate's files.
+    /// Without `outputs`, only its record knows those.
+    fn lacks_its_work(&self, state: &State, key: &Key) -> bool {
+        let job = self.job();
+        let wants_files = self.results.kind.purpose == Purpose::Work || job.turn > 0;
+
+        wants_files
+            && self.gate().outputs.is_none()
+            && !state.observed.extras.is_empty()
+            && !self.results.records.is_intact(&job.label, &key.fingerprint)
     }
 
     /// One that may need what this gate left outside its outputs, if that is no longer here as it

@@ -27,6 +27,8 @@ pub enum MissReason {
     LastRunFailed,
     InputsChanged(Vec<Change>),
     OutputsChanged(Vec<Change>),
+    /// It has no `outputs`, and what its last run made is no longer as it was.
+    WorkGone,
     /// This later gate may need files that the last run left, and that are no longer as they were.
     NeededBy(Arc<Label>),
     /// Its last pass was not one that `xtask gate` can rely on.
@@ -130,6 +132,7 @@ impl fmt::Display for MissReason {
             MissReason::LastRunFailed => f.write_str("its last run did not pass"),
             MissReason::InputsChanged(changes) => f.write_str(&first_few(changes)),
             MissReason::OutputsChanged(changes) => write!(f, "its output {}", first_few(changes)),
+            MissReason::WorkGone => f.write_str("files of its last run are gone or changed"),
             MissReason::NeededBy(later) => write!(
                 f,
                 "{later} may need files of its last run that are gone or changed"
