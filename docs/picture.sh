@@ -18,10 +18,10 @@ export GATES_HOME=$work/state CUDACXX=$NVCC_12 CUDA_HOME=${NVCC_13%/bin/nvcc} LC
 unset NO_COLOR CI
 
 # A usual run: the dependencies are built, and a kernel has been edited since.
-"$xtask" gate -q
+"$xtask" gate --all-cells -q
 sed -i 's/256/128/g; s/255/127/' src/scale.cu
 "${terminal[@]}" new-session -d -x 100 -y 50 \
-  "echo '$ xtask gate'; '$xtask' gate; tmux wait-for -S ended; tmux wait-for captured"
+  "echo '$ xtask gate --all-cells'; '$xtask' gate --all-cells; tmux wait-for -S ended; tmux wait-for captured"
 "${terminal[@]}" wait-for ended
 screen=$("${terminal[@]}" capture-pane -p -e)
 "${terminal[@]}" wait-for -S captured

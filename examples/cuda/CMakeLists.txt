@@ -15,6 +15,3 @@ target_link_libraries(engine PRIVATE tinymath::tinymath)
 
 add_executable(engine-check tests/check.cpp)
 target_link_libraries(engine-check PRIVATE engine)
-
-enable_testing()
-add_test(NAME scale COMMAND engine-check)

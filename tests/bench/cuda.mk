@@ -16,7 +16,8 @@ build/deps.done: $(shell find third-party -type f)
 build/tested: build/deps.done CMakeLists.txt $(shell find include src tests -type f)
 	cmake -S . -B build/main -DCMAKE_PREFIX_PATH='$(CURDIR)/build/deps' -DCMAKE_CUDA_ARCHITECTURES='80-real;86-real;89-real'
 	cmake --build build/main
-	LD_LIBRARY_PATH='$(CURDIR)/build/deps/lib' ctest --test-dir build/main
+	LD_LIBRARY_PATH='$(CURDIR)/build/deps/lib' build/main/engine-check --shard 1/2
+	LD_LIBRARY_PATH='$(CURDIR)/build/deps/lib' build/main/engine-check --shard 2/2
 	touch $@
 
 dist/engine.tar.gz: build/tested

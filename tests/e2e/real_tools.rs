@@ -3,26 +3,16 @@
 use crate::support::server::Minio;
 use crate::support::{Project, finish, provided};
 
-/// The expected outcomes of the five gates that need no GPU, repeated for each cell.
-fn outcomes(cells: usize, states: [&str; 5]) -> Vec<String> {
-    let gates = [
-        "pre-commit",
-        "build-deps",
-        "build",
-        "pre-package",
-        "package",
-    ];
+/// The outcomes for so many toolkits. `rest` is that of each gate that needs the dependencies.
+fn outcomes(toolkits: usize, deps: &str, rest: &str) -> Vec<String> {
+    let gates = ["build", "test", "test", "pre-package", "package"];
+    let of_toolkit = Vec::from(gates.map(|gate| format!("{gate} {rest}")));
 
-    let mut in_cell = Vec::from_iter(
-        gates
-            .iter()
-            .zip(states)
-            .map(|(gate, state)| format!("{gate} {state}")),
-    );
-    in_cell = vec![in_cell; cells].concat();
-    in_cell.extend(vec!["gpu-test skipped".to_owned(); cells]);
-    in_cell.push("[cleanup] passed".to_owned());
-    in_cell
+    let mut all = vec!["pre-commit passed".to_owned(), format!("build-deps {deps}")];
+    all.extend(vec![of_toolkit; toolkits].concat());
+    all.extend(vec!["gpu-test skipped".to_owned(); toolkits]);
+    all.push("[cleanup] passed".to_owned());
+    all
 }
 
 #[test]
@@ -40,14 +30,14 @@ fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvc
         .env("CUDA_VISIBLE_DEVICES", "-1");
 
     let outcome = project
-        .run("gate --format json -p tag=1.0 -p archs=86-real")
+        .run("gate --all-cells --format json -p tag=1.0 -p archs=86-real")
         .passes();
     let outcome = outcome
         .says("conda-forge: cuda-nvcc-impl=12.4")
         .says("is NVIDIA 12.4.")
         .says("is NVIDIA 13.0.")
         .never_says("run path");
-    assert_eq!(outcome.outcomes(), outcomes(2, ["passed"; 5]));
+    assert_eq!(outcome.outcomes(), outcomes(2, "passed", "passed"));
     assert_eq!(
         Vec::from_iter(
             outcome
@@ -78,26 +68,29 @@ fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvc
     .passes();
 
     let again = project
-        .run("gate --format json -p tag=1.0 -p archs=86-real")
+        .run("gate --all-cells --format json -p tag=1.0 -p archs=86-real")
         .passes()
         .never_says("installing");
-    assert_eq!(
-        again.outcomes(),
-        outcomes(2, ["passed", "cached", "cached", "cached", "cached"])
-    );
+    assert_eq!(again.outcomes(), outcomes(2, "cached", "cached"));
 
     // A stand-in for nvidia-smi gives no GPU, and the test must notice.
     let project = crate::gpus::with_two_gpus(project).env("CUDA_VISIBLE_DEVICES", "0");
     project
         .run("gate gpu-test --only --cell 13.0")
         .exits(1)
-        .says("2 4 6 on the CPU");
+        .says("1 of 1 right on the CPU");
+
+    let source = project.read("src/scale.cu");
+    project.write("src/scale.cu", source.replace(" = ", "   =   "));
+    project.run("format clean").passes();
+    assert_eq!(project.read("src/scale.cu"), source);
+    assert!(!project.has("build"));
 
     // With the build tree and the toolkit gone.
     drop(project);
     finish(&mut elsewhere.tool(elsewhere.path("engine/engine-check")))
         .passes()
-        .says("2 4 6 on the");
+        .says("100000 of 100000 right on the");
 }
 
 /// A new copy of examples/cuda, as CI sees it on the main branch.
@@ -130,10 +123,7 @@ fn a_second_checkout_restores_the_dependencies_from_s3_and_builds_on_them() {
         .run("gate --format json --cell 12.4")
         .passes()
         .says("restored from the remote store");
-    assert_eq!(
-        outcome.outcomes(),
-        outcomes(1, ["passed", "cached", "passed", "passed", "passed"])
-    );
+    assert_eq!(outcome.outcomes(), outcomes(1, "cached", "passed"));
 }
 
 #[cfg(unix)]
