@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Config, Gate, GateId, Keys, Problem, Span, Step, Templated, Tool, limits};
+use super::{Config, Gate, GateId, Keys, Problem, Span, Step, Templated, limits};
 use crate::syntax::command::Part;
 use crate::syntax::expr::Expr;
 
@@ -110,27 +110,6 @@ impl Config {
         }
 
         used
-    }
-
-    /// The matrix's keys that the gate reads, or its tools, or a gate that it builds on. `None` if
-    /// they read the cell as a whole.
-    pub(crate) fn matrix_keys_behind(&self, index: usize) -> Option<BTreeSet<String>> {
-        let mut gates = Vec::from_iter(self.needs(index).ones().map(|need| &self.gates[need]));
-        gates.retain(|need| !need.only_checks() && !need.once);
-        gates.push(&self.gates[index]);
-
-        let mut names = BTreeSet::new();
-        for gate in gates {
-            names.extend(self.template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup)));
-            let tools = self.tools_of(gate).filter_map(|name| self.tools.get(name));
-            names.extend(self.uses(tools.flat_map(Tool::exprs)));
-        }
-
-        let mut keys = BTreeSet::new();
-        for name in names.iter().flat_map(|name| self.matrix_names_behind(name)) {
-            keys.insert(DottedName::of(&name).key?.to_owned());
-        }
-        Some(keys)
     }
 
     /// Whether the gate reads what follows `--` on the command line.
