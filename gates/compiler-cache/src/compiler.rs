@@ -22,7 +22,7 @@ use crate::wrappers::{self, Launcher};
 
 enum Running {
     Ccache(Ccache),
-    Sccache(Sccache),
+    Sccache(Box<Sccache>),
 }
 
 impl Running {
@@ -131,7 +131,7 @@ impl CompilerCache {
             }
             CacheKind::Sccache => {
                 let (sccache, variables) = Sccache::start(context, command, most_bytes, remote)?;
-                (Running::Sccache(sccache), variables)
+                (Running::Sccache(Box::new(sccache)), variables)
             }
         };
 
