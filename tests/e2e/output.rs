@@ -97,7 +97,7 @@ fn the_json_events_of_a_small_run() {
         .passes();
 
     let expected = [
-        json!({ "event": "run-started", "version": 1, "gates": [{ "gate": "g" }], "side-by-side": false }),
+        json!({ "event": "run-started", "version": 1, "gates": [{ "gate": "g" }], "side-by-side": false, "cells-left-out": 0 }),
         json!({ "event": "span", "gate": "g", "work": "history" }),
         json!({ "event": "gate-started", "gate": "g", "reason": "a default gate" }),
         json!({ "event": "step-started", "gate": "g", "step": 1, "phase": "step", "attempt": 1, "command": "echo hi" }),

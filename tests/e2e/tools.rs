@@ -416,7 +416,7 @@ fn each_cell_gets_its_own_toolkit_and_one_without_a_library_is_passed_over() {
 
     crate::config::refused(
         &format!("{config}\ntools = ['cuda']"),
-        "this gate runs outside its cells",
+        "`cuda` exists only in a gate that runs for each cell",
     );
     crate::config::refused(
         &format!("{config}\nwhen = 'cuda.found'"),
