@@ -77,11 +77,15 @@ fn local_cells_run_outside_ci_and_the_summary_counts_the_others() {
 
     project.run("list").says("2-b  (local)");
     project.run("plan").says("3 cells are left out here");
-    project.run("gate").says("3 cells are left out here");
+    project
+        .run("gate")
+        .says("3 cells are left out here")
+        .says("it needs all cells");
     assert_eq!(
         project.take_marks().join(" "),
-        "build-b test2-new-vb package-new publish"
+        "build-b test2-new-vb package-new"
     );
+    assert!(marks_of(&project, "gate publish").ends_with("package-new publish"));
 
     assert_eq!(marks_of(&project, "gate build --cell a"), "build-a");
     assert_eq!(marks_of(&project, "build --all-cells"), "build-a build-b");

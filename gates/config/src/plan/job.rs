@@ -81,7 +81,7 @@ impl Job {
     pub fn is_left_out(&self) -> bool {
         matches!(
             self.decision,
-            Decision::Unselected(_) | Decision::Skip(SkipReason::Flag)
+            Decision::Unselected(_) | Decision::Skip(SkipReason::Flag | SkipReason::NeedsAllCells)
         )
     }
 }
@@ -149,6 +149,8 @@ pub enum SkipReason {
     /// `--skip`.
     Flag,
     OtherSystem(String),
+    /// For a `once` gate, where `[matrix] local` leaves cells out.
+    NeedsAllCells,
     Condition(FalseCondition),
 }
 
@@ -199,6 +201,9 @@ impl fmt::Display for SkipReason {
         match self {
             SkipReason::Flag => f.write_str("left out by --skip"),
             SkipReason::OtherSystem(system) => write!(f, "this cell is for {system}"),
+            SkipReason::NeedsAllCells => {
+                f.write_str("it needs all cells; name it, or give --all-cells")
+            }
             SkipReason::Condition(condition) => condition.fmt(f),
         }
     }

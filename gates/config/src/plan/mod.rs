@@ -76,16 +76,13 @@ impl Plan {
         }
 
         let selected = cells::select(&config, request, scope.facts().ci)?;
-        let jobs = select::jobs(&config, request, selected.cells, scope.facts().os)?;
+        let left_out = selected.left_out;
+        let jobs = select::jobs(&config, request, selected, scope.facts().os)?;
 
         let has_work_in_cells = jobs
             .iter()
             .any(|job| job.is_selected() && job.cell.is_some());
-        let cells_left_out = if has_work_in_cells {
-            selected.left_out
-        } else {
-            0
-        };
+        let cells_left_out = if has_work_in_cells { left_out } else { 0 };
 
         Ok(Plan {
             config,

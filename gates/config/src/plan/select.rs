@@ -7,6 +7,7 @@ use fixedbitset::FixedBitSet;
 use gates_host::Os;
 use tracing::debug;
 
+use super::cells::SelectedCells;
 use super::error::RequestError;
 use super::job::{Decision, Job, Label, RunReason, SkipReason, UnselectedReason};
 use super::order::{self, GateInCell, JobId};
@@ -19,11 +20,12 @@ use crate::syntax;
 pub(super) fn jobs<'a>(
     config: &'a Config,
     request: &Request,
-    mut cells: Vec<&'a Arc<Cell>>,
+    selected: SelectedCells<'a>,
     os: Os,
 ) -> Result<Vec<Job>, RequestError> {
     let gates = SelectedGates::new(config, request)?;
 
+    let mut cells = selected.cells;
     order::sort_cells(config, &mut cells);
     let placed = order::all_jobs(config, &cells);
     let indices: BTreeMap<JobId, usize> = placed.iter().map(GateInCell::id).zip(0..).collect();
@@ -39,7 +41,13 @@ pub(super) fn jobs<'a>(
         let is_outside_cells = job.cell.is_none()
             && !request.cells.is_empty()
             && !gates.serves_cells(config, job.gate);
-        let decision = decide_job(gates.decision(job.gate), job.cell, is_outside_cells, os);
+        let mut decision = decide_job(gates.decision(job.gate), job.cell, is_outside_cells, os);
+        if selected.left_out > 0
+            && request.gates.is_empty()
+            && gates.sums_up_cells(config, job.gate)
+        {
+            decision = Decision::Skip(SkipReason::NeedsAllCells);
+        }
         log_decision(&label, &decision);
 
         let is_requested = match job.gate {
@@ -122,12 +130,32 @@ impl SelectedGates {
         };
 
         let gate = &config.gates[index];
-        let mut selected = (0..self.decisions.len())
-            .filter(|&other| matches!(self.decisions[other], Decision::Run { .. }));
-        gate.is_task
-            || (gate.axes.is_some()
-                && selected
-                    .any(|other| !config.gates[other].once && config.needs(other).contains(index)))
+        gate.is_task || (gate.axes.is_some() && self.is_needed_in_cells(config, index))
+    }
+
+    /// Whether a selected gate runs once, after the last gate of the cells. Without some of them it
+    /// would work on what they have left from an earlier run.
+    fn sums_up_cells(&self, config: &Config, id: GateId) -> bool {
+        let GateId::Gate(index) = id else {
+            return false;
+        };
+
+        self.runs(index)
+            && config.gates[index].once
+            && config
+                .needs(index)
+                .ones()
+                .any(|need| !config.gates[need].once)
+            && !self.is_needed_in_cells(config, index)
+    }
+
+    fn is_needed_in_cells(&self, config: &Config, index: usize) -> bool {
+        let mut selected = (0..self.decisions.len()).filter(|&other| self.runs(other));
+        selected.any(|other| !config.gates[other].once && config.needs(other).contains(index))
+    }
+
+    fn runs(&self, index: usize) -> bool {
+        matches!(self.decisions[index], Decision::Run { .. })
     }
 
     fn turn(&self, id: GateId) -> usize {
@@ -211,8 +239,8 @@ fn decide_gates(config: &Config, request: &Request) -> Result<Vec<Decision>, Req
     Ok(decisions)
 }
 
-/// A gate without steps is not meant, since its cleanup may be its work. Nor is one that a task of
-/// this run lists in its `needs`.
+/// Whether `run` may leave out a needed gate: it only runs pre-commit, and no task lists it. A gate
+/// without steps stays, since its cleanup may be its work.
 fn is_a_needless_check(config: &Config, index: usize, wanted: &[usize]) -> bool {
     let gate = &config.gates[index];
     let mut in_run = wanted
