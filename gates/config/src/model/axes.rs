@@ -15,7 +15,7 @@ type Partition = Vec<Vec<usize>>;
 
 /// Fills in `Config::wide_cells`, and those of each gate.
 pub(super) fn assign_cells(config: &mut Config, span: &Span) -> Result<(), Problem> {
-    let mut partitions: Vec<Partition> = Vec::new();
+    let mut partitions: Vec<(Vec<&str>, Partition)> = Vec::new();
     let mut combinations = Vec::new();
     let mut of_gates = Vec::new();
 
@@ -25,24 +25,27 @@ pub(super) fn assign_cells(config: &mut Config, span: &Span) -> Result<(), Probl
         };
 
         let partition = partition_by(&config.cells, &axes);
-        if partition.len() == config.cells.len() {
+        let mut all_axes = config.matrix.iter().flat_map(|matrix| matrix.axis_names());
+        if partition.len() == config.cells.len() && all_axes.all(|axis| axes.contains(&axis)) {
             continue;
         }
 
-        // Gates whose axes come to the same have the same cells, and so can share a job in CI.
-        let known = partitions.iter().position(|other| *other == partition);
+        // Gates with the same axes have the same cells, and so can share a job in CI.
+        let known = partitions.iter().position(|(other, _)| *other == axes);
         of_gates.push((index, known.unwrap_or(partitions.len())));
         if known.is_none() {
             combinations.extend(combinations_of(&config.cells, &partition, &axes));
-            partitions.push(partition);
+            partitions.push((axes, partition));
         }
     }
 
     let mut named = assign_slugs(combinations, &config.cells, span)?.into_iter();
-    for partition in &partitions {
+    let mut wide_cells = Vec::new();
+    for (_, partition) in &partitions {
         let cells = named.by_ref().take(partition.len()).map(Arc::new);
-        config.wide_cells.push(cells.collect());
+        wide_cells.push(cells.collect());
     }
+    config.wide_cells = wide_cells;
 
     for (index, partition) in of_gates {
         config.gates[index].value.partition = Some(partition);
@@ -194,6 +197,7 @@ mod tests {
     fn a_wide_cell_has_the_values_that_follow_from_its_axes() {
         let plain = "axes = { a = [1, 2], b = ['x', 'y'] }";
         let with_compilers = format!("{plain}\ninclude = [{{ a = 1, cc = 12 }}]");
+        let with_own_row = format!("{plain}\ninclude = [{{ a = 3 }}]");
         let with_systems = "axes = { os = ['linux', 'windows'], a = [1], b = ['x', 'y'] }";
 
         for (matrix, axes, expected) in [
@@ -202,6 +206,8 @@ mod tests {
             (plain, "['b', 'a']", "1-x:a,b 1-y:a,b 2-x:a,b 2-y:a,b"),
             (&with_compilers, "['a']", "1:a,cc 2:a"),
             (&with_compilers, "['b']", "x:b y:b"),
+            ("axes = { a = [1, 2], b = ['x'] }", "['a']", "1:a,b 2:a,b"),
+            (&with_own_row, "['a']", "1:a 2:a 3:a"),
             (with_systems, "['a']", "linux-1:a,os windows-1:a,os"),
         ] {
             assert_eq!(cells(matrix, axes), expected, "{axes} of {matrix}");

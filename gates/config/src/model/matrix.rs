@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
 use gates_host::hash;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -317,32 +318,44 @@ fn hashed_slug(plain: &str, cell: &Cell) -> String {
     slug.trim_start_matches('-').to_owned()
 }
 
-/// A slug that is empty, too long, not unique or among the `taken` gets a hash of the cell's values.
+/// A slug that is empty or too long gets a hash of the cell's values. So does one that another cell
+/// has too, here or among the `taken`, unless both stand for the same cells of the matrix.
 pub(super) fn assign_slugs(
     combinations: Vec<Combination>,
     taken: &[Arc<Cell>],
     span: &Span,
 ) -> Result<Vec<Cell>, Problem> {
-    let plain_slugs: Vec<String> = combinations
-        .iter()
-        .map(|cell| plain_slug(&cell.naming))
-        .collect();
+    let mut claims = Vec::new();
+    for Combination { naming, cell } in &combinations {
+        claims.push((plain_slug(naming), cell.covers.clone()));
+    }
+    claims.extend(
+        taken
+            .iter()
+            .map(|cell| (cell.slug.clone(), cell.covers.clone())),
+    );
 
     let mut cells: Vec<Cell> = Vec::new();
-    for (Combination { mut cell, .. }, plain) in combinations.into_iter().zip(&plain_slugs) {
-        let is_unique = plain_slugs.iter().filter(|other| *other == plain).count() == 1
-            && taken.iter().all(|other| other.slug != *plain);
-        cell.slug = if is_unique && !plain.is_empty() && plain.len() <= MAX_SLUG_BYTES {
+    for (Combination { mut cell, .. }, (plain, _)) in combinations.into_iter().zip(&claims) {
+        let differs = |covers: &FixedBitSet| !covers.ones().eq(cell.covers.ones());
+        let is_unique = !claims
+            .iter()
+            .any(|(slug, covers)| slug == plain && differs(covers));
+        let slug = if is_unique && !plain.is_empty() && plain.len() <= MAX_SLUG_BYTES {
             plain.clone()
         } else {
             hashed_slug(plain, &cell)
         };
 
-        if cells.iter().any(|other| other.slug == cell.slug) {
+        if cells
+            .iter()
+            .any(|other| other.slug == slug && differs(&other.covers))
+        {
             let values = Value::Object(cell.values);
             let message = format!("two cells have the same values: {values}");
             return Err(Problem::new(span, message, "remove one"));
         }
+        cell.slug = slug;
         cells.push(cell);
     }
 
