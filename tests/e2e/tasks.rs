@@ -112,6 +112,7 @@ fn a_task_needs_no_compiler_and_takes_no_tool_from_the_gates() {
 
     project.run("clean").passes();
     project.run("format").exits(3).says("absent-formatter");
+    project.run("setup").exits(3).says("absent-formatter");
     project
         .run("gate")
         .exits(3)

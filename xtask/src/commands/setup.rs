@@ -71,7 +71,7 @@ fn missing_tools(project: &Project, args: &SetupArgs) -> Result<(Plan, Vec<Missi
         ..Request::default()
     };
     if request.gates.is_empty() {
-        request.gates = config.gate_names().map(str::to_owned).collect();
+        request.gates = config.names().map(str::to_owned).collect();
     }
 
     let (plan, tools) = project.draft(config, facts, &request, ProbeFor::Run)?;
