@@ -208,3 +208,16 @@ fn mistakes_in_axes_are_named() {
         "did you mean `shard`?",
     );
 }
+
+#[test]
+fn lint_takes_a_cell_of_this_system_even_if_none_is_local() {
+    let other = if cfg!(windows) { "linux" } else { "windows" };
+    let project = Project::new(&format!(
+        "matrix = {{ axes.os = ['linux', 'windows'], local.os = '{other}' }}
+         [[gate]]\nname = 'g'\nsteps = [{{ pre-commit = true }}]"
+    ));
+    let hooks = crate::pre_commit::stock("{id: check-toml}");
+    project.write(".pre-commit-config.yaml", hooks).commit();
+
+    project.run("lint").passes().says("check-toml");
+}

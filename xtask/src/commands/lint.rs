@@ -50,7 +50,11 @@ fn lint(global: &Global, project: &Project, args: &LintArgs) -> Result<u8, Error
     let config = target.require_config(project)?;
 
     let facts = project.facts(&config)?;
-    let (plan, _) = project.draft(config.clone(), facts, &Request::default(), ProbeFor::Run)?;
+    let request = Request {
+        all_cells: true,
+        ..Request::default()
+    };
+    let (plan, _) = project.draft(config.clone(), facts, &request, ProbeFor::Run)?;
     let config_files = config_files(&plan)?;
 
     if args.update {
@@ -66,7 +70,7 @@ fn lint(global: &Global, project: &Project, args: &LintArgs) -> Result<u8, Error
     check_hook_names(&config_files, &args.hooks)?;
     let files = named_files(global, project, args)?;
 
-    let invocation = Invocation::new(project, &target, Request::default());
+    let invocation = Invocation::new(project, &target, request);
     let conclusion = invocation.run(config, |hook_input| {
         hook_input.named_hooks = args.hooks.clone();
         hook_input.stage = args.stage;

@@ -167,8 +167,7 @@ impl Config {
 
         // One cell is enough, and it should be one that can run here.
         let mut cells = std::mem::take(&mut self.cells);
-        cells.retain(|cell| self.is_local(cell));
-        cells.sort_by_key(|cell| cell.other_system(Os::HERE).is_some());
+        cells.sort_by_key(|cell| (cell.other_system(Os::HERE).is_some(), !self.is_local(cell)));
         self.cells = cells.into_iter().take(1).collect();
 
         self.keep_only(gates);
