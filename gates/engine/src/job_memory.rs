@@ -25,7 +25,7 @@ const SMALLEST_JOB: u64 = 256 << 20;
 pub(super) struct Measured {
     /// The most that a job has taken.
     pub bytes: u64,
-    /// How long the last full build took, if there has been one.
+    /// How long the last full build took, multiplied by its `jobs`, if there has been one.
     pub full_build_ms: Option<u64>,
 }
 
@@ -86,6 +86,11 @@ impl fmt::Display for PerJob {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "a job counts as {}", bytes::human(self.bytes))?;
         match self.measured {
+            Some(peak) if self.bytes == SMALLEST_JOB => write!(
+                f,
+                ", the least there is, since earlier runs' took up to {}",
+                bytes::human(peak)
+            ),
             Some(peak) => write!(f, ", since earlier runs' took up to {}", bytes::human(peak)),
             None => write!(f, " until a full build without cache hits is measured"),
         }

@@ -235,10 +235,10 @@ impl StepRunner<'_> {
         }
 
         // One job may be several processes at once, as under `nvcc --threads`.
-        let average = peak / scope.facts().jobs.max(1) as u64;
+        let jobs = scope.facts().jobs.max(1) as u64;
         let usage = self.job_usage.get_or_insert_default();
-        usage.bytes = usage.bytes.max(ended.largest_process).max(average);
-        usage.ms += clock::ms_since(started.since);
+        usage.bytes = usage.bytes.max(ended.largest_process).max(peak / jobs);
+        usage.ms += clock::ms_since(started.since) * jobs;
     }
 
     /// Keeps what the attempt captured, and reports how it ended.

@@ -30,6 +30,7 @@ use super::{cause, logs};
 pub(super) struct JobUsage {
     /// The most memory for one job.
     pub bytes: u64,
+    /// The steps' time multiplied by `jobs`, so that runs with more and with fewer jobs compare.
     pub ms: u64,
 }
 
