@@ -169,6 +169,7 @@ impl Watch<'_> {
         self.inputs.learn_from_history()?;
 
         if engine.cancelled_by().is_none()
+            && changes.warning_due.is_some()
             && let Some(message) = self.warning_of_rewrites(&changes)
         {
             report::notice(global, Level::Warning, &message);
