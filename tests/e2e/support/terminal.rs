@@ -149,8 +149,10 @@ fn without_erased_rows(output: &str) -> String {
     rows.join("\n")
 }
 
-/// Splits a leading "go up N rows and erase to the end" into N and the rest of the row.
+/// Splits a leading "erase to the end, and N rows above" into N and the rest of the row.
 fn strip_erase(row: &str) -> Option<(usize, &str)> {
-    let (count, rest) = row.strip_prefix("\r\x1b[")?.split_once("A\x1b[J")?;
-    Some((count.parse().unwrap(), rest))
+    const ROW_ABOVE: &str = "\x1b[A\x1b[K";
+    let erases = row.strip_prefix("\r\x1b[J")?;
+    let rest = erases.trim_start_matches(ROW_ABOVE);
+    Some(((erases.len() - rest.len()) / ROW_ABOVE.len(), rest))
 }

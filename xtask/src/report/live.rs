@@ -195,8 +195,11 @@ impl Live {
 
         let rows = std::mem::take(&mut self.drawn_rows);
         if rows > 0 {
-            // Move up, and clear from there to the end of the screen.
-            self.terminal.out.control(&format!("\r\x1b[{rows}A\x1b[J"));
+            // Row by row, since tmux saves the screen when all of it is cleared from its top.
+            let up_and_clear = "\x1b[A\x1b[K".repeat(rows);
+            self.terminal
+                .out
+                .control(&format!("\r\x1b[J{up_and_clear}"));
         }
     }
 
