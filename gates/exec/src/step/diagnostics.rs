@@ -24,7 +24,7 @@ enum Begun {
 }
 
 /// The messages of linkers and drivers, which name no line.
-const ERRORS_WITHOUT_PLACE: [&str; 9] = [
+const ERRORS_WITHOUT_PLACE: [&str; 14] = [
     "undefined reference to",
     "multiple definition of",
     " error LNK",
@@ -34,6 +34,12 @@ const ERRORS_WITHOUT_PLACE: [&str; 9] = [
     "++: fatal error",
     "ninja: error",
     "CMake Error: ",
+    // The last words of a program that crashes or cannot start.
+    ": Assertion `",
+    "terminate called ",
+    "Fatal Python error: ",
+    "ASan runtime does not come first",
+    "Unable to find executable: ",
 ];
 
 pub(super) fn is_error_without_place(line: &str) -> bool {
@@ -64,7 +70,11 @@ fn is_toolkits_error(speaker: &str) -> bool {
 /// A quick look at much output at once. It holds for every error, or for the line with which the
 /// driver follows it, and for every line that leads into a template.
 pub(super) fn may_hold_an_error(output: &[u8]) -> bool {
-    const PARTS: [&str; 6] = [
+    const PARTS: [&str; 10] = [
+        "Assertion `",
+        "terminate called",
+        "ASan runtime",
+        "Unable to find",
         "rror",
         "fatal",
         "undefined ref",

@@ -1,4 +1,4 @@
-//! The first errors of compilers and linkers, and how many warnings they gave.
+//! The first errors of compilers, linkers and programs that crash, and how many warnings there were.
 
 use std::collections::HashSet;
 
@@ -122,7 +122,8 @@ impl Compilers {
     fn follow_error(&mut self, line: &Line, selection: &mut Selection) {
         let text = &line.text;
         let is_quoted_source = text.starts_with(|c: char| c.is_whitespace() || c.is_ascii_digit());
-        if self.lines_wanted > 0 && (is_quoted_source || text.is_empty()) {
+        let starts_a_stack = text.ends_with("(most recent call first):");
+        if self.lines_wanted > 0 && (is_quoted_source || starts_a_stack || text.is_empty()) {
             selection.keep(line);
             self.lines_wanted -= 1;
             return;

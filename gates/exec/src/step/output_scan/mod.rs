@@ -232,6 +232,10 @@ mod tests {
             "CMake Error at CMakeLists.txt:4 (find_package):\n  No package\n\n  Add its prefix\n",
             "ld: a.o: in function `main':\na.c:(.text+0x5): undefined reference to `f'\n",
             "nvcc fatal   : Unsupported gpu architecture 'compute_35'\n",
+            "unit: a.c:3: main: Assertion `n > 0' failed.\n",
+            "terminate called after throwing an instance of 'E'\n  what():  no\n",
+            "Fatal Python error: Aborted\n\nCurrent thread 0x1 (most recent call first):\n  File\n",
+            "Unable to find executable: /build/unit\n",
         ] {
             let output = format!("{noise}{error}{noise}stopped");
             let expected = format!(
