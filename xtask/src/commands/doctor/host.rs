@@ -160,7 +160,7 @@ impl Doctor<'_> {
 
         let engine = &self.project.engine;
         let owner = engine.owner();
-        match Remote::connect(&scope, engine.events(), &owner, &owner.cancel) {
+        match Remote::connect(&scope, engine.events(), owner, &owner.cancel) {
             Ok(None) => {}
             Ok(Some(store)) => {
                 let bucket = &store.bucket;
