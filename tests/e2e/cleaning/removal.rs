@@ -1,7 +1,7 @@
 //! What cleaning takes away, what it spares, and what it leaves in the trash.
 
 use super::{BOTH, COMPILE, FROM_CLEAN, NOTHING, built, project_of, trash};
-use crate::support::gate_of;
+use crate::support::{Project, gate_of};
 
 #[test]
 fn cleaning_takes_stamps_and_empty_folders_too() {
@@ -212,4 +212,29 @@ fn a_cell_spares_the_package_that_another_has_put_in_a_new_folder() {
         project.run("gate").passes();
         assert!(project.has("out/app-cuda12.4.zip") && project.has("out/app-cuda13.0.zip"));
     }
+}
+
+#[test]
+fn a_folder_stays_that_a_running_gate_is_about_to_fill() {
+    let project = Project::new(
+        "[[gate]]\nname = 'first'\nsteps = ['helper hold first']
+         [[gate]]\nname = 'owner'
+         steps = ['helper hold owner', 'mkdir -p build; touch build/owned']
+         [[gate]]\nname = 'guest'\nneeds = []
+         steps = ['mkdir -p build', 'helper hold guest', 'helper append a build/guest']",
+    );
+    let run = project.start("gate owner");
+    project.held("first").release();
+    project.held("owner").release();
+    run.finish().passes();
+
+    let run = project.start("gate --force");
+    let guest = project.held("guest");
+    project.held("first").release();
+    let owner = project.held("owner");
+    assert!(project.has("build") && !project.has("build/owned"));
+
+    guest.release();
+    owner.release();
+    run.finish().passes();
 }

@@ -149,6 +149,12 @@ impl Ledger {
         self.folder.join(self.records[id].file_name() + ".running")
     }
 
+    /// Whether the gate's steps have started in this run, and not ended.
+    pub fn is_running(&self, label: &Label) -> bool {
+        let id = self.current.get(label);
+        id.is_some_and(|&id| self.run_marker(id).exists())
+    }
+
     pub fn save(&mut self, id: usize) -> io::Result<()> {
         self.index_names(id);
         let record = &self.records[id];

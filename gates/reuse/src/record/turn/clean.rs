@@ -76,7 +76,7 @@ impl Turn<'_> {
                 };
                 self.touch_old_edits(ledger, old.id, &old.seen, since);
             }
-            self.apply(survey, cleaning)?;
+            self.apply(survey, ledger, cleaning)?;
         }
 
         for old in olds {

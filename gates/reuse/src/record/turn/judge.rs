@@ -49,7 +49,8 @@ impl EndedRun<'_, '_> {
             self.record_mut().must_clean = Some(reason.clone());
             self.findings.again = Some(reason);
             if self.turn.is_verdict() {
-                self.turn.apply(self.survey, foreign.cleaning)?;
+                self.turn
+                    .apply(self.survey, self.ledger, foreign.cleaning)?;
             }
         }
 
@@ -299,7 +300,7 @@ impl EndedRun<'_, '_> {
 
         let cleaning = cleaner.cleaning;
         let removed = Vec::from_iter(cleaning.names());
-        self.turn.apply(self.survey, cleaning)?;
+        self.turn.apply(self.survey, self.ledger, cleaning)?;
         for name in removed {
             self.record_mut().made.remove(&name);
         }

@@ -10,6 +10,7 @@ mod times;
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::io;
+use std::path::Path;
 
 use gates_config::plan::Purpose;
 use gates_host::files;
@@ -162,7 +163,22 @@ impl<'a> Turn<'a> {
         )
     }
 
-    fn apply(&mut self, survey: &mut Survey, cleaning: Cleaning) -> io::Result<()> {
+    fn apply(
+        &mut self,
+        survey: &mut Survey,
+        ledger: &Ledger,
+        mut cleaning: Cleaning,
+    ) -> io::Result<()> {
+        // A gate that runs beside this one may have found the folder, and be about to fill it.
+        for (&job, Claims(paths)) in &ledger.claims {
+            let label = &*self.gate.records.plan.jobs[job].label;
+            if job != self.gate.index && ledger.is_running(label) {
+                let is_claimed =
+                    |folder: &Path| paths.iter().any(|path| Path::new(path).starts_with(folder));
+                cleaning.folders.retain(|folder| !is_claimed(folder));
+            }
+        }
+
         self.taken.extend(cleaning.names());
         self.gate
             .records
@@ -214,7 +230,7 @@ impl<'a> Turn<'a> {
         }
 
         self.touch_old_edits(ledger, self.id, &seen, record.started);
-        self.apply(survey, cleaning)?;
+        self.apply(survey, ledger, cleaning)?;
         self.replaced = seen.replaced;
         ledger.records[self.id]
             .made
