@@ -162,3 +162,10 @@ fn for_a_verdict_a_gate_that_is_no_default_one_keeps_its_place_in_the_order() {
     project.run("gate clean build -j 1").passes();
     assert_eq!(project.marks(), ["clean", "build"]);
 }
+
+#[test]
+fn the_list_says_how_to_run_a_task_that_is_named_like_a_command() {
+    Project::new("[[task]]\nname = 'lint'")
+        .run("list")
+        .says("type `xtask run lint`");
+}

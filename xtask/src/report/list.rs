@@ -2,10 +2,12 @@
 
 use std::io;
 
+use clap::CommandFactory;
 use gates_config::{Cell, Config, Gate, Param};
 
 use super::out::{Out, Tone};
 use super::text;
+use crate::cli::Cli;
 use crate::cli::Global;
 
 /// One line of the list.
@@ -40,6 +42,9 @@ fn gate_entry<'a>(config: &Config, gate: &'a Gate) -> Entry<'a> {
     let mut notes = Vec::new();
     if !gate.is_default() && !gate.is_task {
         notes.push("only when named or needed".to_owned());
+    }
+    if gate.is_task && Cli::command().find_subcommand(gate.name()).is_some() {
+        notes.push(format!("type `xtask run {}`", gate.name()));
     }
     if config.takes_args(gate) {
         notes.push("takes -- ARGS".to_owned());
