@@ -20,6 +20,7 @@ mod hook_kind;
 mod identifier;
 mod key;
 mod matrix;
+mod matrix_uses;
 mod needs;
 mod param;
 mod problem;
