@@ -56,7 +56,7 @@ pub fn with_gates_as_commands(mut xtask: clap::Command, run: &clap::Command) -> 
 }
 
 pub fn gates() -> ArgValueCandidates {
-    from_config(|config| candidates_of(config.true_gates()))
+    from_config(|config| candidates_of(config.gates_without_tasks()))
 }
 
 /// The tasks too.

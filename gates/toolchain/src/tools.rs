@@ -377,7 +377,8 @@ fn is_decided_in(scope: &Scope, name: &str) -> bool {
     let config = &scope.config;
     let cell = scope.values.cell.as_deref();
 
-    !config.tool_is_beyond(cell, name) && (cell.is_none() || config.tool_differs_by_cell(name))
+    !config.tool_needs_missing_axis(cell, name)
+        && (cell.is_none() || config.tool_differs_by_cell(name))
 }
 
 fn needs_toolkit(config: &Config, names: &BTreeSet<&str>) -> bool {

@@ -22,7 +22,9 @@ struct Entry<'a> {
 pub(crate) fn list(global: &Global, config: &Config) -> io::Result<()> {
     let mut out = Out::stdout(global);
 
-    let gates = config.true_gates().map(|gate| gate_entry(config, gate));
+    let gates = config
+        .gates_without_tasks()
+        .map(|gate| gate_entry(config, gate));
     print_section(&mut out, "Gates (xtask gate NAME)", gates.collect());
 
     let tasks = config.gates.iter().filter(|gate| gate.is_task);

@@ -217,7 +217,9 @@ pub fn hook_files_digest(
     config: &Config,
     hook_input: &HookInput,
 ) -> Result<Digest, Error> {
-    let mut hook_gates = config.true_gates().filter(|gate| gate.runs_pre_commit());
+    let mut hook_gates = config
+        .gates_without_tasks()
+        .filter(|gate| gate.runs_pre_commit());
     let counts_in_a_key = config.any_gate_has_sources()
         && hook_gates.any(|gate| gate.sources.is_some() || !gate.only_checks());
 

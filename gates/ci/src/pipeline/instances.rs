@@ -60,7 +60,7 @@ impl<'a> Planner<'a> {
     fn check_runner_is_known(&self, gate: &Gate) -> Result<(), Problem> {
         if let (None, Some(runs_on)) = (&gate.runs_on, &self.config.ci.runs_on)
             && let Some(cell) = self.config.cells_of(gate).first()
-            && self.config.reads_beyond(Some(cell), runs_on.exprs())
+            && self.config.needs_missing_axis(Some(cell), runs_on.exprs())
         {
             let message = format!("this depends on an axis that {} does not have", gate.name());
             let hint = "add it to that gate's `axes`, or give the gate a `runs-on`";

@@ -137,7 +137,7 @@ impl<'a> NameChecker<'a> {
         };
 
         for tool in &gate.tools {
-            if config.tool_is_beyond(cell, tool) && self.has_its_cells() {
+            if config.tool_needs_missing_axis(cell, tool) && self.has_its_cells() {
                 let (reason, hint) = self.beyond_the_cell(&place);
                 let message = format!("`{}` {reason}", tool.value);
                 self.problems.push(Problem::new(&tool.span, message, hint));

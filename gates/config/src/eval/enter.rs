@@ -214,7 +214,7 @@ impl Scope {
     /// `[env]` may name the matrix, of which a gate with `once` or `axes` has nothing or a part.
     fn lacks_cell_for(&self, value: &Templated) -> bool {
         let cell = self.values.cell.as_deref();
-        self.config.matrix.is_some() && self.config.reads_beyond(cell, value.exprs())
+        self.config.matrix.is_some() && self.config.needs_missing_axis(cell, value.exprs())
     }
 
     /// While planning, a value that only the run can give is no error.

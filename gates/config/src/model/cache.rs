@@ -149,9 +149,9 @@ impl Config {
     }
 
     /// Whether the remote store's keys read more of the matrix than this cell has.
-    pub fn remote_is_beyond(&self, cell: Option<&Cell>) -> bool {
+    pub fn remote_needs_missing_axis(&self, cell: Option<&Cell>) -> bool {
         let exprs = self.cache.remote.iter().flat_map(|remote| remote.exprs());
-        self.reads_beyond(cell, exprs)
+        self.needs_missing_axis(cell, exprs)
     }
 
     /// The stores that some gates reach: the remote cache, and those of their uploads.

@@ -101,7 +101,7 @@ impl Config {
         // Where no gate is a default one, the first stands in, so that a push is never unchecked.
         let mut gates = Vec::from_iter(self.gates.iter().filter(|gate| gate.is_default()));
         if gates.is_empty() {
-            gates.extend(self.true_gates().next());
+            gates.extend(self.gates_without_tasks().next());
         }
         gates.iter().map(|gate| gate.name().to_owned()).collect()
     }

@@ -53,7 +53,7 @@ impl Config {
     }
 
     /// Whether the expressions read anything that has no value in this cell, or outside the cells.
-    pub fn reads_beyond<'a>(
+    pub fn needs_missing_axis<'a>(
         &self,
         cell: Option<&Cell>,
         exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>,
@@ -68,20 +68,20 @@ impl Config {
 
     /// Whether the expressions read anything that has a value only in a cell of the matrix.
     pub fn reads_cell<'a>(&self, exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>) -> bool {
-        self.reads_beyond(None, exprs)
+        self.needs_missing_axis(None, exprs)
     }
 
     /// Whether a tool's entry reads what this cell lacks, or what only cells have. There is then no
     /// such tool.
-    pub fn tool_is_beyond(&self, cell: Option<&Cell>, name: &str) -> bool {
+    pub fn tool_needs_missing_axis(&self, cell: Option<&Cell>, name: &str) -> bool {
         self.tools
             .get(name)
-            .is_some_and(|tool| self.reads_beyond(cell, tool.exprs()))
+            .is_some_and(|tool| self.needs_missing_axis(cell, tool.exprs()))
     }
 
     /// Whether the cells may each find another program for a tool.
     pub fn tool_differs_by_cell(&self, name: &str) -> bool {
-        if self.tool_is_beyond(None, name) {
+        if self.tool_needs_missing_axis(None, name) {
             return true;
         }
 

@@ -332,12 +332,12 @@ impl Config {
     }
 
     /// Without the tasks.
-    pub fn true_gates(&self) -> impl Iterator<Item = &Spanned<Gate>> {
+    pub fn gates_without_tasks(&self) -> impl Iterator<Item = &Spanned<Gate>> {
         self.gates.iter().filter(|gate| !gate.is_task)
     }
 
     pub fn gate_names(&self) -> impl Iterator<Item = &str> {
-        self.true_gates().map(|gate| gate.name())
+        self.gates_without_tasks().map(|gate| gate.name())
     }
 
     /// Of the gates and the tasks.

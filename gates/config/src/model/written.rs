@@ -81,7 +81,7 @@ impl Config {
         let mut texts = vec![&written.env, &written.setup.text];
         texts.extend(written.vars.values());
 
-        let gate_count = self.true_gates().count();
+        let gate_count = self.gates_without_tasks().count();
         texts.extend(written.gates[..gate_count].iter().map(|gate| &gate.text));
 
         let word = word.to_lowercase();

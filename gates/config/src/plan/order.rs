@@ -22,13 +22,13 @@ impl<'a> GateInCell<'a> {
         }
     }
 
-    pub fn id(&self) -> JobId<'a> {
+    pub fn id(&self) -> JobKey<'a> {
         (self.gate, self.cell.map(|cell| cell.slug.as_str()))
     }
 }
 
 /// A gate, and the slug of its cell.
-pub(super) type JobId<'a> = (GateId, Option<&'a str>);
+pub(super) type JobKey<'a> = (GateId, Option<&'a str>);
 
 /// Puts the cells of each wide cell next to each other, as far as that can be done for all gates.
 /// They then use what it has built before the next wide cell builds.
@@ -108,7 +108,7 @@ fn needs_narrower_gate(config: &Config, id: GateId) -> bool {
 
 /// The jobs that must pass before this one, less those that they need in turn. Some of them may be
 /// in cells that are not selected.
-pub(super) fn direct_needs<'a>(config: &'a Config, job: GateInCell<'a>) -> Vec<JobId<'a>> {
+pub(super) fn direct_needs<'a>(config: &'a Config, job: GateInCell<'a>) -> Vec<JobKey<'a>> {
     let GateId::Gate(index) = job.gate else {
         return Vec::new();
     };

@@ -10,7 +10,7 @@ use tracing::debug;
 use super::cells::SelectedCells;
 use super::error::RequestError;
 use super::job::{Decision, Job, Label, RunReason, SkipReason, UnselectedReason};
-use super::order::{self, GateInCell, JobId};
+use super::order::{self, GateInCell, JobKey};
 use super::request::{Purpose, Request};
 use super::turns;
 use crate::model::{Cell, Config, GateId};
@@ -28,7 +28,7 @@ pub(super) fn jobs<'a>(
     let mut cells = selected.cells;
     order::sort_cells(config, &mut cells);
     let placed = order::all_jobs(config, &cells);
-    let indices: BTreeMap<JobId, usize> = placed.iter().map(GateInCell::id).zip(0..).collect();
+    let indices: BTreeMap<JobKey, usize> = placed.iter().map(GateInCell::id).zip(0..).collect();
 
     let mut keys_behind = BTreeMap::new();
     let mut jobs = Vec::with_capacity(placed.len());
@@ -202,7 +202,7 @@ fn decide_gates(config: &Config, request: &Request) -> Result<Vec<Decision>, Req
         why_not = UnselectedReason::NotNeeded;
     }
 
-    let mut decisions = vec![Decision::Unselected(why_not); config.true_gates().count()];
+    let mut decisions = vec![Decision::Unselected(why_not); config.gates_without_tasks().count()];
     decisions.resize(
         config.gates.len(),
         Decision::Unselected(UnselectedReason::Task),
@@ -279,7 +279,7 @@ fn default_gates(config: &Config) -> Result<Vec<usize>, RequestError> {
         .filter(|&index| config.gates[index].is_default())
         .collect();
 
-    if config.true_gates().next().is_none() {
+    if config.gates_without_tasks().next().is_none() {
         return Err(RequestError::OnlyTasks);
     }
     if defaults.is_empty() {

@@ -70,7 +70,10 @@ impl<'a> Remote<'a> {
         let Some(remote) = &scope.config.cache.remote else {
             return Ok(None);
         };
-        if scope.config.remote_is_beyond(scope.values.cell.as_deref()) {
+        if scope
+            .config
+            .remote_needs_missing_axis(scope.values.cell.as_deref())
+        {
             return Ok(None);
         }
 
