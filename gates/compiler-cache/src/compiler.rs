@@ -73,7 +73,7 @@ impl Running {
 pub struct HiddenCompiles {
     /// Of those that ran in the cache's server.
     pub largest_bytes: u64,
-    /// As a hit is, which takes next to no memory.
+    /// Some compiles were hits or could not be measured, so the peak may be too low.
     pub some_are_unmeasured: bool,
 }
 

@@ -138,7 +138,7 @@ pub struct JobId {
     pub kind: JobKind,
     /// Whether this is the job of a `once` gate that runs on each system.
     pub is_per_system: bool,
-    /// As in `Gate`. Jobs that agree in this have the same cells.
+    /// The index of its gates' cells in `Config::wide_cells`. `None` for the matrix's own.
     pub partition: Option<usize>,
 }
 

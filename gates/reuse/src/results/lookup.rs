@@ -192,7 +192,7 @@ impl GateResult<'_> {
         part
     }
 
-    /// Who asks for the work, or for a gate after a chore such as `clean`, wants the gate's files.
+    /// Whether the gate's files are gone, under `xtask run` or after an earlier name such as `clean`.
     /// Without `outputs`, only its record knows those.
     fn lacks_its_work(&self, state: &State, key: &Key) -> bool {
         let job = self.job();

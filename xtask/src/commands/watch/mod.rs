@@ -250,8 +250,8 @@ impl Watch<'_> {
         }
     }
 
-    /// Makes inputs of the files around whose change the run has been at rest, and returns those
-    /// that were none. A linker may create its output and only then write, so the rest must last.
+    /// Returns the new files that are the user's, since the run wrote nothing for a while after they
+    /// appeared. A linker may create its output and only then write, so the rest must last.
     fn new_files_at_rest(
         &mut self,
         batch: &Batch,

@@ -5,7 +5,7 @@ use crate::model::{Gate, Problem, Spanned};
 
 impl Checker<'_> {
     pub(super) fn task(&mut self, task: &Spanned<Gate>) {
-        let no_verdict = "a task gives no verdict and is never skipped";
+        let no_verdict = "a task gives no verdict and no result to reuse";
         let no_job = "a task is in no workflow";
         let templates = [
             ("sources", &task.sources, no_verdict),
