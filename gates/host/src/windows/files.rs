@@ -180,7 +180,7 @@ impl Stamp {
 }
 
 /// Windows does not keep count.
-pub(crate) fn count_of_subfolders(_: &fs::Metadata) -> Option<u64> {
+pub(crate) fn count_of_subfolders(_: &Metadata) -> Option<u64> {
     None
 }
 
