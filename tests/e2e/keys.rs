@@ -278,6 +278,8 @@ fn a_gate_that_installs_a_package_is_stored_once_that_changes_nothing() {
     assert_eq!(fate(&project, &[]), CACHED);
 }
 
+/// Under Wine, the hook's shell rewrites each inherited variable that holds a Unix path.
+#[cfg(unix)]
 #[test]
 fn a_push_agrees_with_the_shell_on_an_environment_inside_the_checkout() {
     let project = project("[[gate]]\nname = 'g'\nsteps = ['helper mark ran']");

@@ -416,7 +416,7 @@ fn outputs_that_embed_the_root_or_a_secret_stay_where_they_are() {
 fn the_root_is_found_inside_an_archive_among_the_outputs() {
     for (text, is_restored) in [("plain", true), ("{{ root }}", false)] {
         let gate = format!(
-            "[[gate]]\nname = 'g'\nsources = 'a'\noutputs = 'a.tar.gz'\nsteps = [\
+            "[[gate]]\nname = 'g'\nsources = 'a'\noutputs = 'a.tar.gz*'\nsteps = [\
              'mkdir {{{{ tmp }}}}/in; echo {text} {text} > {{{{ tmp }}}}/in/note', \
              {{ archive = {{ from = '{{{{ tmp }}}}/in', to = 'a.tar.gz' }} }}]"
         );

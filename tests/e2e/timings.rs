@@ -147,7 +147,7 @@ fn each_compile_of_this_run_comes_from_ninjas_log() {
         .unwrap();
     assert!(slow["cat"] == "compile" && slow["dur"].as_u64().unwrap() >= 600_000);
 
-    project.write("quick.c", "changed").run("gate").passes();
+    project.write("quick.c", "changed").run("run g").passes();
     let runs = project.run("timings --format json").json()["runs"].clone();
     assert_eq!(names(&runs[0]["compiles"]), ["build/quick.o"]);
     assert_eq!(
