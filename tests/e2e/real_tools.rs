@@ -80,6 +80,7 @@ fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvc
         .exits(1)
         .says("1 of 1 right on the CPU");
 
+    project.commit();
     let source = project.read("src/scale.cu");
     project.write("src/scale.cu", source.replace(" = ", "   =   "));
     project.run("format clean").passes();
