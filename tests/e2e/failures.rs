@@ -209,3 +209,22 @@ fn a_secret_that_colours_had_cut_in_two_is_masked_in_the_excerpt() {
         .exits(1)
         .never_says("hunter2hunter2");
 }
+
+#[test]
+fn a_steps_hint_follows_the_reason_for_its_failure() {
+    let project = Project::with_steps(
+        r#"{ run = 'true', hint = 'unseen' },
+           { run = 'false', hint = "{{ '' if ci else 'start the server first' }}" }"#,
+    );
+
+    project
+        .run("gate")
+        .exits(1)
+        .says("exit code 1; start the server first")
+        .never_says("unseen");
+    project
+        .env("CI", "true")
+        .run("gate")
+        .exits(1)
+        .never_says("exit code 1;");
+}

@@ -2,7 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use gates_config::{SourceFiles, Span};
+use gates_config::eval::Scope;
+use gates_config::{SourceFiles, Span, Step};
 use gates_exec::events::{Cause, Outcome, StepKind};
 use gates_exec::step::{Failure, Lines};
 use gates_host::cancel::Stop;
@@ -82,6 +83,21 @@ pub(super) fn add_output(cause: &mut Cause, tail: &[u8], jobs: Option<usize>) {
     if lacks_a_dll(cause.exit_code, &text) {
         cause.reason +=
             "; a program could not find a DLL: add the DLL's folder to `path`, or `bundle` it";
+    }
+}
+
+/// Adds the step's own `hint`. A mistake in that must not hide the failure.
+pub(super) fn add_hint(cause: &mut Cause, scope: &Scope, step: &Step) {
+    if cause.outcome != Outcome::Failed {
+        return;
+    }
+
+    let hint = match scope.optional_text(step.hint.as_ref()) {
+        Ok(hint) => hint.unwrap_or_default(),
+        Err(error) => scope.config.files.describe(&error.problem),
+    };
+    if !hint.is_empty() {
+        cause.reason += &format!("; {hint}");
     }
 }
 

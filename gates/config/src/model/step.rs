@@ -24,6 +24,7 @@ pub struct Step {
     pub for_each: Option<Templated>,
     pub is_interactive: bool,
     pub tests: Option<Templated>,
+    pub hint: Option<Templated>,
 }
 
 impl Step {
@@ -44,6 +45,7 @@ impl Step {
             for_each,
             is_interactive: _,
             tests,
+            hint,
             action,
             span: _,
         } = self;
@@ -65,6 +67,7 @@ impl Step {
                 .evaluated(Evaluated::BeforeItems),
             Key::plain("interactive", ChangesBuild),
             Key::templates("tests", tests, Shape::Texts, LeavesBuild),
+            Key::templates("hint", hint, Shape::Text, LeavesBuild),
         ];
         keys.extend(action.keys().0);
 

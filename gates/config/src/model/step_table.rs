@@ -58,6 +58,8 @@ macro_rules! define_step_table {
             interactive: bool,
             /// The JUnit files that it writes: paths and globs from its folder. It fails if they name no test that ran.
             tests: Option<Templated>,
+            /// Advice that is added to the report if the step fails. An empty text adds nothing.
+            hint: Option<Templated>,
         }
 
         impl StepTable {
@@ -157,6 +159,7 @@ impl StepTable {
             for_each: self.for_each,
             is_interactive: self.interactive,
             tests: self.tests,
+            hint: self.hint,
         }
     }
 }

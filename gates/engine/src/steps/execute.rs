@@ -262,6 +262,7 @@ impl StepRunner<'_> {
             cause.command = started.command;
             *cause.excerpt = ended.scan.into_excerpt();
             cause::add_output(&mut cause, &ended.tail, self.jobs_in_use(scope));
+            cause::add_hint(&mut cause, scope, step);
             cause
         });
 
