@@ -385,3 +385,30 @@ fn ctest_fails_when_it_finds_no_test() {
             .exits(code);
     }
 }
+
+#[test]
+fn a_gate_that_may_find_no_test_is_shown_as_skipped_without_one() {
+    let outcome_of = |command: &str, cases: &str| {
+        let project = Project::with_steps(&format!(
+            "{{ run = '{command}', tests = 'r.xml', allow-no-tests = true }}"
+        ));
+        project.write("given", report(cases));
+        project.run("gate --format json").outcomes().join("")
+    };
+
+    for (command, cases, expected) in [
+        ("true", "", "g skipped"),
+        ("cp given r.xml", "", "g skipped"),
+        ("cp given r.xml; exit 5", "", "g skipped"),
+        ("cp given r.xml", PASSES, "g passed"),
+        ("cp given r.xml", B_FAILS, "g failed"),
+        ("cp given r.xml; exit 5", PASSES, "g failed"),
+        ("cp given r.xml; exit 2", "", "g failed"),
+        ("exit 5", "", "g failed"),
+    ] {
+        assert_eq!(outcome_of(command, cases), expected, "{command} {cases}");
+    }
+
+    let without_tests = crate::support::gate_of("{ run = 'true', allow-no-tests = true }");
+    crate::config::refused(&without_tests, "goes with `tests`");
+}

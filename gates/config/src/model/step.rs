@@ -24,6 +24,7 @@ pub struct Step {
     pub for_each: Option<Templated>,
     pub is_interactive: bool,
     pub tests: Option<Templated>,
+    pub allows_no_tests: bool,
     pub hint: Option<Templated>,
 }
 
@@ -45,6 +46,7 @@ impl Step {
             for_each,
             is_interactive: _,
             tests,
+            allows_no_tests: _,
             hint,
             action,
             span: _,
@@ -67,6 +69,7 @@ impl Step {
                 .evaluated(Evaluated::BeforeItems),
             Key::plain("interactive", ChangesBuild),
             Key::templates("tests", tests, Shape::Texts, LeavesBuild),
+            Key::plain("allow-no-tests", LeavesBuild),
             Key::templates("hint", hint, Shape::Text, LeavesBuild),
         ];
         keys.extend(action.keys().0);

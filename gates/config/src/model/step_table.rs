@@ -58,6 +58,8 @@ macro_rules! define_step_table {
             interactive: bool,
             /// The JUnit files that it writes: paths and globs from its folder. It fails if they name no test that ran.
             tests: Option<Templated>,
+            /// With `true`, it passes if `tests` names none that ran, and a gate that did nothing else is shown as skipped.
+            allow_no_tests: bool,
             /// Advice that is added to the report if the step fails. An empty text adds nothing.
             hint: Option<Templated>,
         }
@@ -159,6 +161,7 @@ impl StepTable {
             for_each: self.for_each,
             is_interactive: self.interactive,
             tests: self.tests,
+            allows_no_tests: self.allow_no_tests,
             hint: self.hint,
         }
     }
@@ -198,6 +201,11 @@ fn to_step(Spanned { span, value }: Spanned<ValueOrTable<StepTable>>) -> Result<
 
     check_retries(&step)?;
     check_capture(&step)?;
+    if step.allows_no_tests && step.tests.is_none() {
+        let message = "`allow-no-tests` goes with `tests`";
+        let hint = "name the JUnit file that the step writes";
+        return Err(Problem::new(&span, message, hint).near("allow-no-tests"));
+    }
     Ok(step)
 }
 

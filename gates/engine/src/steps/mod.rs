@@ -63,6 +63,8 @@ pub(super) struct StepRunner<'a> {
     pub tolerated_a_failure: bool,
     /// See `StepReport::partial`.
     pub partial: bool,
+    /// Whether each step was one for tests, and found none. `None` until a step has run.
+    pub found_no_tests: Option<bool>,
 }
 
 impl<'a> StepRunner<'a> {
@@ -90,6 +92,7 @@ impl<'a> StepRunner<'a> {
             captures: Captures::new(),
             tolerated_a_failure: false,
             partial: false,
+            found_no_tests: None,
         }
     }
 
@@ -107,6 +110,7 @@ impl<'a> StepRunner<'a> {
         self.captures.clear();
         self.tolerated_a_failure = false;
         self.partial = false;
+        self.found_no_tests = None;
     }
 
     /// Runs steps until one fails.
@@ -156,8 +160,11 @@ impl<'a> StepRunner<'a> {
             return Ok(());
         }
 
-        let mut tests = TestReports::default();
+        let mut tests = TestReports::of(step);
         let result = self.attempt_with_retries(scope, step, kind, &mut tests);
+        if kind == StepKind::Step {
+            self.found_no_tests = Some(tests.found_none && self.found_no_tests != Some(false));
+        }
         if !tests.is_empty() {
             self.run.events.send(Event::Tests {
                 label: self.label.clone(),

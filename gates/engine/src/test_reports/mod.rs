@@ -9,11 +9,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gates_config::Templated;
+use gates_config::{Step, Templated};
 use gates_exec::events::{TestCase, TestResults};
-use gates_exec::step::{Context, Failure};
+use gates_exec::step::{Context, Failure, StepReport};
 use gates_host::files::{self, At};
 use gates_host::glob::Pattern;
+use gates_host::process::Exit;
 use gates_host::stamp::Stamp;
 use gates_host::{bytes, text, time};
 
@@ -23,6 +24,8 @@ use self::junit::{Entry, Verdict};
 const CLOCK_STEP: Duration = Duration::from_millis(20);
 /// A report is read into memory.
 const MOST_BYTES: u64 = 256 << 20;
+/// How pytest ends when it has found no test.
+const PYTEST_FOUND_NONE: Exit = Exit::Code(5);
 
 #[derive(Debug, thiserror::Error)]
 enum ReportError {
@@ -59,20 +62,30 @@ impl From<ReportError> for Failure {
 }
 
 /// The latest verdict on each of a step's tests.
-#[derive(Default)]
 pub(super) struct TestReports {
     cases: Vec<Entry>,
+    allows_none: bool,
+    /// The last attempt has passed without a test, as the step allows.
+    pub found_none: bool,
 }
 
 impl TestReports {
+    pub fn of(step: &Step) -> TestReports {
+        TestReports {
+            cases: Vec::new(),
+            allows_none: step.allows_no_tests,
+            found_none: false,
+        }
+    }
+
     /// Makes one attempt. It passes only if `work` does, and the files that `work` has written say
     /// so too.
-    pub fn around<T>(
+    pub fn around(
         &mut self,
         context: &Context,
         globs: &Templated,
-        work: impl FnOnce() -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
+        work: impl FnOnce() -> Result<StepReport, Failure>,
+    ) -> Result<StepReport, Failure> {
         let patterns = context.scope.patterns(globs)?;
         let before = stamps(context, &patterns)?;
 
@@ -87,17 +100,31 @@ impl TestReports {
 
         // The files are read even after a failure, which goes before theirs.
         let verdict = self.read_new_files(context, &patterns, &before, start);
-        let report = result?;
-        verdict.map(|()| report)
+        let report = match result {
+            Err(Failure::Exit(PYTEST_FOUND_NONE))
+                if self.allows_none && matches!(verdict, Ok(Some(ReportError::NoTests))) =>
+            {
+                StepReport::default()
+            }
+            result => result?,
+        };
+
+        match verdict? {
+            Some(_) if self.allows_none => self.found_none = true,
+            Some(no_test_ran) => return Err(no_test_ran.into()),
+            None => {}
+        }
+        Ok(report)
     }
 
+    /// Returns why no test counts as run, if none does.
     fn read_new_files(
         &mut self,
         context: &Context,
         patterns: &[Pattern],
         before: &BTreeMap<PathBuf, Stamp>,
         start: Duration,
-    ) -> Result<(), Failure> {
+    ) -> Result<Option<ReportError>, Failure> {
         let written = WrittenFiles::since(before, context, patterns)?;
 
         let mut cases = Vec::new();
@@ -114,17 +141,26 @@ impl TestReports {
         let any_ran = require_any_ran(&cases);
         self.add_attempt(cases);
 
-        match written.unmatched {
-            Some(glob) if before.is_empty() => return Err(ReportError::NoFile { glob }.into()),
-            Some(glob) => return Err(ReportError::OnlyEarlierFiles { glob }.into()),
-            None => {}
+        let missing_file = written.unmatched.map(|glob| {
+            if before.is_empty() {
+                ReportError::NoFile { glob }
+            } else {
+                ReportError::OnlyEarlierFiles { glob }
+            }
+        });
+        if let Some(error) = missing_file {
+            // Beside other files, a missing one means that a runner did not get to its end.
+            if written.paths.is_empty() && self.results().failed.is_empty() {
+                return Ok(Some(error));
+            }
+            return Err(error.into());
         }
         if let Some(failure) = first_unreadable {
             return Err(failure);
         }
 
         self.require_none_failed(context)?;
-        Ok(any_ran?)
+        Ok(any_ran.err())
     }
 
     fn require_none_failed(&self, context: &Context) -> Result<(), ReportError> {

@@ -129,7 +129,7 @@ fn only_these_keys_leave_the_build_as_it_is() {
             "Remote",
             "addressing bucket credentials endpoint prefix region write",
         ),
-        ("StepTable", "hint name tests timeout"),
+        ("StepTable", "allow-no-tests hint name tests timeout"),
     ]);
 
     for (table, keys) in &declared() {
