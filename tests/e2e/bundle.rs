@@ -372,3 +372,17 @@ app stage/app kit/libnvrtc.so.12 -Wl,-rpath,'$ORIGIN'"#;
         .exits(1)
         .says("cannot find libnvrtc-builtins.so.12.");
 }
+
+#[test]
+fn a_static_or_header_only_library_is_a_package() {
+    let run_with = |file: &str| {
+        Project::with_steps("{ bundle = { dir = 'p' } }, { audit = { from = 'p' } }")
+            .write(file, "")
+            .run("gate")
+    };
+
+    for file in ["p/lib/libk.a", "p/k.hpp", "p/include/Eigen/Core"] {
+        run_with(file).passes();
+    }
+    run_with("p/README").exits(1).says("holds no program");
+}

@@ -98,6 +98,12 @@ impl Package {
             .filter_map(|(path, file)| Some((path.as_str(), file.binary.as_ref()?)))
     }
 
+    /// Whether it has something to run, to link or to include. A folder without any is most likely
+    /// not the one that was meant.
+    pub fn has_program_or_library(&self) -> bool {
+        self.binaries().next().is_some() || self.files.keys().any(|path| is_for_builds(path))
+    }
+
     /// Whether the file is a module that Python imports by its name.
     pub fn is_imported(&self, path: &str) -> bool {
         let name = name_of(path);
@@ -183,6 +189,14 @@ pub(crate) fn folder_of(path: &str) -> &str {
         Some((folder, _)) => folder,
         None => "",
     }
+}
+
+/// Whether a file is a static library or a header. Those of C++ may have no ending.
+fn is_for_builds(path: &str) -> bool {
+    const ENDINGS: [&str; 8] = [".a", ".lib", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".cppm"];
+
+    ENDINGS.iter().any(|ending| path.ends_with(ending))
+        || path.rsplit('/').skip(1).any(|folder| folder == "include")
 }
 
 pub(crate) fn name_of(path: &str) -> &str {

@@ -127,9 +127,8 @@ fn check_loading<'a>(
     limits: &Limits,
     findings: &mut Findings<'a>,
 ) {
-    // A wheel of pure Python is complete without binaries. Anything else without them is most
-    // likely not the folder that was meant.
-    if package.binaries().next().is_none() && package.wheel.is_none() {
+    // A wheel of pure Python is complete without either.
+    if !package.has_program_or_library() && package.wheel.is_none() {
         findings.fail(AuditError::NoBinaries);
     }
 

@@ -46,14 +46,14 @@ pub(super) struct Bundler<'a> {
 }
 
 impl<'a> Bundler<'a> {
-    /// Starts with the binaries that are in `dir`.
+    /// Starts with the binaries that are in `dir`. `None` if it has none that loads anything.
     pub fn new(
         context: &'a Context<'a>,
         dir: &'a Path,
         into: Option<PathBuf>,
         search: &'a Search<'a>,
         excluded: &'a LibraryNames,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Option<Self>, Failure> {
         let mut bundler = Bundler {
             context,
             dir,
@@ -86,8 +86,7 @@ impl<'a> Bundler<'a> {
         let pending = bundler.pending.make_contiguous();
         pending.sort_by_key(|member| member.binary.kind != BinaryKind::Program);
         let Some(first) = bundler.pending.front() else {
-            let dir = context.shown(dir);
-            return Err(BundleError::NoBinaries { dir }.into());
+            return Ok(None);
         };
 
         bundler.machine = first.binary.machine;
@@ -96,7 +95,7 @@ impl<'a> Bundler<'a> {
             "libraries go to {} by default",
             bundler.default_folder.display()
         );
-        Ok(bundler)
+        Ok(Some(bundler))
     }
 
     /// Tells the project's own binaries from earlier copies. A link that leads out of the package

@@ -35,9 +35,20 @@ pub fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
     let into = into.map(|inside| dir.join(inside));
     let excluded = LibraryNames::new(&scope.optional_texts(bundle.exclude.as_ref())?)?;
     let search = Search::new(context, bundle, &dir)?;
+    let also = scope.optional_texts(bundle.also.as_ref())?;
 
-    let mut bundler = Bundler::new(context, &dir, into, &search, &excluded)?;
-    for pattern in scope.optional_texts(bundle.also.as_ref())? {
+    let Some(mut bundler) = Bundler::new(context, &dir, into, &search, &excluded)? else {
+        // A static or header-only library leaves nothing to do.
+        let package = Package::read(&dir, context.scratch.path(), context.cancel())?;
+        if also.is_empty() && package.has_program_or_library() {
+            return Ok(());
+        }
+
+        let dir = context.shown(&dir);
+        return Err(BundleError::NoBinaries { dir }.into());
+    };
+
+    for pattern in also {
         bundler.add_by_name(&pattern)?;
     }
     let mut missing = bundler.add_all_needs()?;
