@@ -28,8 +28,10 @@ impl Limits {
     pub fn of(scope: &Scope, audit: &Audit) -> Result<Limits, Failure> {
         let mut architectures = Vec::new();
         if let Some(key) = &audit.archs {
-            for list in scope.optional_texts(Some(key))? {
-                let parsed = parse_architectures(&list);
+            // An empty list, as from a param that is not given, asks for none.
+            let lists = scope.optional_texts(Some(key))?;
+            for list in lists.iter().filter(|list| !list.is_empty()) {
+                let parsed = parse_architectures(list);
                 architectures
                     .extend(parsed.ok_or_else(|| Shape::Architectures.problem(&key.span))?);
             }
