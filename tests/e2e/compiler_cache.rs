@@ -538,3 +538,12 @@ fn an_sccache_that_is_too_old_is_passed_over_with_the_reason() {
         .passes()
         .says("without a compiler cache: sccache 0.2 is too old");
 }
+
+#[test]
+fn an_install_of_a_cache_that_fails_is_not_tried_again_at_once() {
+    let project = compiling("auto", "", "'true'").env("PATH", "");
+
+    let first = project.run("gate").passes();
+    first.says("going on without a compiler cache");
+    project.run("gate").passes().never_says("warning");
+}

@@ -1,9 +1,7 @@
-//! The compiler cache of one run: which one it is, how steps find it, and what it did.
+//! The compiler cache of one run: how steps find it, and what it did.
 
 use std::path::{Path, PathBuf};
 
-use gates_config::eval::{EvalError, Scope};
-use gates_config::{COMPILER_CACHES, Shape};
 use gates_exec::container::SharedCache;
 use gates_exec::remote::Remote;
 use gates_exec::step::{Context, Failure};
@@ -13,8 +11,9 @@ use gates_host::process::Command;
 use tracing::debug;
 
 use crate::ccache::Ccache;
+use crate::choice::find_program;
 use crate::kind::CacheKind;
-use crate::sccache::{self, Sccache};
+use crate::sccache::Sccache;
 use crate::statistics;
 use crate::trial;
 use crate::variables::{CCACHE_PREFIX, OFF_BY_XTASK, RUN_FOLDER, Variables, set};
@@ -90,30 +89,7 @@ pub struct CompilerCache {
 }
 
 impl CompilerCache {
-    /// The cache that the config asks for, and its program if the host has that.
-    pub fn choose(scope: &Scope) -> Result<Option<(CacheKind, Option<PathBuf>)>, EvalError> {
-        let key = scope.config.cache.compiler.as_ref();
-        let Some(key) = key.and_then(|key| scope.on_this_system(key)) else {
-            debug!("no compiler cache is used, since [cache] has no `compiler` for this system");
-            return Ok(None);
-        };
-
-        let kind = match scope.text(key)?.as_str() {
-            "sccache" => CacheKind::Sccache,
-            "ccache" => CacheKind::Ccache,
-            "auto" => return Ok(best_on_host(scope).map(|(kind, program)| (kind, Some(program)))),
-            "none" => {
-                debug!("no compiler cache is used, since `compiler` is \"none\"");
-                return Ok(None);
-            }
-            _ => return Err(Shape::OneOf(COMPILER_CACHES).problem(&key.span).into()),
-        };
-
-        debug!("the compiler cache is {kind}, since `compiler` names it");
-        Ok(Some((kind, find_program(kind, scope))))
-    }
-
-    /// Starts the cache that [`choose`](Self::choose) gave.
+    /// Starts the cache that [`Choice`](crate::Choice) names.
     pub fn start(
         context: &Context,
         kind: CacheKind,
@@ -219,43 +195,6 @@ impl CompilerCache {
             largest_bytes: in_server.unwrap_or(0),
             some_are_unmeasured: statistics.hits > 0 || in_server.is_none(),
         })
-    }
-}
-
-/// The program from `[tools]`, or else the one on PATH.
-fn find_program(kind: CacheKind, scope: &Scope) -> Option<PathBuf> {
-    if let Some(tool) = scope.found_tools().tools.get(kind.name()) {
-        debug!("{kind} is {}, from [tools]", tool.program.display());
-        return Some(tool.program.clone());
-    }
-
-    let mut env = scope.env().clone();
-    if let Err(error) = wrappers::take_off_path(&mut env) {
-        debug!("the launcher of a run around this one may be taken for {kind}: {error}");
-    }
-
-    let program = env.which(kind.name(), scope.root());
-    match &program {
-        Some(program) => debug!("{kind} is {}, from PATH", program.display()),
-        None => debug!("{kind} is neither among the run's tools nor on PATH"),
-    }
-    program
-}
-
-/// The cache that `compiler = "auto"` means.
-fn best_on_host(scope: &Scope) -> Option<(CacheKind, PathBuf)> {
-    let sccache = find_program(CacheKind::Sccache, scope);
-    let ccache = find_program(CacheKind::Ccache, scope);
-
-    match (sccache, ccache) {
-        (Some(sccache), Some(ccache))
-            if !sccache::knows_nvcc(Command::new(&sccache, scope.root(), scope.env())) =>
-        {
-            debug!("\"auto\" takes ccache, since sccache is too old to follow nvcc's passes");
-            Some((CacheKind::Ccache, ccache))
-        }
-        (Some(sccache), _) => Some((CacheKind::Sccache, sccache)),
-        (None, ccache) => Some((CacheKind::Ccache, ccache?)),
     }
 }
 

@@ -9,6 +9,7 @@
 //! [`act_as_wrapper`] is what the launcher and the wrappers of `wrap-compilers` run.
 
 mod ccache;
+mod choice;
 mod compile;
 mod compiler;
 mod kind;
@@ -19,6 +20,7 @@ mod trial;
 mod variables;
 mod wrappers;
 
+pub use choice::{Choice, install_sccache};
 pub use compiler::{CompilerCache, HiddenCompiles};
 pub use kind::CacheKind;
 pub use wrappers::{Launcher, act_as_wrapper};

@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use gates_compiler_cache::{CompilerCache, HiddenCompiles, Launcher};
+use gates_compiler_cache::{
+    CacheKind, Choice, CompilerCache, HiddenCompiles, Launcher, install_sccache,
+};
 use gates_config::eval::Scope;
 use gates_config::plan::{Job, Plan};
 use gates_exec::container::SharedCache;
 use gates_exec::events::Work;
 use gates_exec::remote::Remote;
 use gates_exec::step::Failure;
+use gates_host::store::InstallDir;
 use gates_host::{files, lock};
 use gates_reuse::results::{Purpose, Results, first_few};
 use tracing::debug;
@@ -44,6 +47,8 @@ pub(super) struct BuildCaches<'a> {
     pub remote: Remote<'a>,
     /// Set when the first gate that could compile starts.
     compiler: OnceLock<Option<CompilerCache>>,
+    /// Keeps a cache that xtask has installed from being pruned.
+    installed: Mutex<Option<InstallDir>>,
     /// A gate has made objects, so the compiler cache should have had work.
     has_compiled: AtomicBool,
     /// What gates have measured. It waits for the compiler cache, which tells its part at the end.
@@ -101,6 +106,7 @@ impl<'a> BuildCaches<'a> {
             scope,
             remote,
             compiler: OnceLock::new(),
+            installed: Mutex::default(),
             has_compiled: AtomicBool::new(false),
             job_memory: Mutex::default(),
         }
@@ -127,13 +133,22 @@ impl<'a> BuildCaches<'a> {
 
     fn try_compiler_cache(&self, steps: &mut StepRunner) -> Result<Option<CompilerCache>, Failure> {
         let scope = self.scope.with_env()?;
-        let Some((kind, program)) = CompilerCache::choose(&scope)? else {
-            debug!("the run uses no compiler cache");
-            return Ok(None);
-        };
-        let Some(program) = program else {
-            let program = kind.to_string();
-            return Err(Failure::error(CacheNotInstalled { program }));
+        let (kind, program) = match Choice::of(&scope)? {
+            Choice::Found(kind, program) => (kind, program),
+            Choice::None => return Ok(None),
+            Choice::Missing(kind) => {
+                let program = kind.to_string();
+                return Err(Failure::error(CacheNotInstalled { program }));
+            }
+            Choice::ToInstall => {
+                let installed =
+                    steps.internal_step(Work::CompilerCache, &scope, install_sccache)?;
+                let Some((program, folder)) = installed else {
+                    return Ok(None);
+                };
+                *lock(&self.installed) = Some(folder);
+                (CacheKind::Sccache, program)
+            }
         };
 
         let cache = steps.internal_step(Work::CompilerCache, &scope, |context| {

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gates_compiler_cache::CompilerCache;
+use gates_compiler_cache::Choice;
 use gates_exec::remote::Remote;
 use gates_host::files::{self, AtomicFile};
 use gates_host::store::Home;
@@ -133,20 +133,18 @@ impl Doctor<'_> {
     pub(super) fn check_compiler_cache(&mut self) {
         const WHAT: &str = "compiler cache";
         let plan = self.plan;
-        let chosen = plan
-            .scope
-            .with_env()
-            .and_then(|scope| CompilerCache::choose(&scope));
+        let chosen = plan.scope.with_env().and_then(|scope| Choice::of(&scope));
 
         match chosen {
-            Ok(Some((name, Some(program)))) => {
+            Ok(Choice::Found(name, program)) => {
                 self.fine(WHAT, format!("{name} at {}", files::slashed(&program)))
             }
-            Ok(Some((name, None))) => {
+            Ok(Choice::Missing(name)) => {
                 let fix = "install it, or add it to [tools]";
                 self.warning(WHAT, format!("{name} is not there"), fix);
             }
-            Ok(None) => self.fine(WHAT, "none"),
+            Ok(Choice::ToInstall) => self.fine(WHAT, "sccache, which a run installs from PyPI"),
+            Ok(Choice::None) => self.fine(WHAT, "none"),
             Err(error) => {
                 let detail = plan.config.files.describe(&error.problem);
                 self.error(WHAT, detail, "correct [cache]");
