@@ -139,3 +139,18 @@ fn the_staged_yaml_decides_and_a_hook_with_nothing_to_do_says_so() {
         .passes()
         .says("nothing is checked");
 }
+
+#[test]
+fn no_hook_is_called_a_guard_while_git_ignores_its_config() {
+    let project = Project::with_steps("'true'");
+    project.write(".gitignore", ".config\n").commit();
+
+    let refusal = "no commit can hold .config/gates.toml";
+    project.run("hook install").exits(3).says(refusal);
+    project.run("doctor").says(refusal);
+    assert!(!project.has(".git/hooks/pre-push"));
+
+    project.git("add -f .config/gates.toml");
+    project.run("hook install").passes();
+    project.run("doctor").says("pre-push is installed");
+}

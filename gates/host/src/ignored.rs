@@ -177,6 +177,14 @@ impl Rules {
         Some(rules)
     }
 
+    /// From the rules at the top, whether `git add` would take the file, or has.
+    pub fn can_commit(self: &Arc<Rules>, file: &Path) -> bool {
+        let folder = file.parent().unwrap_or(file);
+        let rules = self.down_to(folder);
+        rules.is_some_and(|rules| !rules.inside_on_disk(folder).ignore(file, false))
+            || self.tracks_at_or_below(file)
+    }
+
     /// Whether git tracks the file, or a file in the folder.
     pub(crate) fn tracks_at_or_below(&self, path: &Path) -> bool {
         self.repository.has_at_or_below(path)

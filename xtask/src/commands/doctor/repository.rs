@@ -11,7 +11,7 @@ use hooks::install::HookFile;
 use hooks::pre_commit::{CONFIG_FILE, ConfigFile};
 
 use super::Doctor;
-use crate::commands::hook::HookWork;
+use crate::commands::hook::{self, HookWork};
 use crate::error::Error;
 use crate::target::Target;
 use crate::workflows::Workflows;
@@ -136,6 +136,11 @@ impl Doctor<'_> {
         let project = self.project;
         let config = &self.plan.config;
         let folder = files::shown(&project.root, &repo.top);
+
+        if let Err(problem) = hook::require_committable_config(project, repo) {
+            self.warning("git hook", problem.to_string(), hook::FIX_FOR_CONFIG);
+            return Ok(());
+        }
 
         for hook in HookFile::all(repo)? {
             if HookWork::of(project, &Target::working_tree(), Some(config), hook.kind)?.is_empty() {

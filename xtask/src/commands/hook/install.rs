@@ -8,7 +8,7 @@ use gates_host::{RelPath, files};
 use hooks::install::{HookFile, Launch, Uninstalled};
 use hooks::pre_commit::{CONFIG_FILE, ConfigFile};
 
-use super::{HookError, HookWork, folder_of, quoted_gates};
+use super::{HookError, HookWork, folder_of, quoted_gates, require_committable_config};
 use crate::cli::Global;
 use crate::error::Error;
 use crate::project::Project;
@@ -26,6 +26,9 @@ pub fn install(global: &Global, project: &Project) -> Result<Vec<String>, Error>
         None
     };
     let config = config.as_deref();
+    if config.is_some() {
+        require_committable_config(project, repo).map_err(HookError::Unguarded)?;
+    }
 
     let launch = Launch {
         folder: folder_of(project)?,

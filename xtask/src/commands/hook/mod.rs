@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 use gates_config::HookKind;
 use gates_config::syntax::quote;
+use gates_host::git::Repo;
+use gates_host::ignored::Rules;
 use gates_host::{RelPath, files};
 
 use self::install::{install, uninstall};
@@ -41,6 +43,30 @@ enum HookError {
          -- \"$@\""
     )]
     TrackedHook { path: RelPath, hook: &'static str },
+    #[error("{0}; {FIX_FOR_CONFIG}")]
+    Unguarded(UncommittableConfig),
+}
+
+pub const FIX_FOR_CONFIG: &str =
+    "commit it with `git add -f`, or have `xtask init` mend .gitignore";
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "no commit can hold {0}, which is ignored or outside the repository, so no hook would check one"
+)]
+pub struct UncommittableConfig(String);
+
+/// A hook reads the config of the commit that it checks, and passes a commit that has none.
+pub fn require_committable_config(
+    project: &Project,
+    repo: &Repo,
+) -> Result<(), UncommittableConfig> {
+    let file = files::canonical(&project.config_file).unwrap_or(project.config_file.clone());
+    if Rules::at_top(&repo.top, &project.env, project.engine.owner()).can_commit(&file) {
+        return Ok(());
+    }
+
+    Err(UncommittableConfig(files::shown(&file, &project.root)))
 }
 
 impl From<HookError> for Error {
@@ -49,9 +75,9 @@ impl From<HookError> for Error {
             HookError::UnknownHook(_) | HookError::NoMessageFile(_) | HookError::NoRemote => {
                 Error::usage(error)
             }
-            HookError::SharedHooksFolder { .. } | HookError::TrackedHook { .. } => {
-                Error::host(error)
-            }
+            HookError::SharedHooksFolder { .. }
+            | HookError::TrackedHook { .. }
+            | HookError::Unguarded(_) => Error::host(error),
         }
     }
 }
