@@ -205,12 +205,14 @@ impl Toolkit {
             }
         }
 
-        if view.is_some() && self.needs_library_path() {
-            let library_path = match env.text("LIBRARY_PATH") {
-                Some(others) => format!("{home}/lib64:{others}"),
-                None => format!("{home}/lib64"),
-            };
-            variables.push(("LIBRARY_PATH".to_owned(), library_path));
+        if view.is_some() {
+            for &name in self.library_path_variables() {
+                let folders = match env.text(name) {
+                    Some(others) => format!("{home}/lib64:{others}"),
+                    None => format!("{home}/lib64"),
+                };
+                variables.push((name.to_owned(), folders));
+            }
         }
 
         variables.extend(self.include_path(env));
@@ -238,11 +240,18 @@ impl Toolkit {
         Some(("CPATH".to_owned(), folders.join(":")))
     }
 
-    /// The wheels' nvcc links from a `lib64` that they do not have, and conda's does not look where
-    /// cuDNN is.
-    fn needs_library_path(&self) -> bool {
-        let has_layout_of_wheels = self.headers == Some(self.root.join("include"));
-        has_layout_of_wheels || !self.wanted_libraries.is_empty()
+    /// The variables that must lead to the view's libraries.
+    fn library_path_variables(&self) -> &'static [&'static str] {
+        if self.headers == Some(self.root.join("include")) {
+            // The wheels have no `lib64` and no name to link by. CMake writes no run path to a
+            // folder of LIBRARY_PATH, so the loader must be told too.
+            &["LIBRARY_PATH", "CMAKE_LIBRARY_PATH", "LD_LIBRARY_PATH"]
+        } else if !self.wanted_libraries.is_empty() {
+            // conda's nvcc does not look where cuDNN is.
+            &["LIBRARY_PATH"]
+        } else {
+            &[]
+        }
     }
 
     fn folders_for_path(&self, env: &Env) -> Vec<PathBuf> {
