@@ -80,7 +80,7 @@ fn every_message_that_is_explained_is_one_of_xtasks() {
     for path in product_sources() {
         source += &std::fs::read_to_string(path).unwrap();
     }
-    source += include_str!("../../xtask/src/commands/init/cmake/install.cmake");
+    source += include_str!("../../xtask/src/commands/init/cmake/gates.cmake");
 
     // A long message goes on in the next line, after a backslash.
     let source: String = source.split("\\\n").map(str::trim_start).collect();

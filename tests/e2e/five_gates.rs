@@ -175,8 +175,8 @@ fn windows_programs_under_wine_tell_the_same_story_as_linuxs() {
     for line in [
         "good\n",
         gates,
-        "ccache: 3 hits, 0 misses",
-        "sccache: 3 hits, 0 misses",
+        "ccache: 6 hits, 0 misses",
+        "sccache: 6 hits, 0 misses",
     ] {
         assert!(linux.contains(&line.to_owned()), "{line} in {linux:#?}");
     }

@@ -1,56 +1,133 @@
 //! Deciding which build system drives the project. docs/init.md has this order as a table.
 
+use std::collections::BTreeSet;
+
 use tracing::debug;
 
+use super::dependencies::Manager;
+use super::literal::is_plain;
 use super::make::{self, Makefile};
 use super::new_config::{BuildSystem, NewConfig, NewGate};
 use super::python::{self, PyProject};
-use super::scan::Scan;
+use super::scan::{Scan, is_beside_the_product};
 use super::warning::Warning;
-use super::{cargo, cmake};
+use super::{autotools, cargo, cmake, meson};
 
-pub(super) fn config_for(scan: &Scan) -> NewConfig {
+/// The files by which a subfolder is known to have a build, the likeliest to be the main one first.
+const BUILD_FILES: [&str; 7] = [
+    cmake::LISTS,
+    meson::FILE,
+    autotools::FILE,
+    cargo::FILE,
+    "setup.py",
+    "pyproject.toml",
+    "Makefile",
+];
+
+/// A build file that lies deeper is most likely that of a part or a tool.
+const DEEPEST_BUILD: usize = 2;
+
+pub(super) fn config_for(scan: &mut Scan) -> NewConfig {
+    if let Some(config) = config_for_folder(scan) {
+        return config;
+    }
+
+    let folders = subfolders_with_builds(scan);
+    for (index, folder) in folders.iter().enumerate() {
+        scan.folder = folder.clone();
+        if let Some(mut config) = config_for_folder(scan) {
+            let mut others = folders[index + 1..].to_vec();
+            others.retain(|other| !other.starts_with(folder));
+            if !others.is_empty() {
+                config.warn(Warning::OtherBuilds(others));
+            }
+            return config;
+        }
+    }
+
+    debug!("found no file of a known build system");
+    scan.folder.clear();
+    config_for_unknown(scan)
+}
+
+/// Each ends in a slash. Those nearest to the root come first.
+fn subfolders_with_builds(scan: &Scan) -> Vec<String> {
+    let mut ranked = BTreeSet::new();
+    for (rank, file) in BUILD_FILES.iter().enumerate() {
+        for name in scan.ending_in(&[&format!("/{file}")]) {
+            let folder = &name[..name.len() - file.len()];
+            let depth = folder.matches('/').count();
+            if depth <= DEEPEST_BUILD && is_plain(folder) && !is_beside_the_product(folder) {
+                ranked.insert((depth, rank, folder));
+            }
+        }
+    }
+
+    let mut folders = Vec::new();
+    for (_, _, folder) in ranked {
+        if !folders.iter().any(|known| known == folder) {
+            folders.push(folder.to_owned());
+        }
+    }
+    folders
+}
+
+fn config_for_folder(scan: &Scan) -> Option<NewConfig> {
+    let mut config = config_by_build_files(scan)?;
+    if Manager::of(scan).is_some() && !config.has_gate("build-deps") {
+        config.warn(Warning::DependenciesAreNotInstalled);
+    }
+    Some(config)
+}
+
+fn config_by_build_files(scan: &Scan) -> Option<NewConfig> {
     let makefile = Makefile::find(scan);
     let pyproject = PyProject::find(scan);
 
-    // These two drive CMake or Cargo themselves, so they go before those.
+    // These two drive the other build systems themselves, so they go before those.
     if let Some(makefile) = &makefile
         && makefile.has_targets_for_gates()
     {
         debug!("picked make, since the Makefile has a target `package` or `build-deps`");
-        return make::config(scan, makefile);
+        return Some(make::config(scan, makefile));
     }
     if let Some(pyproject) = &pyproject
-        && pyproject.drives_cmake()
+        && (pyproject.drives_cmake() || pyproject.builds_torch_extension())
     {
-        debug!("picked scikit-build-core, since pyproject.toml requires it");
-        return python::config(scan, pyproject);
+        debug!("picked Python, since the wheel is built by scikit-build-core or for PyTorch");
+        return Some(python::config(scan, pyproject));
     }
 
-    if scan.has(cmake::LISTS) {
-        debug!("picked CMake, since there is a {}", cmake::LISTS);
-        return cmake::config(scan);
+    let has = |file: &str| {
+        let is_there = scan.has(file);
+        debug!("{} is there: {is_there}", scan.build_file(file));
+        is_there
+    };
+    if has(cmake::LISTS) {
+        return Some(cmake::config(scan));
     }
-    if scan.has("Cargo.toml") {
-        debug!("picked Cargo, since there is a Cargo.toml");
-        return cargo::config(scan);
+    if has(meson::FILE) {
+        return Some(meson::config(scan));
+    }
+    if has(cargo::FILE) {
+        return Some(cargo::config(scan));
+    }
+    if has(autotools::FILE) {
+        return Some(autotools::config(scan));
     }
 
     // Many C++ projects have a pyproject.toml just for their linters' settings.
     if let Some(pyproject) = &pyproject {
         if pyproject.is_package() {
             debug!("picked Python, since setup.py or pyproject.toml describes a package");
-            return python::config(scan, pyproject);
+            return Some(python::config(scan, pyproject));
         }
         debug!("passed over pyproject.toml, which describes no package");
     }
-    if let Some(makefile) = &makefile {
-        debug!("picked make, since the Makefile is the only build file");
-        return make::config(scan, makefile);
-    }
 
-    debug!("found no file of a known build system");
-    config_for_unknown(scan)
+    let makefile = makefile?;
+    debug!("picked make, since the Makefile is the only build file");
+    Some(make::config(scan, &makefile))
 }
 
 fn config_for_unknown(scan: &Scan) -> NewConfig {

@@ -1,4 +1,4 @@
-//! Having git ignore the folders that the new gates fill.
+//! Having git ignore the folders that the new gates fill, and not the config.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -10,9 +10,15 @@ use tracing::debug;
 use super::pin;
 use super::scan::Scan;
 
-/// Adds to `.gitignore` the folders that git does not ignore yet, and returns the new patterns.
+const CONFIG_FOLDER: &str = ".config";
+
+/// The files there that a commit needs for its gates.
+const CONFIG_FILES: [&str; 2] = [".config/gates.toml", ".config/gates.cmake"];
+
+/// Adds to `.gitignore` the folders that git does not ignore yet, and exceptions for the config.
+/// Returns the new patterns.
 pub(super) fn add(scan: &Scan, folders: &[&str]) -> io::Result<Vec<String>> {
-    let mut patterns = Vec::new();
+    let mut patterns = exceptions_for_config(scan);
     for folder in folders {
         if let Some(pattern) = pattern_for(scan, folder)
             && !patterns.contains(&pattern)
@@ -25,6 +31,27 @@ pub(super) fn add(scan: &Scan, folders: &[&str]) -> io::Result<Vec<String>> {
         append_lines(&scan.root.join(".gitignore"), &patterns)?;
     }
     Ok(patterns)
+}
+
+fn exceptions_for_config(scan: &Scan) -> Vec<String> {
+    // No pattern in here can bring back what lies in an ignored folder.
+    if scan.ignores_folder(".") {
+        return Vec::new();
+    }
+
+    let mut patterns = Vec::new();
+    for file in CONFIG_FILES {
+        if scan.root.join(file).is_file() && !scan.can_commit(file) {
+            patterns.push(format!("!/{file}"));
+        }
+    }
+
+    // Git looks into the folder only if that is not ignored. What else it holds stays hidden.
+    if !patterns.is_empty() && scan.ignores_folder(CONFIG_FOLDER) {
+        let folder = [format!("!/{CONFIG_FOLDER}/"), format!("/{CONFIG_FOLDER}/*")];
+        patterns.splice(..0, folder);
+    }
+    patterns
 }
 
 /// The pattern that hides a folder, by way of its top folder where that is safe. `None` if the

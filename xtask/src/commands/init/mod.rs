@@ -1,22 +1,30 @@
 //! `xtask init`: a first config that fits the repository. It overwrites nothing.
 //!
-//! `scan` lists what is there, and `detect` picks the build system. That system's module (`cargo`,
-//! `cmake`, `make` or `python`) fills a `NewConfig`, which becomes the text. All that the gates may
-//! leave undone is listed in `warning`.
+//! `scan` lists what is there, and `detect` picks the build system. That system's module (`autotools`,
+//! `cargo`, `cmake`, `make`, `meson` or `python`) fills a `NewConfig`, which becomes the text. They
+//! share `builds`, `cuda`, `dependencies`, `test_gates` and `package`. All that the gates may leave
+//! undone is listed in `warning`.
 
+mod autotools;
+mod builds;
 mod cargo;
 mod cmake;
 mod cuda;
+mod dependencies;
 mod detect;
+mod git_version;
 mod gitignore;
 mod literal;
 mod make;
+mod meson;
 mod new_config;
 mod new_file;
+mod options;
 mod package;
 mod pin;
 mod python;
 mod scan;
+mod test_gates;
 mod warning;
 mod windows_compiler;
 
@@ -44,8 +52,8 @@ pub(super) fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Resul
         project.config_file = nearest.config_file;
     }
 
-    let scan = Scan::of(&project)?;
-    let mut folders_to_ignore = write_config(global, &project, &scan)?;
+    let mut scan = Scan::of(&project)?;
+    let mut folders_to_ignore = write_config(global, &project, &mut scan)?;
 
     if let Some(url) = pin {
         report::lines(global, &pin::write(&project.root, url)?);
@@ -67,7 +75,11 @@ pub(super) fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Resul
 
 /// Writes the config and the files that it needs, unless there is a config already. Returns the
 /// folders that the new gates fill.
-fn write_config(global: &Global, project: &Project, scan: &Scan) -> io::Result<Vec<&'static str>> {
+fn write_config(
+    global: &Global,
+    project: &Project,
+    scan: &mut Scan,
+) -> io::Result<Vec<&'static str>> {
     let name = files::shown(&project.config_file, &project.root);
 
     // A broken link takes the name too, though `exists` denies it.

@@ -8,7 +8,8 @@ use gates_ci::github;
 use gates_host::Os;
 use tracing::debug;
 
-use super::literal::{list, string};
+use super::git_version;
+use super::literal::{list, long_command, string};
 use super::scan::Scan;
 use super::warning::Warning;
 
@@ -18,13 +19,10 @@ const TOOLS_HEADING: &str = "\
 # The host's own is used if it is in range. Otherwise `pypi` or `conda` installs it.
 [tools]";
 
-const CACHE_HEADING: &str = "\
-# sccache or ccache, if one is there.
-[cache]";
+const COMPILER_CACHE: &str =
+    r#"compiler = "auto" # The host's sccache or ccache, or else sccache from PyPI"#;
 
-const HOOKS_HEADING: &str = "\
-# After `xtask hook install`, a pushed commit must pass this gate and those before it.
-[hooks]";
+const PRE_PUSH_COMMENT: &str = "# With the gates before it, after `xtask hook install`";
 
 const CI_HEADING: &str = "\
 # For `xtask ci github --write`. \
@@ -37,10 +35,12 @@ const CI_XTASK_EXAMPLE: &str = "# xtask = { git = \"URL\", rev = \"TAG\" } \
 /// What the gates were written for.
 #[derive(Clone, Copy)]
 pub(super) enum BuildSystem {
+    Autotools,
     Cargo,
     Cmake,
     CmakePresets,
     Make,
+    Meson,
     Python,
     ScikitBuild,
     Unknown,
@@ -49,10 +49,12 @@ pub(super) enum BuildSystem {
 impl fmt::Display for BuildSystem {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
+            BuildSystem::Autotools => "autotools",
             BuildSystem::Cargo => "Cargo",
             BuildSystem::Cmake => "CMake",
             BuildSystem::CmakePresets => "CMake presets",
             BuildSystem::Make => "make",
+            BuildSystem::Meson => "Meson",
             BuildSystem::Python => "Python",
             BuildSystem::ScikitBuild => "scikit-build-core",
             BuildSystem::Unknown => "no known build system",
@@ -78,6 +80,8 @@ pub(crate) struct NewConfig {
     pub(super) vars: Vec<String>,
     pub(super) env: Vec<String>,
     pub(super) tools: Vec<String>,
+    /// The entries of `cache.dirs`.
+    pub(super) cache_dirs: Vec<&'static str>,
     /// The folders that the gates fill, which git should ignore.
     pub(super) folders: Vec<&'static str>,
     pub(super) files: Vec<SupportFile>,
@@ -99,6 +103,7 @@ impl NewConfig {
             vars: Vec::new(),
             env: Vec::new(),
             tools: Vec::new(),
+            cache_dirs: Vec::new(),
             folders: Vec::new(),
             files: Vec::new(),
             warnings: Vec::new(),
@@ -125,21 +130,8 @@ impl NewConfig {
         self.add_gate(gate);
     }
 
-    /// Adds the gate that runs the tests, and the param that turns it off. In a project that uses
-    /// CUDA, the tests are taken to need a GPU.
-    pub(super) fn add_tests(&mut self, mut gate: NewGate) {
-        let param = r#"test = { default = true, help = "Run the tests" }"#;
-        self.params.push(param.to_owned());
-
-        if self.uses_cuda {
-            gate.add_key(r#"when = "params.test and gpu.found""#);
-            gate.add_key("gpus = 1");
-            self.warn(Warning::TestsNeedGpu);
-        } else {
-            gate.add_key(r#"when = "params.test""#);
-        }
-
-        self.add_check(gate);
+    pub(super) fn has_gate(&self, name: &str) -> bool {
+        self.gates.iter().any(|gate| gate.name == name)
     }
 
     pub(super) fn warn(&mut self, warning: Warning) {
@@ -170,15 +162,20 @@ impl NewConfig {
         text += &table(TOOLS_HEADING, &self.tools);
 
         if self.uses_compiler_cache {
-            text += &table(CACHE_HEADING, &[r#"compiler = "auto""#.to_owned()]);
+            let mut lines = vec![COMPILER_CACHE.to_owned()];
+            lines.extend(self.cache_dirs.iter().map(|entry| format!("dirs.{entry}")));
+            text += &table("[cache]", &lines);
         }
         if let Some(gate) = self.pre_push_gate {
-            text += &table(HOOKS_HEADING, &[format!("pre-push = {}", list([gate]))]);
+            let entry = format!("pre-push = {} {PRE_PUSH_COMMENT}", list([gate]));
+            text += &table("[hooks]", &[entry]);
         }
-        text += &ci_tables(&scan.default_branch, self.uses_cuda);
+        text += &ci_table(scan, self.uses_cuda);
 
+        // A tool that no gate names is for all, and only the hooks are better off without.
+        let names_tools = self.has_gate("pre-commit");
         for gate in &self.gates {
-            text += &gate.text();
+            text += &gate.text(names_tools);
         }
         text
     }
@@ -187,18 +184,23 @@ impl NewConfig {
 /// One `[[gate]]` of a [`NewConfig`].
 pub(super) struct NewGate {
     name: &'static str,
-    /// The lines before `steps`.
+    tools: Vec<&'static str>,
+    /// The other lines before `steps`.
     keys: Vec<String>,
     /// Each is a TOML value.
     steps: Vec<String>,
+    /// In place of `steps`, the lines of a step that has too many keys for one line.
+    only_step: Vec<String>,
 }
 
 impl NewGate {
     pub(super) fn new(name: &'static str, help: &str) -> NewGate {
         NewGate {
             name,
+            tools: Vec::new(),
             keys: vec![format!("help = {}", string(help))],
             steps: Vec::new(),
+            only_step: Vec::new(),
         }
     }
 
@@ -206,10 +208,8 @@ impl NewGate {
         self.keys.push(line.into());
     }
 
-    pub(super) fn add_tools(&mut self, tools: &[&str]) {
-        if !tools.is_empty() {
-            self.add_key(format!("tools = {}", list(tools)));
-        }
+    pub(super) fn add_tools(&mut self, tools: &[&'static str]) {
+        self.tools.extend(tools);
     }
 
     /// Adds a step that is written as a TOML value already.
@@ -221,26 +221,28 @@ impl NewGate {
         self.add_step(string(command));
     }
 
-    /// Adds one command, with each of its parts on a line of its own.
     pub(super) fn add_long_command(&mut self, parts: &[String]) {
-        self.add_step(format!("'''\n  {}\n  '''", parts.join(" \\\n    ")));
+        self.add_step(long_command(parts));
     }
 
-    /// Adds a command that writes the JUnit file `report`.
-    pub(super) fn add_test_command(&mut self, command: &str, report: &str) {
-        let command = string(command);
-        let report = string(report);
-        self.add_step(format!("{{ run = {command}, tests = {report} }}"));
+    pub(super) fn set_only_step(&mut self, lines: Vec<String>) {
+        self.only_step = lines;
     }
 
-    fn text(&self) -> String {
+    fn text(&self, names_tools: bool) -> String {
+        let mut keys = self.keys.clone();
+        if names_tools && !self.tools.is_empty() {
+            keys.push(format!("tools = {}", list(&self.tools)));
+        }
+
         let heading = format!("[[gate]]\nname = {}", string(self.name));
         let steps = match self.steps.as_slice() {
+            [] => format!("[[gate.steps]]\n{}\n", self.only_step.join("\n")),
             [only] if !only.contains('\n') => format!("steps = [{only}]\n"),
             steps => format!("steps = [\n  {},\n]\n", steps.join(",\n  ")),
         };
 
-        table(&heading, &self.keys) + &steps
+        table(&heading, &keys) + &steps
     }
 }
 
@@ -254,19 +256,26 @@ fn table(heading: &str, lines: &[String]) -> String {
 }
 
 /// A workflow for this system alone, since nothing says that the project builds on the other.
-fn ci_tables(default_branch: &str, uses_cuda: bool) -> String {
+fn ci_table(scan: &Scan, uses_cuda: bool) -> String {
     let runner = if uses_cuda {
         github::hosted_cuda_runner(Os::HERE)
     } else {
         github::hosted_runner(Os::HERE)
     };
-    let ci = [
+    let mut lines = vec![
         format!("runs-on = {}", string(runner)),
         CI_XTASK_EXAMPLE.to_owned(),
     ];
 
-    let push = format!("push = {{ branches = {} }}", list([default_branch]));
-    let triggers = format!("on = {{ pull_request = {{}}, {push}, workflow_dispatch = {{}} }}");
+    let push = format!("push = {{ branches = {} }}", list([&scan.default_branch]));
+    lines.push(format!(
+        "workflow.gates.on = {{ pull_request = {{}}, {push}, workflow_dispatch = {{}} }}"
+    ));
+    if git_version::is_used(scan) {
+        let entry =
+            "workflow.gates.checkout.fetch-depth = 0 # The version comes from git's history";
+        lines.push(entry.to_owned());
+    }
 
-    table(CI_HEADING, &ci) + &table("[ci.workflow.gates]", &[triggers])
+    table(CI_HEADING, &lines)
 }

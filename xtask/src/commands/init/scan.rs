@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use gates_config::syntax::quote;
 use gates_host::env::Env;
 use gates_host::file_set::FileSet;
 use gates_host::glob::Pattern;
@@ -17,7 +18,7 @@ use crate::error::Error;
 use crate::project::Project;
 
 /// Folders that hold other people's code, or a build's, and so say nothing about this project.
-const VENDORED_FOLDERS: [&str; 12] = [
+const VENDORED_FOLDERS: [&str; 14] = [
     "3rdparty",
     "CMakeFiles",
     "_deps",
@@ -26,14 +27,19 @@ const VENDORED_FOLDERS: [&str; 12] = [
     "external",
     "externals",
     "submodules",
+    "subprojects",
     "third-party",
     "third_party",
     "thirdparty",
+    "vcpkg",
     "vendor",
 ];
 
-/// `gates_install_targets` in cmake/install.cmake goes by the same words.
+/// `gates_add_install_rules` in cmake/gates.cmake goes by the same words.
 const TEST_WORDS: [&str; 6] = ["test", "tests", "gtest", "gtests", "unittest", "unittests"];
+
+/// How the names of the folders start whose code is no part of what a project ships.
+const FOLDERS_BESIDE: [&str; 7] = ["bench", "demo", "doc", "example", "fuzz", "sample", "."];
 
 /// The endings of the files that a C, C++ or CUDA compiler is given.
 pub(super) const SOURCE_ENDINGS: [&str; 5] = [".c", ".cc", ".cpp", ".cxx", ".cu"];
@@ -45,6 +51,8 @@ pub(crate) struct Scan<'a> {
     pub(super) owner: &'a Owner,
     /// The folder's name, made fit for a package.
     pub(super) name: String,
+    /// Where the build files are: empty for the root, and otherwise with a slash at its end.
+    pub(super) folder: String,
     /// The project's own files that git does not ignore, from the root. The paths are text, since
     /// they are compared with the words of build files.
     pub(super) files: BTreeSet<String>,
@@ -78,6 +86,7 @@ impl<'a> Scan<'a> {
             env,
             owner,
             name: package_name(root),
+            folder: String::new(),
             files,
             vendored_files,
             has_pre_commit_config: ConfigFile::for_project(root).is_some(),
@@ -87,9 +96,33 @@ impl<'a> Scan<'a> {
         })
     }
 
-    /// Whether the file is there, even if git ignores it.
+    /// The folder of the build files, from the root.
+    pub(super) fn source(&self) -> &str {
+        self.folder.strip_suffix('/').unwrap_or(".")
+    }
+
+    /// As `source`, for a command.
+    pub(super) fn source_argument(&self) -> String {
+        quote(self.source())
+    }
+
+    /// The path from the root to a file in the folder of the build files.
+    pub(super) fn build_file(&self, name: &str) -> String {
+        format!("{}{name}", self.folder)
+    }
+
+    /// As `build_file`, for a command.
+    pub(super) fn build_file_argument(&self, name: &str) -> String {
+        quote(&self.build_file(name))
+    }
+
+    /// Whether a build file is there, even if git ignores it.
     pub(super) fn has(&self, name: &str) -> bool {
-        self.root.join(name).is_file()
+        self.root.join(self.build_file(name)).is_file()
+    }
+
+    pub(super) fn read_build_file(&self, name: &str) -> Option<String> {
+        self.read(&self.build_file(name))
     }
 
     /// A file's text. `init` only guesses from it, so a file that cannot be read counts as absent.
@@ -100,11 +133,12 @@ impl<'a> Scan<'a> {
         })
     }
 
-    /// The project's own files whose paths have one of these endings.
+    /// The project's own files, in or below the folder of the build files, whose paths have one of these endings.
     pub(super) fn ending_in(&self, endings: &[&str]) -> Vec<&str> {
         self.files
             .iter()
             .map(String::as_str)
+            .filter(|name| name.starts_with(&self.folder))
             .filter(|name| endings.iter().any(|ending| name.ends_with(ending)))
             .collect()
     }
@@ -117,6 +151,11 @@ impl<'a> Scan<'a> {
     pub(super) fn ignores_folder(&self, folder: &str) -> bool {
         let path = files::normalize(&self.root.join(folder));
         self.ignore_rules.down_to(&path).is_none()
+    }
+
+    pub(super) fn can_commit(&self, file: &str) -> bool {
+        let path = files::normalize(&self.root.join(file));
+        self.ignore_rules.can_commit(&path)
     }
 }
 
@@ -153,6 +192,13 @@ pub(super) fn is_named_like_a_test(path: &str) -> bool {
     path.to_lowercase()
         .split(['/', '_', '-', '.'])
         .any(|word| TEST_WORDS.contains(&word))
+}
+
+/// Whether a path leads through a folder of tests, examples or the like.
+pub(super) fn is_beside_the_product(path: &str) -> bool {
+    path.to_lowercase().rsplit('/').skip(1).any(|folder| {
+        is_named_like_a_test(folder) || FOLDERS_BESIDE.iter().any(|start| folder.starts_with(start))
+    })
 }
 
 fn is_vendored(path: &str) -> bool {

@@ -14,11 +14,14 @@ pub(super) enum Warning {
     #[error("the gate `build` fails until you write its steps")]
     BuildHasNoSteps,
 
-    #[error(
-        "the tests are skipped on a host without a GPU; \
-         if they need none, take `gpu.found` and `gpus` out"
-    )]
-    TestsNeedGpu,
+    #[error("the gates leave out the builds in {}", .0.join(", "))]
+    OtherBuilds(Vec<String>),
+
+    #[error("no gate installs what vcpkg.json or the conanfile names: add one before `build`")]
+    DependenciesAreNotInstalled,
+
+    #[error("no test was seen; the gate `test` is shown as skipped until there is one")]
+    NoTestsYet,
 
     #[error("no package is made: add a gate with `copy` and `archive` for what you ship")]
     NoCargoPackage,
@@ -26,26 +29,14 @@ pub(super) enum Warning {
     #[error("no preset is used, since {0}")]
     NoPreset(PresetError),
 
-    #[error("the package is built with the preset `{name}`, since there is none for a release")]
-    NoReleasePreset { name: String },
-
     #[error(
-        "CUDA is optional in this project, and the gates do not ask for it; \
-         to require it, add `cuda` to [tools]"
+        "CUDA is compiled and tested, but the package has the default build; \
+         to ship it, move -D{0} to `vars.options`"
     )]
-    CudaIsOptional,
+    CudaIsNotShipped(String),
 
-    #[error("the tests use `assert`, so NDEBUG is left undefined, also in what is shipped")]
-    AssertsStayOn,
-
-    #[error("no test is run, since the project has no `enable_testing` with an `add_test`")]
-    NoCmakeTests,
-
-    #[error("the project has no install rules, so {file} ships its programs and libraries")]
-    NoInstallRules { file: &'static str },
-
-    #[error("no test is run, since there is no test_*.py in tests/ or test/")]
-    NoPythonTests,
+    #[error("no package is made, since meson.build installs nothing")]
+    MesonInstallsNothing,
 
     #[error("the wheel is not imported, since the name of its package is unknown")]
     UnknownPythonPackage,
@@ -102,9 +93,6 @@ pub(super) enum PresetError {
         file: String,
         source: serde_json::Error,
     },
-
-    #[error("{file} has none for this system")]
-    NoneForThisSystem { file: &'static str },
 }
 
 /// Why make could not be asked what it would do.

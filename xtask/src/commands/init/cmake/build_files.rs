@@ -1,32 +1,21 @@
-//! What a project's CMake files say of it. They are read and not run, so each answer is a guess.
+//! What a project's CMake files say of the tools and options that a build needs. They are read and
+//! not run, so each answer is a guess. All that can wait for a configured build is left to
+//! gates.cmake.
 
 use std::collections::BTreeSet;
 
-use gates_config::parse_architectures;
 use tracing::debug;
 
 use super::syntax::{self, Call};
 use super::version::Version;
-use crate::commands::init::cuda;
-use crate::commands::init::scan::{Scan, is_named_like_a_test};
+use crate::commands::init::cuda::Toolkit;
+use crate::commands::init::options::{Feature, is_plain_option};
+use crate::commands::init::scan::{Scan, is_beside_the_product, is_named_like_a_test};
 
 /// The name of CMake's file in each folder.
 pub(crate) const LISTS: &str = "CMakeLists.txt";
 
 const ARCHS_VARIABLE: &str = "CMAKE_CUDA_ARCHITECTURES";
-
-/// The words that end the list of targets in `install(TARGETS ...)`.
-const INSTALL_KEYWORDS: [&str; 9] = [
-    "ARCHIVE",
-    "COMPONENT",
-    "DESTINATION",
-    "EXPORT",
-    "FILE_SET",
-    "INCLUDES",
-    "LIBRARY",
-    "PUBLIC_HEADER",
-    "RUNTIME",
-];
 
 const PYTHON_MODULE_COMMANDS: [&str; 4] = [
     "nanobind_add_module",
@@ -35,80 +24,41 @@ const PYTHON_MODULE_COMMANDS: [&str; 4] = [
     "python3_add_library",
 ];
 
-/// How the names of the commands start that run programs, download, or search the host.
-const OUTWARD_COMMANDS: [&str; 8] = [
-    "add_custom_",
-    "cpm",
-    "exec",
-    "externalproject_",
-    "fetchcontent_",
-    "find_",
-    "pkg_",
-    "try_run",
-];
-
-/// What a project says of its GPU architectures.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Archs {
-    Unspecified,
-    /// A list that the command line overrides.
-    Default(String),
-    /// The project's own choice, which a param would not change or cannot name.
-    Fixed,
-}
-
-impl Archs {
-    /// Judges a value of `CMAKE_CUDA_ARCHITECTURES` that the command line can override.
-    pub(crate) fn of_default(value: &str) -> Archs {
-        if parse_architectures(value).is_some() {
-            Archs::Default(value.to_owned())
-        } else if ["all", "all-major"].contains(&value) {
-            Archs::Fixed
-        } else {
-            // Such as `native`, which would tie the package to this host's GPU.
-            Archs::Unspecified
-        }
-    }
-}
-
-/// The calls in all the project's own CMake files.
+/// The calls in all the project's own CMake files, whether or not the top one leads to them.
+#[derive(Default)]
 pub(crate) struct BuildFiles {
-    /// The calls in the root's CMakeLists.txt.
     top: Vec<Call>,
-    /// The calls in all other files, whether or not the top one leads to them.
-    others: Vec<Call>,
+    /// In the other files of what the project ships.
+    inner: Vec<Call>,
+    /// In those of its tests, examples and the like.
+    beside: Vec<Call>,
 }
 
 impl BuildFiles {
     pub(crate) fn read(scan: &Scan) -> BuildFiles {
+        let top = scan.build_file(LISTS);
         let mut names = scan.ending_in(&["/CMakeLists.txt", ".cmake"]);
-        names.retain(|name| !is_generated(name));
-        debug!("reading {LISTS} and {} other CMake files", names.len());
+        names.retain(|name| !is_generated(name) && *name != top);
+        debug!("reading {top} and {} other CMake files", names.len());
 
-        BuildFiles {
-            top: calls_in(scan, LISTS),
-            others: names.iter().flat_map(|name| calls_in(scan, name)).collect(),
+        let mut files = BuildFiles {
+            top: calls_in(scan, &top),
+            ..BuildFiles::default()
+        };
+        for name in names {
+            if is_beside_the_product(name) {
+                files.beside.extend(calls_in(scan, name));
+            } else {
+                files.inner.extend(calls_in(scan, name));
+            }
         }
-    }
-
-    /// All arguments of all calls, with lists and strings of flags taken apart.
-    pub(super) fn words(&self) -> impl Iterator<Item = &str> {
-        self.calls()
-            .flat_map(|call| &call.arguments)
-            .flat_map(|argument| argument.split([' ', ';']))
+        files
     }
 
     pub(super) fn fetches_content(&self) -> bool {
         let fetchers = ["fetchcontent_declare", "cpmaddpackage"];
-        self.calls().any(|call| {
-            fetchers
-                .iter()
-                .any(|name| call.name.eq_ignore_ascii_case(name))
-        })
-    }
-
-    pub(super) fn sets(&self, variable: &str) -> bool {
-        self.named("set").any(|call| call.first() == variable)
+        self.calls()
+            .any(|call| fetchers.contains(&call.name.as_str()))
     }
 
     pub(super) fn minimum_version(&self) -> Option<Version> {
@@ -116,53 +66,46 @@ impl BuildFiles {
         Version::parse(call.arguments.get(1)?)
     }
 
-    /// Whether CUDA is enabled as a language with the options at their defaults.
-    pub(super) fn compiles_cuda(&self) -> bool {
-        if self.enables_cuda_by_default(&self.top) {
-            return true;
+    /// `None` for a project without CUDA. An example for CUDA does not make it one with.
+    pub(crate) fn toolkit(&self) -> Option<Toolkit> {
+        let has_only_headers = !self.top.iter().chain(&self.inner).any(compiles_something);
+        let mut calls = Vec::from_iter(self.top.iter().chain(&self.inner));
+        if has_only_headers {
+            calls.extend(&self.beside);
+        }
+        if !calls.into_iter().any(asks_for_cuda) {
+            return None;
         }
 
-        // Which call leads to which file is not followed, so the others count only if all are read.
-        let mut inclusions = self.named("add_subdirectory").chain(self.named("include"));
-        inclusions.all(|call| self.is_made_by_default(call))
-            && self.enables_cuda_by_default(&self.others)
+        let mut toolkit = Toolkit::for_words(self.calls().flat_map(words_that_may_link));
+        toolkit.is_optional = !self.top.iter().any(insists_on_cuda);
+        toolkit.fixed_archs = self.fixed_archs();
+        Some(toolkit)
     }
 
     /// Whether CUDA is enabled as a language anywhere, under whatever condition.
-    pub(super) fn may_compile_cuda(&self) -> bool {
+    pub(crate) fn may_compile_cuda(&self) -> bool {
         self.calls().any(enables_cuda)
     }
 
-    /// Whether the build needs a CUDA toolkit with the options at their defaults.
-    pub(super) fn uses_toolkit(&self) -> bool {
-        let mut requirements = self.top.iter().filter(|call| requires_toolkit(call));
-        self.compiles_cuda() || requirements.any(|call| self.is_made_by_default(call))
-    }
+    /// Those that it sets whatever the toolkit is.
+    fn fixed_archs(&self) -> Vec<String> {
+        let is_about_archs =
+            |word: &String| ["NOT", "DEFINED", ARCHS_VARIABLE].contains(&word.as_str());
 
-    /// Whether a library is named that comes with NVIDIA's driver, and not with the toolkit.
-    pub(crate) fn links_driver(&self) -> bool {
-        self.words()
-            .any(|word| ["CUDA::cuda_driver", "CUDA::nvml", "cuda"].contains(&word))
-    }
-
-    pub(super) fn archs(&self) -> Archs {
-        // A target's property and a flag of nvcc's are out of the variable's reach.
-        let mut words = self.words();
-        if words.any(|word| word == "CUDA_ARCHITECTURES" || cuda::is_arch_flag(word)) {
-            return Archs::Fixed;
-        }
-
-        let mut archs = Archs::Unspecified;
+        let mut archs = Vec::new();
         for call in self
-            .named("set")
-            .filter(|call| call.first() == ARCHS_VARIABLE)
+            .top
+            .iter()
+            .filter(|call| call.conditions.iter().all(is_about_archs))
         {
-            if !yields_to_command_line(call) {
-                return Archs::Fixed;
-            }
-
-            let values: Vec<&str> = call.rest().take_while(|word| *word != "CACHE").collect();
-            archs = Archs::of_default(&values.join(";"));
+            let from_name = call
+                .arguments
+                .iter()
+                .skip_while(|word| !word.ends_with("CUDA_ARCHITECTURES"));
+            let values = from_name.skip(1).flat_map(|word| word.split(';'));
+            let numbers = values.take_while(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+            archs.extend(numbers.map(str::to_owned));
         }
         archs
     }
@@ -171,39 +114,55 @@ impl BuildFiles {
         self.calls().any(enables_testing) && self.calls().any(adds_tests)
     }
 
-    /// The sources of the programs that `add_test` names, as they are written.
-    pub(super) fn sources_of_tests(&self) -> Vec<&str> {
-        let mut sources = Vec::new();
-
-        for program in self.named("add_executable") {
-            if self.named("add_test").any(|test| test.has(program.first())) {
-                sources.extend(program.rest());
-            }
-        }
-        sources
+    pub(super) fn has_label_gpu(&self) -> bool {
+        let has_gpu = |call: &Call| {
+            call.rest()
+                .any(|word| word.split(';').any(|it| it == "gpu"))
+        };
+        self.calls().any(|call| call.has("LABELS") && has_gpu(call))
     }
 
-    /// The options that are named like `DEMO_BUILD_TESTS` or `DEMO_INSTALL`. Those that are on by
-    /// default are listed too, since a preset may turn them off.
-    pub(super) fn options_to_turn_on(&self) -> BTreeSet<&str> {
-        let has_tests = self.has_tests();
+    /// The options that switch a feature on: by their names, or since they alone guard a call that it
+    /// needs. Those that are on by default are listed too, since a preset may turn them off.
+    pub(crate) fn options_for(&self, feature: Feature) -> BTreeSet<&str> {
+        let declared = BTreeSet::from_iter(self.options().map(Call::first));
+        let variables = BTreeSet::from_iter(self.named("set").map(Call::first));
 
-        let mut names = BTreeSet::new();
-        if has_tests && self.calls().any(includes_ctest) {
-            names.insert("BUILD_TESTING");
-        }
+        // A project may also test for an option that it never declares.
+        let tested = self
+            .top
+            .iter()
+            .flat_map(|call| &call.conditions)
+            .map(String::as_str);
+        let undeclared = tested.filter(|word| word.contains('_') && !variables.contains(word));
+        let mut names = BTreeSet::from_iter(undeclared.chain(declared.iter().copied()));
+        names.retain(|name| Feature::of_option(name) == Some(feature));
 
-        for name in self.options().map(Call::first) {
-            let is_wanted = match switched_on_by(name) {
-                Some("INSTALL") => true,
-                Some("TEST" | "TESTS" | "TESTING") => has_tests,
-                _ => false,
-            };
-            if is_wanted {
-                names.insert(name);
+        for call in self.top.iter().filter(|call| is_needed_for(feature, call)) {
+            if !call
+                .conditions
+                .iter()
+                .any(|word| word == "NOT" || word == "OR")
+            {
+                let guards = call.conditions.iter().map(String::as_str);
+                names
+                    .extend(guards.filter(|word| declared.contains(word) && is_plain_option(word)));
             }
         }
+
+        if feature == Feature::Tests && self.calls().any(includes_ctest) {
+            names.insert("BUILD_TESTING");
+        }
         names
+    }
+
+    pub(super) fn is_on_by_default(&self, option: &str) -> bool {
+        let mut declarations = self.options().filter(|call| call.first() == option);
+        declarations.any(|call| {
+            ["ON", "TRUE", "YES", "1"]
+                .iter()
+                .any(|value| call.has(value))
+        })
     }
 
     /// The name of the first extension module for Python.
@@ -213,29 +172,8 @@ impl BuildFiles {
             .map(Call::first)
     }
 
-    pub(super) fn has_install_rules(&self) -> bool {
-        self.named("install").next().is_some()
-    }
-
-    /// Whether the package has a program or a compiled library.
-    pub(super) fn ships_binaries(&self) -> bool {
-        if self.has_install_rules() {
-            let mut targets = self.installed_targets();
-            return targets.any(|target| !self.is_interface_library(target));
-        }
-
-        !self.has_only_interface_libraries() || self.has_program_at_top()
-    }
-
-    /// The name of the first command that may ask git, the network, the clock or the host. With
-    /// such a call, the same files need not give the same build.
-    pub(super) fn first_that_looks_outside(&self) -> Option<&str> {
-        let call = self.calls().find(|call| looks_outside(call))?;
-        Some(&call.name)
-    }
-
     fn calls(&self) -> impl Iterator<Item = &Call> {
-        self.top.iter().chain(&self.others)
+        self.top.iter().chain(&self.inner).chain(&self.beside)
     }
 
     fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Call> {
@@ -244,57 +182,10 @@ impl BuildFiles {
 
     /// The calls that declare an option, whose name is their first argument.
     fn options(&self) -> impl Iterator<Item = &Call> {
-        self.calls()
-            .filter(|call| call.name == "option" || (call.name == "set" && call.has("BOOL")))
-    }
-
-    fn is_option_on_by_default(&self, name: &str) -> bool {
-        let mut declarations = self.options().filter(|call| call.first() == name);
-        declarations.any(has_true_value)
-    }
-
-    /// Whether a call is made with the options at their defaults, as far as that is plain to see.
-    fn is_made_by_default(&self, call: &Call) -> bool {
-        let mut conditions = call.conditions.iter();
-        conditions.all(|word| self.is_option_on_by_default(word))
-    }
-
-    fn enables_cuda_by_default(&self, calls: &[Call]) -> bool {
-        calls
-            .iter()
-            .any(|call| enables_cuda(call) && self.is_made_by_default(call))
-    }
-
-    fn installed_targets(&self) -> impl Iterator<Item = &str> {
-        self.named("install")
-            .filter(|call| call.first() == "TARGETS")
-            .flat_map(|call| {
-                call.rest()
-                    .take_while(|word| !INSTALL_KEYWORDS.contains(word))
-            })
-    }
-
-    /// An interface library has only headers.
-    fn is_interface_library(&self, target: &str) -> bool {
-        self.named("add_library")
-            .any(|call| call.first() == target && call.has("INTERFACE"))
-    }
-
-    fn has_only_interface_libraries(&self) -> bool {
-        let libraries: Vec<&Call> = self.named("add_library").collect();
-
-        libraries.iter().any(|call| call.has("INTERFACE"))
-            && libraries
-                .iter()
-                .all(|call| call.has("INTERFACE") || call.has("ALIAS"))
-    }
-
-    /// Whether the top file has a program that is no test.
-    fn has_program_at_top(&self) -> bool {
-        let has_tests = self.has_tests();
-        let mut programs = self.top.iter().filter(|call| call.name == "add_executable");
-
-        programs.any(|program| !has_tests || !is_named_like_a_test(program.first()))
+        self.calls().filter(|call| {
+            let is_cache_entry = call.name == "set" && call.has("BOOL") && !call.has("FORCE");
+            call.name.ends_with("option") || is_cache_entry
+        })
     }
 }
 
@@ -310,30 +201,44 @@ fn is_generated(name: &str) -> bool {
     name.starts_with(".config/") || name.ends_with("cmake_install.cmake")
 }
 
-fn has_true_value(call: &Call) -> bool {
-    let true_values = ["ON", "TRUE", "YES", "1"];
-    true_values.iter().any(|value| call.has(value))
+/// Outside a link, a bare `cuda` is more likely a folder or a backend than the driver's library.
+fn words_that_may_link(call: &Call) -> impl Iterator<Item = &str> {
+    let words = call
+        .arguments
+        .iter()
+        .flat_map(|word| word.split([' ', ';']));
+    words.filter(|word| *word != "cuda" || call.name.ends_with("link_libraries"))
+}
+
+fn is_needed_for(feature: Feature, call: &Call) -> bool {
+    match feature {
+        Feature::Tests => {
+            enables_testing(call)
+                || (call.name == "add_subdirectory" && ["test", "tests"].contains(&call.first()))
+        }
+        Feature::Cuda => asks_for_cuda(call),
+        Feature::Install => false,
+    }
+}
+
+fn compiles_something(call: &Call) -> bool {
+    let is_target = ["add_executable", "add_library"].contains(&call.name.as_str());
+    is_target && !call.has("INTERFACE") && !call.has("ALIAS") && !is_named_like_a_test(call.first())
 }
 
 fn enables_cuda(call: &Call) -> bool {
     ["project", "enable_language"].contains(&call.name.as_str()) && call.has("CUDA")
 }
 
-fn requires_toolkit(call: &Call) -> bool {
-    call.name == "find_package"
-        && ["CUDA", "CUDAToolkit"].contains(&call.first())
-        && call.has("REQUIRED")
+fn asks_for_cuda(call: &Call) -> bool {
+    enables_cuda(call)
+        || (call.name == "find_package" && ["CUDA", "CUDAToolkit"].contains(&call.first()))
 }
 
-/// Whether a `set` of the architectures keeps a value that was given with `-D`.
-fn yields_to_command_line(set: &Call) -> bool {
-    let is_cache_default = set.has("CACHE") && !set.has("FORCE");
-    let is_guarded = set
-        .conditions
-        .iter()
-        .any(|word| word.contains(ARCHS_VARIABLE));
-
-    is_cache_default || is_guarded
+fn insists_on_cuda(call: &Call) -> bool {
+    call.conditions.is_empty()
+        && asks_for_cuda(call)
+        && (enables_cuda(call) || call.has("REQUIRED"))
 }
 
 fn includes_ctest(call: &Call) -> bool {
@@ -350,42 +255,6 @@ fn adds_tests(call: &Call) -> bool {
         || call.name.ends_with("_discover_tests")
 }
 
-/// The last word of an option's name, if the option seems to switch on all of that: `TESTS` for
-/// `DEMO_BUILD_TESTS`. `None` for `DEMO_FUZZ_TESTS`, which needs more, and for `NO_TESTS`.
-fn switched_on_by(option: &str) -> Option<&str> {
-    if !option
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || c == '_')
-    {
-        return None;
-    }
-
-    let words: Vec<&str> = option.split('_').collect();
-    match words[..] {
-        [what] => Some(what),
-        ["DISABLE" | "NO" | "SKIP" | "WITHOUT", _] => None,
-        [_, what] | [.., "BUILD" | "ENABLE" | "WITH" | "UNIT", what] => Some(what),
-        _ => None,
-    }
-}
-
-fn looks_outside(call: &Call) -> bool {
-    // These come with the compilers, which are part of every key.
-    if call.name == "find_package" && ["CUDAToolkit", "OpenMP", "Threads"].contains(&call.first()) {
-        return false;
-    }
-
-    OUTWARD_COMMANDS
-        .iter()
-        .any(|start| call.name.starts_with(start))
-        || ["DOWNLOAD", "RANDOM", "TIMESTAMP"].contains(&call.first())
-        || call.has("native")
-        || call
-            .arguments
-            .iter()
-            .any(|argument| argument.contains("ENV{"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -393,89 +262,58 @@ mod tests {
     fn files(text: &str) -> BuildFiles {
         BuildFiles {
             top: syntax::parse(text),
-            others: Vec::new(),
+            ..BuildFiles::default()
         }
     }
 
-    fn cuda_behind_option(default: &str) -> BuildFiles {
-        files(&format!(
-            "option(GPU x {default})\nif(GPU)\nenable_language(CUDA)\nendif()"
-        ))
-    }
-
-    fn installing(targets: &str) -> BuildFiles {
-        files(&format!(
-            "add_library(h INTERFACE)\ninstall(TARGETS {targets} EXPORT e)"
-        ))
-    }
-
     #[test]
-    fn architectures_are_the_projects_own_unless_it_leaves_them_open() {
+    fn only_architectures_for_every_toolkit_count_as_fixed() {
         for (text, expected) in [
-            ("", Archs::Unspecified),
-            ("set(CMAKE_CUDA_ARCHITECTURES 70)", Archs::Fixed),
-            (
-                "set_target_properties(a PROPERTIES CUDA_ARCHITECTURES 70)",
-                Archs::Fixed,
-            ),
-            ("set(CMAKE_CUDA_FLAGS \"-O3 -arch=sm_70\")", Archs::Fixed),
             (
                 "set(CMAKE_CUDA_ARCHITECTURES \"70;80-real\" CACHE STRING x)",
-                Archs::Default("70;80-real".to_owned()),
+                "70 80-real",
             ),
             (
-                "if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)\n\
-                 set(CMAKE_CUDA_ARCHITECTURES 70 80-real)\nendif()",
-                Archs::Default("70;80-real".to_owned()),
+                "set_target_properties(a PROPERTIES CUDA_ARCHITECTURES 61)",
+                "61",
             ),
             (
-                "if(NOT CMAKE_CUDA_ARCHITECTURES)\nset(CMAKE_CUDA_ARCHITECTURES native)\nendif()",
-                Archs::Unspecified,
+                "if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)\nset(CMAKE_CUDA_ARCHITECTURES 70 80)",
+                "70 80",
             ),
+            (
+                "if(V VERSION_LESS 12)\nset(CMAKE_CUDA_ARCHITECTURES 60)",
+                "",
+            ),
+            ("set(CMAKE_CUDA_ARCHITECTURES native)", ""),
         ] {
-            assert_eq!(files(text).archs(), expected, "{text}");
+            assert_eq!(files(text).fixed_archs().join(" "), expected, "{text}");
         }
     }
 
     #[test]
-    fn cuda_behind_an_option_counts_if_that_is_on() {
-        assert!(cuda_behind_option("ON").compiles_cuda());
-        assert!(!cuda_behind_option("OFF").compiles_cuda());
-        assert!(cuda_behind_option("OFF").may_compile_cuda());
-        assert!(!files("project(cuda CXX) # CUDA").compiles_cuda());
+    fn cuda_is_optional_unless_the_top_file_insists_on_it() {
+        let is_optional = |text| files(text).toolkit().map(|toolkit| toolkit.is_optional);
+
+        assert_eq!(is_optional("project(a CUDA)"), Some(false));
+        assert_eq!(is_optional("find_package(CUDAToolkit)"), Some(true));
+        assert_eq!(is_optional("if(GPU)\nenable_language(CUDA)"), Some(true));
+        assert_eq!(is_optional("project(cuda CXX) # CUDA"), None);
     }
 
     #[test]
-    fn a_build_that_asks_anything_but_its_files_gets_no_sources() {
-        for text in [
-            "execute_process(COMMAND git describe)",
-            "find_package(Boost)",
-            "set(a $ENV{A})",
-            "string(TIMESTAMP t)",
-        ] {
-            assert!(files(text).first_that_looks_outside().is_some(), "{text}");
-        }
-
-        let plain = files("find_package(Threads)\nadd_executable(a a.c)");
-        assert_eq!(plain.first_that_looks_outside(), None);
-    }
-
-    #[test]
-    fn only_the_options_for_all_tests_and_for_installing_are_turned_on() {
-        let text = "enable_testing()\nadd_test(a a)\n\
-                    option(A_BUILD_TESTS x OFF)\noption(A_FUZZ_TESTS x OFF)\n\
-                    option(LATEST x)\noption(NO_TESTS x)\n\
-                    set(B_TEST OFF CACHE BOOL x)\noption(A_INSTALL x)";
-
-        assert_eq!(
-            Vec::from_iter(files(text).options_to_turn_on()),
-            ["A_BUILD_TESTS", "A_INSTALL", "B_TEST"]
+    fn an_option_is_known_by_its_name_or_by_what_it_guards() {
+        let files = files(
+            "option(A_BUILD_TESTS x OFF)\noption(A_FUZZ_TESTS x OFF)\noption(CHECKS x)\n\
+             option(FAST x)\noption(HIP x)\nset(MY_TESTS a b)\n\
+             if(CHECKS)\nenable_testing()\nendif()\n\
+             if(ENABLE_TESTS AND MY_TESTS)\nadd_test(a a)\nendif()\n\
+             if(FAST)\nenable_language(CUDA)\nendif()\n\
+             if(FAST OR HIP)\nfind_package(CUDAToolkit)\nendif()",
         );
-    }
 
-    #[test]
-    fn a_program_that_is_installed_after_headers_is_a_binary() {
-        assert!(installing("h app").ships_binaries());
-        assert!(!installing("h").ships_binaries());
+        let options = |feature| Vec::from_iter(files.options_for(feature)).join(" ");
+        assert_eq!(options(Feature::Tests), "A_BUILD_TESTS CHECKS ENABLE_TESTS");
+        assert_eq!(options(Feature::Cuda), "FAST");
     }
 }

@@ -36,9 +36,8 @@ pub(super) struct Preset {
     pub(super) name: String,
     generator: Option<String>,
     condition: Option<Value>,
-    /// The cache variables. One whose value is not a string is empty.
+    /// The cache variables. One that is neither a string nor `true` is empty.
     variables: BTreeMap<String, String>,
-    has_toolchain_file: bool,
     reads_environment: bool,
 }
 
@@ -79,10 +78,7 @@ impl Preset {
             }
         }
 
-        let text = parent.to_string();
-        self.has_toolchain_file |=
-            text.contains("toolchainFile") || text.contains("TOOLCHAIN_FILE");
-        self.reads_environment |= text.contains("env{");
+        self.reads_environment |= parent.to_string().contains("env{");
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<&str> {
@@ -113,11 +109,6 @@ impl Preset {
         };
 
         generator.starts_with("Visual Studio") || generator.ends_with("Multi-Config")
-    }
-
-    /// Whether the preset has inputs besides the project's files.
-    pub(super) fn looks_outside(&self) -> bool {
-        self.has_toolchain_file || self.reads_environment
     }
 
     /// Goes by the preset's condition if that is about the system, and otherwise guesses.
@@ -153,7 +144,12 @@ impl Preset {
     }
 
     pub(super) fn is_instrumented(&self) -> bool {
-        self.name_has(&INSTRUMENTED_WORDS)
+        let instruments = |(name, value): (&String, &String)| {
+            let is_switch = name.contains("SANITIZ") || name.contains("COVERAGE");
+            let is_on = ["ON", "TRUE", "1"].contains(&value.to_uppercase().as_str());
+            (is_switch && is_on) || value.contains("fsanitize") || value.contains("--coverage")
+        };
+        self.name_has(&INSTRUMENTED_WORDS) || self.variables.iter().any(instruments)
     }
 
     /// How fit the preset is to make a package for users, on a host of which nothing is known.
@@ -161,12 +157,6 @@ impl Preset {
     pub(super) fn fitness(&self) -> i32 {
         let mut score = 0;
 
-        if self.is_instrumented() {
-            score -= 16;
-        }
-        if self.is_debug() {
-            score -= 8;
-        }
         if self.reads_environment {
             score -= 4;
         }
@@ -201,10 +191,11 @@ pub(super) fn items(value: &Value) -> &[Value] {
     }
 }
 
-/// A cache variable is written as a string, or as an object with a `value`.
+/// A cache variable is written as a string, as a bool, or as an object with a `value`.
 fn variable_text(variable: &Value) -> String {
     match variable.as_str().or(variable["value"].as_str()) {
         Some(text) => text.to_owned(),
+        None if *variable == true => "TRUE".to_owned(),
         None => String::new(),
     }
 }

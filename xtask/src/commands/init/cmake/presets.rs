@@ -1,4 +1,4 @@
-//! Choosing a configure preset of CMakePresets.json for each system.
+//! The configure presets of CMakePresets.json: which can be offered, and which make a release.
 
 use std::cmp::Reverse;
 use std::path::Path;
@@ -7,9 +7,9 @@ use gates_host::{Os, files};
 use serde_json::Value;
 use tracing::{debug, trace};
 
-use super::build_files::Archs;
 use super::preset::{Preset, items};
 use super::version::Version;
+use crate::commands::init::builds;
 use crate::commands::init::literal::{is_plain, string};
 use crate::commands::init::scan::Scan;
 use crate::commands::init::warning::PresetError;
@@ -20,8 +20,12 @@ const FILE: &str = "CMakePresets.json";
 /// More included files than this mean a cycle, which CMake will report.
 const MOST_FILES: usize = 64;
 
-/// The chosen presets. There is always one for the system on which `init` runs.
+/// Empty for a project without presets.
+#[derive(Default)]
 pub(super) struct Presets {
+    /// Those that run on Linux or Windows.
+    offered: Vec<Preset>,
+    /// For each system, the one for a release. There is none unless this system has one.
     linux: Option<Preset>,
     windows: Option<Preset>,
     /// The first CMake that can read all the files of presets.
@@ -29,70 +33,71 @@ pub(super) struct Presets {
 }
 
 impl Presets {
-    /// `None` if the project has no presets.
-    pub(super) fn choose(scan: &Scan) -> Result<Option<Presets>, PresetError> {
+    pub(super) fn read(scan: &Scan) -> Result<Presets, PresetError> {
+        let mut presets = Presets::default();
         if !scan.has(FILE) {
             debug!("using no preset, since there is no {FILE}");
-            return Ok(None);
+            return Ok(presets);
         }
 
-        let mut oldest_cmake = Version::new(0, 0);
         let mut written = Vec::new();
         let documents = read_with_includes(scan)?;
         for document in &documents {
-            oldest_cmake = oldest_cmake.max(oldest_cmake_for(document));
+            presets.oldest_cmake = presets.oldest_cmake.max(oldest_cmake_for(document));
             written.extend(items(&document["configurePresets"]));
         }
 
-        let candidates: Vec<Preset> = written
-            .iter()
-            .filter(|preset| preset["hidden"] != true)
-            .map(|preset| Preset::resolve(preset, &written))
-            .collect();
-        let presets = Presets {
-            linux: best_for(Os::Linux, &candidates),
-            windows: best_for(Os::Windows, &candidates),
-            oldest_cmake,
-        };
-
-        match presets.of(Os::HERE) {
-            Some(_) => Ok(Some(presets)),
-            None => Err(PresetError::NoneForThisSystem { file: FILE }),
+        for preset in written.iter().filter(|preset| preset["hidden"] != true) {
+            let preset = Preset::resolve(preset, &written);
+            if can_name_a_folder(&preset.name)
+                && (preset.runs_on(Os::Linux) || preset.runs_on(Os::Windows))
+            {
+                presets.offered.push(preset);
+            }
         }
+
+        if best_for(Os::HERE, &presets.offered).is_some() {
+            presets.linux = best_for(Os::Linux, &presets.offered);
+            presets.windows = best_for(Os::Windows, &presets.offered);
+        }
+        Ok(presets)
+    }
+
+    /// The names that the param `build` takes too.
+    pub(super) fn offered(&self) -> Vec<&str> {
+        self.offered
+            .iter()
+            .map(|preset| preset.name.as_str())
+            .collect()
+    }
+
+    pub(super) fn offered_for_debugging(&self) -> Vec<&str> {
+        let presets = self.offered.iter().filter(|preset| preset.is_debug());
+        presets.map(|preset| preset.name.as_str()).collect()
     }
 
     /// The value of `vars.preset`, in TOML.
-    pub(super) fn names(&self) -> String {
+    pub(super) fn names_for_release(&self) -> Option<String> {
         let names: Vec<String> = self.chosen().map(|preset| string(&preset.name)).collect();
 
         match names.as_slice() {
             [linux, windows] if linux != windows => {
-                format!("{{ linux = {linux}, windows = {windows} }}")
+                Some(format!("{{ linux = {linux}, windows = {windows} }}"))
             }
-            _ => names[0].clone(),
+            _ => names.first().cloned(),
         }
     }
 
-    /// The name of a chosen preset whose build is not fit for users.
-    pub(super) fn one_for_debugging(&self) -> Option<&str> {
-        self.chosen()
-            .find(|preset| preset.is_debug() || preset.is_instrumented())
-            .map(|preset| preset.name.as_str())
+    /// Whether the presets for a release have a build type of their own, such as RelWithDebInfo.
+    pub(super) fn choose_the_release_type(&self) -> bool {
+        let has_type = |preset: &Preset| preset.variable("CMAKE_BUILD_TYPE").is_some();
+        self.chosen().next().is_some() && self.chosen().all(has_type)
     }
 
     /// The compiler that the preset for Windows names.
     pub(super) fn windows_compiler(&self) -> Option<WindowsCompiler> {
         let program = self.of(Os::Windows)?.compiler()?;
         Some(WindowsCompiler::named(program))
-    }
-
-    pub(super) fn archs(&self) -> Archs {
-        for preset in self.chosen() {
-            if let Some(archs) = preset.variable("CMAKE_CUDA_ARCHITECTURES") {
-                return Archs::of_default(archs);
-            }
-        }
-        Archs::Unspecified
     }
 
     /// The systems whose preset gives a value to a variable with this ending.
@@ -109,13 +114,12 @@ impl Presets {
         systems
     }
 
-    pub(super) fn is_multi_config(&self) -> bool {
-        self.chosen().any(Preset::is_multi_config)
+    pub(super) fn any_is_multi_config(&self) -> bool {
+        self.offered.iter().any(Preset::is_multi_config)
     }
 
-    /// Whether a chosen preset has inputs besides the project's files.
-    pub(super) fn look_outside(&self) -> bool {
-        self.chosen().any(Preset::looks_outside)
+    pub(super) fn release_is_multi_config(&self) -> bool {
+        self.chosen().any(Preset::is_multi_config)
     }
 
     fn of(&self, os: Os) -> Option<&Preset> {
@@ -130,9 +134,14 @@ impl Presets {
     }
 }
 
+/// Each build has a folder of its name, beside those of the shipped build and the dependencies.
+fn can_name_a_folder(name: &str) -> bool {
+    is_plain(name) && !name.contains(['/', ',']) && !builds::is_reserved(name)
+}
+
 fn read_with_includes(scan: &Scan) -> Result<Vec<Value>, PresetError> {
     let mut documents = Vec::new();
-    let mut unread = vec![FILE.to_owned()];
+    let mut unread = vec![scan.build_file(FILE)];
 
     while documents.len() < MOST_FILES
         && let Some(file) = unread.pop()
@@ -142,7 +151,10 @@ fn read_with_includes(scan: &Scan) -> Result<Vec<Value>, PresetError> {
         // An included path starts from the folder of the file that includes it.
         let folder = Path::new(&file).with_file_name("");
         for include in items(&document["include"]).iter().filter_map(Value::as_str) {
-            let include = include.replace("${sourceDir}", &files::slashed(scan.root));
+            let include = include.replace(
+                "${sourceDir}",
+                &files::slashed(&scan.root.join(scan.source())),
+            );
             unread.push(files::slashed(&folder.join(include)));
         }
 
@@ -182,7 +194,7 @@ fn oldest_cmake_for(document: &Value) -> Version {
     for_format.max(Version::new(major as u32, minor as u32))
 }
 
-/// The fittest preset that runs on a system. Of equally fit ones, the first is taken.
+/// The fittest preset for a release that runs on a system. Of equally fit ones, the first is taken.
 fn best_for(os: Os, candidates: &[Preset]) -> Option<Preset> {
     let system = os.name();
 
@@ -190,8 +202,8 @@ fn best_for(os: Os, candidates: &[Preset]) -> Option<Preset> {
     for preset in candidates {
         let name = &preset.name;
 
-        if !is_plain(name) {
-            debug!("passed over the preset {name}, whose name cannot stand in a command");
+        if preset.is_debug() || preset.is_instrumented() {
+            debug!("passed over the preset {name}, whose build is not one for users");
         } else if !preset.runs_on(os) {
             debug!("passed over the preset {name} for {system}, since it is for another system");
         } else {

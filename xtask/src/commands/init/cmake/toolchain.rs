@@ -1,16 +1,16 @@
-//! The tools and the GPU architectures of a CMake build, whether the gates or a wheel drive it.
+//! The tools of a CMake build, whether the gates or a wheel drive it.
 
 use tracing::debug;
 
-use super::build_files::{Archs, BuildFiles};
+use super::build_files::BuildFiles;
 use super::version::Version;
 use crate::commands::init::cuda;
 use crate::commands::init::new_config::NewConfig;
+use crate::commands::init::options::Feature;
 use crate::commands::init::scan::Scan;
-use crate::commands::init::warning::Warning;
 use crate::commands::init::windows_compiler::WindowsCompiler;
 
-const NINJA_ENTRY: &str = r#"ninja = { version = ">=1.10", pypi = "ninja==1.13.0" }"#;
+pub(crate) const NINJA_ENTRY: &str = r#"ninja = { version = ">=1.10", pypi = "ninja==1.13.0" }"#;
 
 /// The CMake that is installed where the host has none, if it is new enough, and its package.
 const PINNED_CMAKE: Version = Version::new(3, 31);
@@ -24,6 +24,10 @@ pub(crate) struct Toolchain {
     /// Their names in `[tools]`.
     pub(crate) tools: Vec<&'static str>,
     pub(super) windows_compiler: WindowsCompiler,
+    /// The options that the param `cuda` sets.
+    pub(crate) cuda_options: Vec<String>,
+    /// Whether a library is linked that comes with NVIDIA's driver.
+    pub(crate) links_driver: bool,
 }
 
 impl Toolchain {
@@ -39,31 +43,40 @@ impl Toolchain {
         let cmake = cmake_entry(files.minimum_version(), oldest_cmake);
         config.tools.extend([cmake, NINJA_ENTRY.to_owned()]);
 
-        let windows_compiler = choose_windows_compiler(scan, files, preset_compiler);
+        let toolkit = files.toolkit();
+        let windows_compiler = choose_windows_compiler(scan, toolkit.is_some(), preset_compiler);
         windows_compiler.add_to(config);
 
-        let mut tools = vec!["cmake", "ninja", windows_compiler.tool()];
-        if files.uses_toolkit() {
-            debug!("asking for a CUDA toolkit, since the project needs one by default");
-            cuda::add_toolkit(config, files.words());
-            tools.push("cuda");
-        } else if files.may_compile_cuda() {
-            config.warn(Warning::CudaIsOptional);
-        }
-
-        Toolchain {
-            tools,
+        let mut toolchain = Toolchain {
+            tools: vec!["cmake", "ninja", windows_compiler.tool()],
             windows_compiler,
+            cuda_options: Vec::new(),
+            links_driver: false,
+        };
+        let Some(toolkit) = toolkit else {
+            return toolchain;
+        };
+
+        toolkit.add_to(config, scan);
+        toolchain.tools.push("cuda");
+        toolchain.links_driver = toolkit.links_driver();
+        if toolkit.is_optional {
+            let options = files.options_for(Feature::Cuda);
+            toolchain.cuda_options = options.into_iter().map(str::to_owned).collect();
         }
+        if files.may_compile_cuda() {
+            cuda::add_archs_param(config, "80;90");
+        }
+        toolchain
     }
 }
 
 fn choose_windows_compiler(
     scan: &Scan,
-    files: &BuildFiles,
+    uses_cuda: bool,
     preset_compiler: Option<WindowsCompiler>,
 ) -> WindowsCompiler {
-    if files.compiles_cuda() {
+    if uses_cuda {
         debug!("picked msvc for Windows, since nvcc takes no other compiler there");
         return WindowsCompiler::Msvc;
     }
@@ -100,26 +113,4 @@ fn cmake_entry(of_project: Option<Version>, of_gates: Version) -> String {
     };
 
     format!(r#"cmake = {{ version = "{range}", pypi = "{package}" }}"#)
-}
-
-/// Adds the param `archs`, unless the project fixes its GPU architectures. `of_caller` is what a
-/// preset or pyproject.toml passes to CMake, which wins over a default in the CMake files.
-pub(crate) fn add_archs(config: &mut NewConfig, files: &BuildFiles, of_caller: Archs) {
-    if !files.compiles_cuda() {
-        return;
-    }
-
-    match (of_caller, files.archs()) {
-        (Archs::Fixed, _) | (_, Archs::Fixed) => {
-            debug!("adding no param archs, since the project fixes its GPU architectures");
-        }
-        (Archs::Default(archs), _) | (_, Archs::Default(archs)) => {
-            debug!("the param archs gets the project's own default");
-            cuda::add_archs_param(config, &archs);
-        }
-        (Archs::Unspecified, Archs::Unspecified) => {
-            debug!("the param archs gets the usual list, since the project has no portable one");
-            cuda::add_archs_param(config, cuda::USUAL_ARCHS);
-        }
-    }
 }

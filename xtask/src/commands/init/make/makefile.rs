@@ -29,13 +29,17 @@ struct Rule<'a> {
 impl Makefile {
     pub(crate) fn find(scan: &Scan) -> Option<Makefile> {
         for name in NAMES {
-            if let Some(text) = scan.read(name) {
+            if let Some(text) = scan.read_build_file(name) {
                 debug!("found {name}");
-                let text = text.replace("\r\n", "\n").replace("\\\n", " ");
-                return Some(Makefile { text });
+                return Some(Makefile::of(&text));
             }
         }
         None
+    }
+
+    pub(crate) fn of(text: &str) -> Makefile {
+        let text = text.replace("\r\n", "\n").replace("\\\n", " ");
+        Makefile { text }
     }
 
     /// Whether it has targets that are named like gates. Such a Makefile drives the whole build,
@@ -54,7 +58,7 @@ impl Makefile {
     }
 
     /// The target that runs the tests.
-    pub(super) fn test_target(&self) -> Option<&'static str> {
+    pub(crate) fn test_target(&self) -> Option<&'static str> {
         ["test", "check"]
             .into_iter()
             .find(|target| self.has_target(target))
@@ -78,7 +82,7 @@ impl Makefile {
         self.text.contains(part)
     }
 
-    pub(super) fn uses_variable(&self, name: &str) -> bool {
+    pub(crate) fn uses_variable(&self, name: &str) -> bool {
         self.mentions(&format!("$({name})")) || self.mentions(&format!("${{{name}}}"))
     }
 

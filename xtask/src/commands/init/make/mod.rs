@@ -17,10 +17,12 @@ use self::dry_run::DryRun;
 pub(super) use self::makefile::Makefile;
 use self::makefile::ToolkitPath;
 use self::sandbox::Sandbox;
-use super::cuda;
 use super::new_config::{BuildSystem, NewConfig, NewGate};
 use super::scan::Scan;
 use super::warning::{DryRunError, Warning};
+use super::{cuda, test_gates};
+
+const GPU_TEST_TARGETS: [&str; 4] = ["gpu-test", "test-gpu", "test_gpu", "check-gpu"];
 
 pub(super) fn config(scan: &Scan, makefile: &Makefile) -> NewConfig {
     let mut config = NewConfig::new(BuildSystem::Make, scan);
@@ -128,7 +130,7 @@ impl<'a> Build<'a> {
         let targets = Target::candidates(makefile);
 
         let mut sandbox = None;
-        let (target, dry_run) = match Sandbox::of(scan) {
+        let (target, dry_run) = match Sandbox::of(scan, makefile.mentions(NVCC)) {
             Ok(copy) => choose_target(sandbox.insert(copy), &targets),
             Err(error) => (targets[0], Err(DryRunError::CannotCopy(error))),
         };
@@ -141,13 +143,18 @@ impl<'a> Build<'a> {
             config.warn(Warning::MakeCompilesNothing);
         }
 
+        let mut make = "make".to_owned();
+        if !scan.folder.is_empty() {
+            make += &format!(" -C {}", scan.source_argument());
+        }
+
         Build {
             scan,
             makefile,
             sandbox,
             target,
             dry_run,
-            make: "make".to_owned(),
+            make,
         }
     }
 
@@ -163,7 +170,11 @@ impl<'a> Build<'a> {
     }
 
     fn add_cuda(&mut self, config: &mut NewConfig) {
-        cuda::add_toolkit(config, self.words());
+        // A bare `cuda` is more likely a target or a folder than the driver's library.
+        let mut toolkit = cuda::Toolkit::for_words(self.words().filter(|word| *word != "cuda"));
+        let archs = self.dry_run.words().filter(|word| cuda::names_arch(word));
+        toolkit.fixed_archs = archs.map(str::to_owned).collect();
+        toolkit.add_to(config, self.scan);
 
         for ToolkitPath { variable, rest } in self.makefile.fixed_toolkit_paths() {
             debug!("overriding {variable}, which the Makefile ties to /usr/local/cuda");
@@ -180,8 +191,9 @@ impl<'a> Build<'a> {
         }
 
         // `-arch` takes one architecture. It adds the PTX, with which later GPUs run the code too.
-        cuda::add_archs_param(config, "75");
-        let flags = "{{ env.NVCC_APPEND_FLAGS | default('') }} -arch=sm_{{ params.archs }}";
+        cuda::add_archs_param(config, "80");
+        let flags = "{{ env.NVCC_APPEND_FLAGS | default('') }}\
+                     {{ ' -arch=sm_' ~ params.archs if params.archs else '' }}";
         config.env.push(format!("NVCC_APPEND_FLAGS = \"{flags}\""));
     }
 
@@ -209,21 +221,28 @@ impl<'a> Build<'a> {
             return;
         };
 
-        let mut gate = NewGate::new("test", "Run the tests");
-        gate.add_command(&self.command_for(target));
-
+        let mut command = self.command_for(target);
         if let Some(dry_run) = self.try_dry_run(&[target])
             && !dry_run.runs_something()
         {
-            if dry_run.products.iter().any(|program| program == target) {
+            if dry_run.products.contains(&self.scan.build_file(target)) {
                 debug!("running ./{target} too, since `make {target}` only links it");
-                gate.add_command(&format!("./{target}"));
+                command += &format!("; ./{}", self.scan.build_file_argument(target));
             } else {
                 config.warn(Warning::TestTargetRunsNothing { target });
             }
         }
 
-        config.add_tests(gate);
+        let mut gate = test_gates::test_gate(config);
+        gate.set_only_step(test_gates::step_without_marks(config, &command));
+        config.add_check(gate);
+
+        let mut gpu_targets = GPU_TEST_TARGETS.iter();
+        if let Some(target) = gpu_targets.find(|target| self.makefile.has_target(target)) {
+            let mut gate = test_gates::gpu_test_gate(config);
+            gate.add_command(&self.command_for(target));
+            config.add_check(gate);
+        }
     }
 
     fn add_package_gates(&self, config: &mut NewConfig) {

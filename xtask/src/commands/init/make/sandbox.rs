@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
-use gates_host::files;
+use gates_host::compilers::NVCC;
+use gates_host::env::Env;
 use gates_host::process::{Command, Stdio};
+use gates_host::{files, unpack};
 use tempfile::TempDir;
 use tracing::debug;
 
@@ -18,18 +20,24 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// A larger file is data, whose content no dry run reads. An empty file stands in for it.
 const LARGEST_COPIED: u64 = 1 << 20;
 
+/// Answers as the toolkit does that the gates would install.
+const STAND_IN_FOR_NVCC: &str =
+    "#!/bin/sh\necho 'Cuda compilation tools, release 13.0, V13.0.88'\n";
+
 /// A temporary copy of the project. Even a dry run writes included files, and runs each line that
 /// has `$(MAKE)` in it.
 pub(super) struct Sandbox<'a> {
     scan: &'a Scan<'a>,
     /// The copy of the project's root.
     pub(super) root: PathBuf,
+    env: Env,
     /// Removes the copy when it is dropped.
     _folder: TempDir,
 }
 
 impl<'a> Sandbox<'a> {
-    pub(super) fn of(scan: &'a Scan) -> io::Result<Sandbox<'a>> {
+    /// With `wants_nvcc`, make finds one on PATH, as it will in the gates.
+    pub(super) fn of(scan: &'a Scan, wants_nvcc: bool) -> io::Result<Sandbox<'a>> {
         let folder = tempfile::tempdir()?;
         let root = files::canonical(folder.path())?.join("project");
 
@@ -46,9 +54,22 @@ impl<'a> Sandbox<'a> {
             }
         }
 
+        let mut env = scan.env.clone();
+        if wants_nvcc && env.which(NVCC, scan.root).is_none() {
+            let programs = root.with_file_name("bin");
+            files::create_dir_all(&programs)?;
+            unpack::write_file(
+                &programs.join(NVCC),
+                0o755,
+                &mut STAND_IN_FOR_NVCC.as_bytes(),
+            )?;
+            env.prepend_path([programs])?;
+        }
+
         Ok(Sandbox {
             scan,
             root,
+            env,
             _folder: folder,
         })
     }
@@ -71,9 +92,10 @@ impl<'a> Sandbox<'a> {
 
     fn run_make(&self, arguments: &[&str]) -> Result<DryRun, DryRunError> {
         // The lines about folders are read in English.
-        let make = Command::find("make", &self.root, self.scan.env)
+        let make = Command::find("make", &self.root, &self.env)
             .map_err(DryRunError::NoMake)?
             .args(["--dry-run", "--always-make", "--print-directory"])
+            .args(["-C", self.scan.source()])
             .args(arguments)
             .env("LC_ALL", "C");
 

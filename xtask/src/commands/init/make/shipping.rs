@@ -10,18 +10,18 @@ use tracing::debug;
 use super::Build;
 use crate::commands::init::literal::{list, string};
 use crate::commands::init::new_config::NewConfig;
-use crate::commands::init::package::{Packaging, install_steps, unused_folder};
+use crate::commands::init::package::{Packaging, run_path_entry};
 use crate::commands::init::scan::is_named_like_a_test;
 use crate::commands::init::warning::Warning;
 
 pub(super) fn add_to(config: &mut NewConfig, build: &Build) {
     // Not under build/, since a folder of that name would make a target `build` look up to date.
-    let staging_folder = unused_folder(build.scan, "dist/stage", "dist/gates-stage");
+    let mut packaging = Packaging::staged_in(build.scan, "dist/stage", "dist/gates-stage");
     let has_binaries = !build.dry_run.products.is_empty();
 
     let (gather_steps, run_path) = if let Some(install) = install_command(config, build) {
         debug!("packaging what `make install` puts under DESTDIR");
-        (install_steps(&install, staging_folder), "$ORIGIN/../lib")
+        (vec![string(&install)], "$ORIGIN/../lib")
     } else if has_binaries {
         debug!("packaging what make links, since there is no usable target `install`");
         (copy_steps(config, build), "$ORIGIN")
@@ -36,21 +36,14 @@ pub(super) fn add_to(config: &mut NewConfig, build: &Build) {
         config.warn(Warning::NothingToAudit);
     }
 
-    let packaging = Packaging {
-        staging_folder,
-        gather_steps,
-        tools: Vec::new(),
-        has_binaries,
-        bundle_search: None,
-    };
+    packaging.gather_steps = gather_steps;
+    packaging.has_code = has_binaries;
     packaging.add_to(config, build.scan);
 }
 
 /// Has the programs find the package's libraries wherever it is unpacked.
 fn add_run_path(config: &mut NewConfig, build: &Build, run_path: &'static str) {
-    config.env.push(format!(
-        "LD_RUN_PATH = \"{run_path}\" # Where programs look for the package's libraries"
-    ));
+    config.env.push(run_path_entry(run_path));
 
     let Some(link) = build.dry_run.link_with_fixed_run_path() else {
         return;
@@ -89,7 +82,7 @@ fn install_command(config: &mut NewConfig, build: &Build) -> Option<String> {
 
     // A relative path is safer, since few Makefiles quote DESTDIR and the root's path may hold a
     // space. But an inner make would take it from its own folder.
-    let destdir = if makefile.uses_variable("MAKE") {
+    let destdir = if makefile.uses_variable("MAKE") || !build.scan.folder.is_empty() {
         "{{ root }}/{{ vars.stage }}"
     } else {
         "{{ vars.stage }}"
@@ -143,9 +136,10 @@ fn copy_steps(config: &mut NewConfig, build: &Build) -> Vec<String> {
     let has_tests = build.makefile.test_target().is_some();
     let mut shipped = worth_shipping(&build.dry_run.products, has_tests);
 
-    if are_all_libraries(&shipped) && build.scan.root.join("include").is_dir() {
+    let headers = build.scan.build_file("include");
+    if are_all_libraries(&shipped) && build.scan.root.join(&headers).is_dir() {
         debug!("shipping include/ too, since make links only libraries");
-        shipped.push("include".to_owned());
+        shipped.push(headers);
     }
 
     let mut steps = Vec::new();

@@ -1,23 +1,22 @@
 //! The gates of a project that ships a wheel.
 
 mod pyproject;
+mod setuptools;
 
 use gates_config::syntax::quote;
 use tracing::debug;
 
 pub(super) use self::pyproject::PyProject;
-use super::cmake::{self, BuildFiles, Toolchain, Version};
+use super::cmake::{BuildFiles, Toolchain, Version};
 use super::literal::string;
 use super::new_config::{BuildSystem, NewConfig, NewGate};
 use super::package::audit_step;
 use super::scan::Scan;
+use super::test_gates::TestRunner;
 use super::warning::Warning;
 
 /// The first CMake that reads the compiler cache's launchers from variables.
 const OLDEST_CMAKE: Version = Version::new(3, 17);
-
-/// Starts a command in an environment that has the wheel, and nothing else of the project.
-const WITH_WHEEL: &str = "uv run --no-project --isolated --with {{ vars.wheels }}/*.whl";
 
 const TEST_REPORT: &str = "{{ vars.wheels }}/tests.xml";
 
@@ -40,6 +39,24 @@ struct Wheel {
     modules: Vec<String>,
     /// Whether it links a library of NVIDIA's driver, and so can be imported only beside a GPU.
     needs_driver: bool,
+    /// The command that builds it, without its folders.
+    command: String,
+    /// More lines of the gate `build`.
+    build_keys: Vec<String>,
+    /// Whether it links libtorch, which its users bring.
+    extends_torch: bool,
+}
+
+impl Wheel {
+    /// Starts a command in an environment that has the wheel, and nothing else of the project.
+    fn runner(&self) -> String {
+        let mut command =
+            "uv run --no-project --isolated --with {{ vars.wheels }}/*.whl".to_owned();
+        if self.extends_torch {
+            command += " --with {{ vars.torch }}";
+        }
+        command
+    }
 }
 
 pub(super) fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
@@ -52,28 +69,38 @@ pub(super) fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
         tools: vec!["uv"],
         modules: top_level_packages(scan),
         needs_driver: false,
+        command: "uv build --wheel --out-dir {{ vars.wheels }}".to_owned(),
+        build_keys: Vec::new(),
+        extends_torch: false,
     };
     if pyproject.drives_cmake() {
-        add_cmake_build(&mut config, &mut wheel, scan, pyproject);
+        add_cmake_build(&mut config, &mut wheel, scan);
+    } else {
+        setuptools::add_extensions(&mut config, &mut wheel, scan, pyproject);
     }
 
-    add_build_gate(&mut config, &wheel);
-    add_test_gate(&mut config, scan, pyproject);
-    add_package_gate(&mut config, &wheel, scan, pyproject);
+    add_build_gate(&mut config, &wheel, scan);
+    add_test_gates(&mut config, &wheel, scan, pyproject);
+    add_package_gate(&mut config, &wheel, pyproject);
 
     config
 }
 
 /// Adds what the CMake files of a scikit-build-core project call for.
-fn add_cmake_build(config: &mut NewConfig, wheel: &mut Wheel, scan: &Scan, pyproject: &PyProject) {
+fn add_cmake_build(config: &mut NewConfig, wheel: &mut Wheel, scan: &Scan) {
     config.build_system = BuildSystem::ScikitBuild;
     let files = BuildFiles::read(scan);
 
     let toolchain = Toolchain::add_to(config, scan, &files, OLDEST_CMAKE, None);
-    cmake::add_archs(config, &files, pyproject.archs());
+    if config.has_archs_param {
+        wheel.command += " {{ ['-Ccmake.define.CMAKE_CUDA_ARCHITECTURES=' ~ params.archs] if params.archs else [] }}";
+    }
+    for option in &toolchain.cuda_options {
+        wheel.command += &format!(" -Ccmake.define.{option}={{{{ params.cuda }}}}");
+    }
 
     wheel.tools.extend(toolchain.tools);
-    wheel.needs_driver = files.links_driver();
+    wheel.needs_driver = toolchain.links_driver;
     if wheel.modules.is_empty()
         && let Some(module) = files.python_module()
     {
@@ -81,45 +108,56 @@ fn add_cmake_build(config: &mut NewConfig, wheel: &mut Wheel, scan: &Scan, pypro
     }
 }
 
-fn add_build_gate(config: &mut NewConfig, wheel: &Wheel) {
-    let mut command = "uv build --wheel --out-dir {{ vars.wheels }}".to_owned();
-    if config.has_archs_param {
-        command += " -C cmake.define.CMAKE_CUDA_ARCHITECTURES={{ params.archs }}";
-    }
-
+fn add_build_gate(config: &mut NewConfig, wheel: &Wheel, scan: &Scan) {
     let mut gate = NewGate::new("build", "Build the wheel");
     gate.add_tools(&wheel.tools);
+    for key in &wheel.build_keys {
+        gate.add_key(key);
+    }
+
     gate.add_command("rm -rf {{ vars.wheels }}");
-    gate.add_command(&command);
+    gate.add_command(&format!("{} {}", wheel.command, scan.source_argument()));
     config.add_check(gate);
 }
 
-fn add_test_gate(config: &mut NewConfig, scan: &Scan, pyproject: &PyProject) {
-    let Some(folder) = test_folder(scan) else {
-        config.warn(Warning::NoPythonTests);
-        return;
-    };
-
-    let mut command = format!("{WITH_WHEEL} --with pytest");
+fn add_test_gates(config: &mut NewConfig, wheel: &Wheel, scan: &Scan, pyproject: &PyProject) {
+    let mut command = format!("{} --with pytest", wheel.runner());
     for requirement in pyproject.test_requirements() {
         command += &format!(" --with {}", quote(requirement));
     }
 
-    // Without these two options, pytest would put the sources before the wheel.
-    command += &format!(" pytest {folder} --import-mode=append -o pythonpath=");
-    command += &format!(" --junitxml {TEST_REPORT} {{{{ args }}}}");
+    let folder = test_folder(scan);
+    let place = folder.as_deref().map_or(scan.source_argument(), quote);
 
-    let mut gate = NewGate::new("test", "Test the wheel");
-    gate.add_tools(&["uv"]);
-    gate.add_test_command(&command, TEST_REPORT);
-    config.add_tests(gate);
+    // Without these two options, pytest would put the sources before the wheel.
+    command += &format!(" pytest {place} --import-mode=append -o pythonpath=");
+    command += &format!(" --junitxml {TEST_REPORT}");
+
+    let has_marker = |name: &&str| {
+        scan.read(name)
+            .is_some_and(|text| text.contains("mark.gpu"))
+    };
+    let runner = TestRunner {
+        command,
+        report: TEST_REPORT,
+        tools: &["uv"],
+        unmarked: "-m 'not gpu'",
+        marked: "-m gpu",
+        allowing_none: None,
+        how_to_mark: "give it `@pytest.mark.gpu`",
+        has_tests: folder.is_some(),
+        has_marked_tests: scan.ending_in(&[".py"]).iter().any(has_marker),
+    };
+    runner.add_to(config);
 }
 
-fn add_package_gate(config: &mut NewConfig, wheel: &Wheel, scan: &Scan, pyproject: &PyProject) {
+fn add_package_gate(config: &mut NewConfig, wheel: &Wheel, pyproject: &PyProject) {
     let mut gate = NewGate::new("package", "Check the wheel that users install");
     gate.add_key(r#"artifacts = ["dist/*.whl"]"#);
     gate.add_tools(&["uv"]);
-    gate.add_step(audit_step(config, scan, "{{ vars.wheels }}/*.whl"));
+
+    let users_bring = wheel.extends_torch.then_some(setuptools::TORCHS_LIBRARIES);
+    gate.add_step(audit_step(config, "{{ vars.wheels }}/*.whl", users_bring));
 
     // A wheel that lacks its code builds all the same, so it is imported once.
     match module_to_import(pyproject, &wheel.modules) {
@@ -134,7 +172,15 @@ fn add_package_gate(config: &mut NewConfig, wheel: &Wheel, scan: &Scan, pyprojec
 fn import_step(module: &str, wheel: &Wheel) -> String {
     // A folder that lacks its `__init__.py` is imported all the same, but has no `__file__`.
     let script = format!("import {module}; assert {module}.__file__");
-    let command = string(&format!("{WITH_WHEEL} python -I -c '{script}'"));
+    let first = if wheel.extends_torch {
+        "import torch; "
+    } else {
+        ""
+    };
+    let command = string(&format!(
+        "{} python -I -c '{first}{script}'",
+        wheel.runner()
+    ));
 
     if wheel.needs_driver {
         debug!("importing {module} only beside a GPU, since it links a library of the driver");
@@ -148,13 +194,13 @@ fn top_level_packages(scan: &Scan) -> Vec<String> {
     let mut packages = Vec::new();
 
     for file in scan.ending_in(&["/__init__.py"]) {
-        let folder = file.trim_end_matches("/__init__.py");
+        let folder = file[scan.folder.len()..].trim_end_matches("/__init__.py");
         let name = folder
             .strip_prefix("src/")
             .or(folder.strip_prefix("python/"))
             .unwrap_or(folder);
 
-        if !name.contains('/') && !UNSHIPPED_PACKAGES.contains(&name) {
+        if !name.contains(['/', '.']) && !UNSHIPPED_PACKAGES.contains(&name) {
             packages.push(name.to_owned());
         }
     }
@@ -182,10 +228,10 @@ fn module_to_import(pyproject: &PyProject, found: &[String]) -> Option<String> {
 }
 
 /// The first of the usual folders in which pytest would find a test.
-fn test_folder(scan: &Scan) -> Option<&'static str> {
+fn test_folder(scan: &Scan) -> Option<String> {
     let files = scan.ending_in(&[".py"]);
 
-    for folder in ["tests", "test"] {
+    for folder in ["tests", "test"].map(|name| scan.build_file(name)) {
         let prefix = format!("{folder}/");
         let mut inside = files.iter().filter_map(|file| file.strip_prefix(&prefix));
 

@@ -1,68 +1,63 @@
-//! What pyproject.toml says of a project.
+//! What pyproject.toml and setup.py say of a project.
 
 use toml::{Table, Value};
 use tracing::debug;
 
-use crate::commands::init::cmake::Archs;
 use crate::commands::init::scan::Scan;
 
 pub(crate) struct PyProject {
     /// Empty for a project with just a setup.py.
     table: Table,
-    has_setup_py: bool,
+    setup_py: Option<String>,
 }
 
 impl PyProject {
     /// `None` if there is neither a pyproject.toml nor a setup.py.
     pub(crate) fn find(scan: &Scan) -> Option<PyProject> {
-        let has_setup_py = scan.has("setup.py");
-        let table = match scan.read("pyproject.toml") {
+        let setup_py = scan.read_build_file("setup.py");
+        let table = match scan.read_build_file("pyproject.toml") {
             Some(text) => parse(&text),
-            None if has_setup_py => Table::new(),
+            None if setup_py.is_some() => Table::new(),
             None => return None,
         };
 
-        Some(PyProject {
-            table,
-            has_setup_py,
-        })
+        Some(PyProject { table, setup_py })
     }
 
     /// Whether there is something to build, and not just settings for tools.
     pub(crate) fn is_package(&self) -> bool {
-        self.has_setup_py || self.get("project").is_some() || self.get("build-system").is_some()
+        self.setup_py.is_some()
+            || self.get("project").is_some()
+            || self.get("build-system").is_some()
     }
 
     pub(crate) fn drives_cmake(&self) -> bool {
-        self.strings("build-system.requires")
+        self.is_built_with("scikit-build-core")
+    }
+
+    pub(super) fn is_built_with(&self, package: &str) -> bool {
+        self.build_requirements()
             .iter()
-            .any(|name| name.replace('_', "-").starts_with("scikit-build-core"))
+            .any(|name| name.replace('_', "-").starts_with(package))
+    }
+
+    pub(super) fn build_requirements(&self) -> Vec<&str> {
+        self.strings("build-system.requires")
+    }
+
+    pub(crate) fn builds_torch_extension(&self) -> bool {
+        self.setup_py().contains("torch.utils") && self.setup_py().contains("cpp_extension")
+    }
+
+    /// Empty if there is none.
+    pub(super) fn setup_py(&self) -> &str {
+        self.setup_py.as_deref().unwrap_or_default()
     }
 
     /// The name that the project's module has by convention.
     pub(super) fn module_name(&self) -> Option<String> {
         let name = self.get("project.name")?.as_str()?;
         Some(name.to_lowercase().replace(['-', '.'], "_"))
-    }
-
-    /// What the settings of scikit-build-core say of the GPU architectures.
-    pub(super) fn archs(&self) -> Archs {
-        if let Some(archs) = self.get("tool.scikit-build.cmake.define.CMAKE_CUDA_ARCHITECTURES") {
-            return match archs.as_str() {
-                Some(list) => Archs::of_default(list),
-                None => Archs::Fixed,
-            };
-        }
-
-        let arguments = self.strings("tool.scikit-build.cmake.args");
-        if arguments
-            .iter()
-            .any(|own| own.contains("CUDA_ARCHITECTURES"))
-        {
-            Archs::Fixed
-        } else {
-            Archs::Unspecified
-        }
     }
 
     /// What the tests need besides pytest.
