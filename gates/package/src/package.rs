@@ -101,7 +101,11 @@ impl Package {
     /// Whether it has something to run, to link or to include. A folder without any is most likely
     /// not the one that was meant.
     pub fn has_program_or_library(&self) -> bool {
-        self.binaries().next().is_some() || self.files.keys().any(|path| is_for_builds(path))
+        self.binaries().next().is_some()
+            || self
+                .files
+                .keys()
+                .any(|path| is_static_library_or_header(path))
     }
 
     /// Whether the file is a module that Python imports by its name.
@@ -192,7 +196,7 @@ pub(crate) fn folder_of(path: &str) -> &str {
 }
 
 /// Whether a file is a static library or a header. Those of C++ may have no ending.
-fn is_for_builds(path: &str) -> bool {
+fn is_static_library_or_header(path: &str) -> bool {
     const ENDINGS: [&str; 8] = [".a", ".lib", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".cppm"];
 
     ENDINGS.iter().any(|ending| path.ends_with(ending))

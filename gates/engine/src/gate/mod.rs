@@ -373,7 +373,10 @@ impl<'a> GateRun<'a> {
         let exit_code = ending.failures.first().and_then(|cause| cause.exit_code);
 
         // Such a gate has checked nothing. Its record and its key are still those of a pass.
-        let no_tests = (self.steps.found_no_tests == Some(true)).then_some("it found no test");
+        let no_tests = self
+            .steps
+            .has_found_no_test()
+            .then_some("it reported no test");
         let (outcome, reason) = match self.job.why_no_step_runs().or(no_tests) {
             Some(why) if ending.outcome.is_ok() => (Outcome::Skipped, Some(why.to_owned())),
             _ => (ending.outcome, ending.reason),

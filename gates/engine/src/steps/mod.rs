@@ -63,8 +63,9 @@ pub(super) struct StepRunner<'a> {
     pub tolerated_a_failure: bool,
     /// See `StepReport::partial`.
     pub partial: bool,
-    /// Whether each step was one for tests, and found none. `None` until a step has run.
-    pub found_no_tests: Option<bool>,
+    /// How many steps have run, and how many of those reported no test, as they may.
+    steps_run: usize,
+    steps_without_tests: usize,
 }
 
 impl<'a> StepRunner<'a> {
@@ -92,7 +93,8 @@ impl<'a> StepRunner<'a> {
             captures: Captures::new(),
             tolerated_a_failure: false,
             partial: false,
-            found_no_tests: None,
+            steps_run: 0,
+            steps_without_tests: 0,
         }
     }
 
@@ -110,7 +112,13 @@ impl<'a> StepRunner<'a> {
         self.captures.clear();
         self.tolerated_a_failure = false;
         self.partial = false;
-        self.found_no_tests = None;
+        self.steps_run = 0;
+        self.steps_without_tests = 0;
+    }
+
+    /// Whether all that the steps did was to look for tests in vain.
+    pub fn has_found_no_test(&self) -> bool {
+        self.steps_run > 0 && self.steps_run == self.steps_without_tests
     }
 
     /// Runs steps until one fails.
@@ -163,7 +171,8 @@ impl<'a> StepRunner<'a> {
         let mut tests = TestReports::of(step);
         let result = self.attempt_with_retries(scope, step, kind, &mut tests);
         if kind == StepKind::Step {
-            self.found_no_tests = Some(tests.found_none && self.found_no_tests != Some(false));
+            self.steps_run += 1;
+            self.steps_without_tests += usize::from(tests.found_none);
         }
         if !tests.is_empty() {
             self.run.events.send(Event::Tests {

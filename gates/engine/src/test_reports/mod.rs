@@ -61,6 +61,13 @@ impl From<ReportError> for Failure {
     }
 }
 
+/// What an attempt's reports say, if they name no failure.
+enum Reported {
+    SomeTestRan,
+    /// With what to say where that is not allowed.
+    NoTestRan(ReportError),
+}
+
 /// The latest verdict on each of a step's tests.
 pub(super) struct TestReports {
     cases: Vec<Entry>,
@@ -102,7 +109,8 @@ impl TestReports {
         let verdict = self.read_new_files(context, &patterns, &before, start);
         let report = match result {
             Err(Failure::Exit(PYTEST_FOUND_NONE))
-                if self.allows_none && matches!(verdict, Ok(Some(ReportError::NoTests))) =>
+                if self.allows_none
+                    && matches!(verdict, Ok(Reported::NoTestRan(ReportError::NoTests))) =>
             {
                 StepReport::default()
             }
@@ -110,21 +118,20 @@ impl TestReports {
         };
 
         match verdict? {
-            Some(_) if self.allows_none => self.found_none = true,
-            Some(no_test_ran) => return Err(no_test_ran.into()),
-            None => {}
+            Reported::NoTestRan(_) if self.allows_none => self.found_none = true,
+            Reported::NoTestRan(error) => return Err(error.into()),
+            Reported::SomeTestRan => {}
         }
         Ok(report)
     }
 
-    /// Returns why no test counts as run, if none does.
     fn read_new_files(
         &mut self,
         context: &Context,
         patterns: &[Pattern],
         before: &BTreeMap<PathBuf, Stamp>,
         start: Duration,
-    ) -> Result<Option<ReportError>, Failure> {
+    ) -> Result<Reported, Failure> {
         let written = WrittenFiles::since(before, context, patterns)?;
 
         let mut cases = Vec::new();
@@ -149,9 +156,9 @@ impl TestReports {
             }
         });
         if let Some(error) = missing_file {
-            // Beside other files, a missing one means that a runner did not get to its end.
+            // Meson writes no file without a test. But one that is missing beside others is a fault.
             if written.paths.is_empty() && self.results().failed.is_empty() {
-                return Ok(Some(error));
+                return Ok(Reported::NoTestRan(error));
             }
             return Err(error.into());
         }
@@ -160,7 +167,10 @@ impl TestReports {
         }
 
         self.require_none_failed(context)?;
-        Ok(any_ran.err())
+        Ok(match any_ran {
+            Ok(()) => Reported::SomeTestRan,
+            Err(error) => Reported::NoTestRan(error),
+        })
     }
 
     fn require_none_failed(&self, context: &Context) -> Result<(), ReportError> {

@@ -127,7 +127,7 @@ fn check_loading<'a>(
     limits: &Limits,
     findings: &mut Findings<'a>,
 ) {
-    // A wheel of pure Python is complete without either.
+    // A wheel of pure Python needs no program or library.
     if !package.has_program_or_library() && package.wheel.is_none() {
         findings.fail(AuditError::NoBinaries);
     }

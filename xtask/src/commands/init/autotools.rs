@@ -14,7 +14,6 @@ pub(super) const FILE: &str = "configure.ac";
 
 const AUTORECONF_ENTRY: &str =
     r#"autoreconf.install.linux = "sudo apt-get install -y autoconf automake libtool pkg-config""#;
-const WRAP_COMPILERS: &str = "wrap-compilers = true # Through the compiler cache";
 const MAKE: &str = "make -C {{ vars.build }}";
 
 pub(super) fn config(scan: &Scan) -> NewConfig {
@@ -79,7 +78,7 @@ fn add_build_gate(config: &mut NewConfig, scan: &Scan, text: &str) {
     }
 
     gate.add_key(builds::SKIP_IF_UNCHANGED);
-    gate.add_key(WRAP_COMPILERS);
+    gate.add_key(builds::WRAP_COMPILERS);
     gate.add_command(&format!(
         "mkdir -p {{{{ vars.build }}}}; cd {{{{ vars.build }}}}; test -e Makefile || {configure}"
     ));
@@ -92,7 +91,7 @@ fn add_test_gate(config: &mut NewConfig, target: &str) {
     let command = format!("{MAKE} {target} VERBOSE=1 {{{{ args }}}}");
 
     let mut gate = test_gates::test_gate(config);
-    gate.add_key(WRAP_COMPILERS);
+    gate.add_key(builds::WRAP_COMPILERS);
     gate.set_only_step(test_gates::step_without_marks(config, &command));
     config.add_check(gate);
 }

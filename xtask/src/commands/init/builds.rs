@@ -11,6 +11,8 @@ pub(super) const SHIPPED: &str = "build/gates/shipped";
 /// In a command, the arguments for the chosen build.
 pub(super) const ARGUMENTS: &str = "{{ vars.builds[params.build] }}";
 
+pub(super) const WRAP_COMPILERS: &str = "wrap-compilers = true # Through the compiler cache";
+
 pub(super) const SKIP_IF_UNCHANGED: &str = r#"sources = ["**"] # Skipped if none has changed"#;
 
 /// Whether the gates keep something other than a tested build under this name.
@@ -26,6 +28,8 @@ pub(super) fn add_to(config: &mut NewConfig, arguments: [Vec<&str>; 3], presets:
     config.params.push(format!(
         r#"build = {{ default = "release", choices = {choices}, help = "The build that is tested" }}"#
     ));
+
+    config.has_sanitize_build = true;
 
     // The gates keep out of the usual folders, where an IDE builds with other settings.
     config.folders.push("build/gates");

@@ -21,8 +21,9 @@ const BASE_PACKAGES: [&str; 5] = [
     "cuda-profiler-api",
 ];
 
-/// The names under which build files link the driver's own library.
-const DRIVER_NAMES: [&str; 3] = ["-lcuda", "CUDA::cuda_driver", "cuda"];
+/// The names under which build files link the driver's own library. A bare `cuda` is more often a
+/// target, a folder or a backend.
+const DRIVER_NAMES: [&str; 2] = ["-lcuda", "CUDA::cuda_driver"];
 
 const LIBRARIES: [Library; 9] = [
     Library::new("cublas", "libcublas-dev"),

@@ -12,7 +12,7 @@ const VCPKG_BOOTSTRAP: &str = "/bootstrap-vcpkg.sh";
 
 const CONAN_ENTRY: &str = r#"conan = { version = ">=2.1", pypi = "conan==2.36.0" }"#;
 
-/// Your own has your remotes and profiles. CI keeps only the folders of `cache.dirs`.
+/// Outside CI it is the user's Conan home, for its remotes and profiles. CI keeps only `cache.dirs`.
 const CONAN_HOME: &str =
     r#"CONAN_HOME = "{{ env.CI_CONAN_HOME if ci else env.CONAN_HOME | default('~/.conan2') }}""#;
 

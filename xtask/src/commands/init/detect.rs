@@ -9,7 +9,7 @@ use super::literal::is_plain;
 use super::make::{self, Makefile};
 use super::new_config::{BuildSystem, NewConfig, NewGate};
 use super::python::{self, PyProject};
-use super::scan::{Scan, is_beside_the_product};
+use super::scan::{Scan, is_in_unshipped_folder};
 use super::warning::Warning;
 use super::{autotools, cargo, cmake, meson};
 
@@ -57,7 +57,7 @@ fn subfolders_with_builds(scan: &Scan) -> Vec<String> {
         for name in scan.ending_in(&[&format!("/{file}")]) {
             let folder = &name[..name.len() - file.len()];
             let depth = folder.matches('/').count();
-            if depth <= DEEPEST_BUILD && is_plain(folder) && !is_beside_the_product(folder) {
+            if depth <= DEEPEST_BUILD && is_plain(folder) && !is_in_unshipped_folder(folder) {
                 ranked.insert((depth, rank, folder));
             }
         }

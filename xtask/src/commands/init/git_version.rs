@@ -4,7 +4,8 @@ use tracing::debug;
 
 use super::scan::Scan;
 
-const BUILD_FILES: [&str; 12] = [
+/// Of the files that may set a version. `akefile` stands for Makefile, makefile and GNUmakefile.
+const FILE_ENDINGS: [&str; 12] = [
     "CMakeLists.txt",
     ".cmake",
     "meson.build",
@@ -33,7 +34,7 @@ const TOOLS: [&str; 9] = [
 ];
 
 pub(super) fn is_used(scan: &Scan) -> bool {
-    for name in scan.ending_in(&BUILD_FILES) {
+    for name in scan.ending_in(&FILE_ENDINGS) {
         if scan.read(name).is_some_and(|text| asks_for_history(&text)) {
             debug!("CI gets the whole history, since {name} seems to take a version from it");
             return true;

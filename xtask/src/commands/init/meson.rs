@@ -117,7 +117,7 @@ impl Build<'_> {
             let words = self
                 .text
                 .split(|c: char| c.is_whitespace() || "',[]()".contains(c));
-            let mut toolkit = cuda::Toolkit::for_words(words.filter(|word| *word != "cuda"));
+            let mut toolkit = cuda::Toolkit::for_words(words);
             toolkit.is_optional = self.switches_for(Feature::Cuda).next().is_some();
             toolkit.add_to(config, self.scan);
             self.tools.push("cuda");

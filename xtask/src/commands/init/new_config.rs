@@ -76,6 +76,8 @@ pub(crate) struct NewConfig {
     pub(super) uses_compiler_cache: bool,
     /// Whether `params` has `archs`, which the build and the audit must then follow.
     pub(super) has_archs_param: bool,
+    /// Whether the param `build` can pick the sanitizers.
+    pub(super) has_sanitize_build: bool,
     pub(super) params: Vec<String>,
     pub(super) vars: Vec<String>,
     pub(super) env: Vec<String>,
@@ -99,6 +101,7 @@ impl NewConfig {
             uses_cuda: false,
             uses_compiler_cache: false,
             has_archs_param: false,
+            has_sanitize_build: false,
             params: Vec::new(),
             vars: Vec::new(),
             env: Vec::new(),
@@ -172,7 +175,7 @@ impl NewConfig {
         }
         text += &ci_table(scan, self.uses_cuda);
 
-        // A tool that no gate names is for all, and only the hooks are better off without.
+        // Gates list their tools only so that the gate `pre-commit` need not install them.
         let names_tools = self.has_gate("pre-commit");
         for gate in &self.gates {
             text += &gate.text(names_tools);

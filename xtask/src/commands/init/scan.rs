@@ -18,6 +18,7 @@ use crate::error::Error;
 use crate::project::Project;
 
 /// Folders that hold other people's code, or a build's, and so say nothing about this project.
+/// `gates_list_own` in cmake/gates.cmake goes by the same names.
 const VENDORED_FOLDERS: [&str; 14] = [
     "3rdparty",
     "CMakeFiles",
@@ -39,7 +40,8 @@ const VENDORED_FOLDERS: [&str; 14] = [
 const TEST_WORDS: [&str; 6] = ["test", "tests", "gtest", "gtests", "unittest", "unittests"];
 
 /// How the names of the folders start whose code is no part of what a project ships.
-const FOLDERS_BESIDE: [&str; 7] = ["bench", "demo", "doc", "example", "fuzz", "sample", "."];
+const UNSHIPPED_FOLDER_PREFIXES: [&str; 7] =
+    ["bench", "demo", "doc", "example", "fuzz", "sample", "."];
 
 /// The endings of the files that a C, C++ or CUDA compiler is given.
 pub(super) const SOURCE_ENDINGS: [&str; 5] = [".c", ".cc", ".cpp", ".cxx", ".cu"];
@@ -195,9 +197,12 @@ pub(super) fn is_named_like_a_test(path: &str) -> bool {
 }
 
 /// Whether a path leads through a folder of tests, examples or the like.
-pub(super) fn is_beside_the_product(path: &str) -> bool {
+pub(super) fn is_in_unshipped_folder(path: &str) -> bool {
     path.to_lowercase().rsplit('/').skip(1).any(|folder| {
-        is_named_like_a_test(folder) || FOLDERS_BESIDE.iter().any(|start| folder.starts_with(start))
+        is_named_like_a_test(folder)
+            || UNSHIPPED_FOLDER_PREFIXES
+                .iter()
+                .any(|start| folder.starts_with(start))
     })
 }
 

@@ -82,7 +82,7 @@ pub(super) fn gpu_test_gate(config: &NewConfig) -> NewGate {
     gate.add_key("gpus = 1");
 
     // CUDA maps memory where AddressSanitizer would allow none.
-    if config.params.iter().any(|param| param.contains("sanitize")) {
+    if config.has_sanitize_build {
         let options = "{{ env.ASAN_OPTIONS | default('protect_shadow_gap=0') }}";
         gate.add_key(format!("env.ASAN_OPTIONS = {}", string(options)));
     }

@@ -10,7 +10,7 @@ use super::syntax::{self, Call};
 use super::version::Version;
 use crate::commands::init::cuda::Toolkit;
 use crate::commands::init::options::{Feature, is_plain_option};
-use crate::commands::init::scan::{Scan, is_beside_the_product, is_named_like_a_test};
+use crate::commands::init::scan::{Scan, is_in_unshipped_folder, is_named_like_a_test};
 
 /// The name of CMake's file in each folder.
 pub(crate) const LISTS: &str = "CMakeLists.txt";
@@ -46,7 +46,7 @@ impl BuildFiles {
             ..BuildFiles::default()
         };
         for name in names {
-            if is_beside_the_product(name) {
+            if is_in_unshipped_folder(name) {
                 files.beside.extend(calls_in(scan, name));
             } else {
                 files.inner.extend(calls_in(scan, name));
@@ -201,13 +201,20 @@ fn is_generated(name: &str) -> bool {
     name.starts_with(".config/") || name.ends_with("cmake_install.cmake")
 }
 
-/// Outside a link, a bare `cuda` is more likely a folder or a backend than the driver's library.
+/// In a link, CMake takes a bare `cuda` for the driver's library.
 fn words_that_may_link(call: &Call) -> impl Iterator<Item = &str> {
+    let is_link = call.name.ends_with("link_libraries");
     let words = call
         .arguments
         .iter()
         .flat_map(|word| word.split([' ', ';']));
-    words.filter(|word| *word != "cuda" || call.name.ends_with("link_libraries"))
+    words.map(move |word| {
+        if is_link && word == "cuda" {
+            "-lcuda"
+        } else {
+            word
+        }
+    })
 }
 
 fn is_needed_for(feature: Feature, call: &Call) -> bool {

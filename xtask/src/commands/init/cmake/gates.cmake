@@ -29,7 +29,7 @@ endfunction()
 # Leaves out the folders of vendored and downloaded code.
 function(gates_list_own folders result)
   get_filename_component(root "${CMAKE_CURRENT_FUNCTION_LIST_DIR}" DIRECTORY)
-  set(vendored "_?deps|3rdparty|extern|externals?|submodules|third[-_]?party|vendor")
+  set(vendored "_?deps|3rdparty|extern|externals?|submodules|subprojects|third[-_]?party|vcpkg|vendor")
   set(own "${CMAKE_SOURCE_DIR}")
   foreach(folder IN LISTS folders)
     cmake_path(IS_PREFIX root "${folder}" NORMALIZE is_inside)
@@ -120,7 +120,7 @@ function(gates_lead_to_tests folders result)
   set(${result} "${code}" PARENT_SCOPE)
 endfunction()
 
-# Tests that were put behind a new option must not pass for none.
+# Fails ctest if an option for tests is off, unless the gate has turned it off itself.
 function(gates_refuse_tests_that_are_off folders result)
   set(${result} "" PARENT_SCOPE)
   set(pattern "^([A-Z0-9]+_|.*(BUILD|ENABLE|WITH|UNIT)_)?TEST(S|ING)?$")

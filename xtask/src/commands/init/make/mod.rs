@@ -20,7 +20,7 @@ use self::sandbox::Sandbox;
 use super::new_config::{BuildSystem, NewConfig, NewGate};
 use super::scan::Scan;
 use super::warning::{DryRunError, Warning};
-use super::{cuda, test_gates};
+use super::{builds, cuda, test_gates};
 
 const GPU_TEST_TARGETS: [&str; 4] = ["gpu-test", "test-gpu", "test_gpu", "check-gpu"];
 
@@ -170,8 +170,7 @@ impl<'a> Build<'a> {
     }
 
     fn add_cuda(&mut self, config: &mut NewConfig) {
-        // A bare `cuda` is more likely a target or a folder than the driver's library.
-        let mut toolkit = cuda::Toolkit::for_words(self.words().filter(|word| *word != "cuda"));
+        let mut toolkit = cuda::Toolkit::for_words(self.words());
         let archs = self.dry_run.words().filter(|word| cuda::names_arch(word));
         toolkit.fixed_archs = archs.map(str::to_owned).collect();
         toolkit.add_to(config, self.scan);
@@ -210,7 +209,7 @@ impl<'a> Build<'a> {
         }
 
         let mut gate = NewGate::new("build", "Compile everything");
-        gate.add_key("wrap-compilers = true # Through the compiler cache");
+        gate.add_key(builds::WRAP_COMPILERS);
         gate.add_command(&command);
         gate
     }

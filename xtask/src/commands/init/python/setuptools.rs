@@ -4,6 +4,7 @@ use gates_config::syntax::quote;
 use tracing::debug;
 
 use super::{PyProject, Wheel};
+use crate::commands::init::builds;
 use crate::commands::init::cmake::NINJA_ENTRY;
 use crate::commands::init::cuda::Toolkit;
 use crate::commands::init::literal::string;
@@ -30,16 +31,14 @@ pub(super) fn add_extensions(
     }
 
     config.uses_compiler_cache = true;
-    wheel
-        .build_keys
-        .push("wrap-compilers = true # Through the compiler cache".to_owned());
+    wheel.build_keys.push(builds::WRAP_COMPILERS.to_owned());
     WindowsCompiler::Msvc.add_to(config);
     wheel.tools.push(WindowsCompiler::Msvc.tool());
 
     if setup_py.contains("CUDAExtension") || !scan.ending_in(&[".cu"]).is_empty() {
         debug!("asking for a CUDA toolkit, since an extension has CUDA code");
         let words = setup_py.split(|c: char| c.is_whitespace() || "'\",[]".contains(c));
-        Toolkit::for_words(words.filter(|word| *word != "cuda")).add_to(config, scan);
+        Toolkit::for_words(words).add_to(config, scan);
         wheel.tools.push("cuda");
     }
     if project.builds_torch_extension() {
