@@ -18,8 +18,14 @@ impl Feature {
 
         let name = option.to_uppercase();
         let words: Vec<&str> = name.split(['_', '-']).collect();
+        if words
+            .iter()
+            .any(|word| ["DISABLE", "NO", "SKIP", "WITHOUT"].contains(word))
+        {
+            return None;
+        }
+
         let what = match words[..] {
-            ["DISABLE" | "NO" | "SKIP" | "WITHOUT", _] => return None,
             [what] | [_, what] | [.., "BUILD" | "ENABLE" | "USE" | "WITH" | "UNIT", what] => what,
             _ => return None,
         };
@@ -66,6 +72,7 @@ mod tests {
             ("A_CUDA_TEST", None),
             ("LATEST", None),
             ("NO_TESTS", None),
+            ("A_DISABLE_UNIT_TESTS", None),
             ("${A}_TESTS", None),
         ] {
             assert_eq!(Feature::of_option(name), expected, "{name}");

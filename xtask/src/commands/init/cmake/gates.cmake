@@ -130,7 +130,7 @@ function(gates_refuse_tests_that_are_off folders result)
     list(TRANSFORM names REPLACE "[( \t]" "")
     foreach(option IN LISTS names)
       string(TOUPPER "${option}" name)
-      if(name MATCHES "${pattern}" AND NOT name MATCHES "^(DISABLE|NO|SKIP|WITHOUT)_"
+      if(name MATCHES "${pattern}" AND NOT name MATCHES "(^|_)(DISABLE|NO|SKIP|WITHOUT)_"
          AND DEFINED CACHE{${option}} AND NOT "$CACHE{${option}}")
         set(advice "No test is configured. Add -D${option}=ON to the gate `build`.")
         set(${result} "message(FATAL_ERROR [==[${advice}]==])\n" PARENT_SCOPE)
