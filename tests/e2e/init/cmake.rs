@@ -123,9 +123,11 @@ mod with_linuxs_tools {
     #[ignore = "needs CMake, Ninja and a C compiler"]
     fn tests_keep_their_assertions_and_the_package_is_a_release_whatever_the_presets_are() {
         let presets = r#"{"version": 3, "configurePresets": [
-            {"name": "dev", "cacheVariables": {"CMAKE_BUILD_TYPE": "Debug", "CMAKE_C_FLAGS": "-DDEV"}}]}"#;
+            {"name": "dev mode", "cacheVariables": {"CMAKE_BUILD_TYPE": "Debug", "CMAKE_C_FLAGS": "-DDEV"}}]}"#;
         let project = c_project(
             "add_executable(app app.c)\nadd_executable(unit unit.c)\ninstall(TARGETS app)\n\
+             add_library(fast INTERFACE)\ntarget_compile_options(fast INTERFACE -DNDEBUG)\n\
+             target_link_libraries(unit fast)\n\
              enable_testing()\nadd_test(NAME unit COMMAND unit)",
             &[
                 ("app.c", SAYS_NDEBUG),
@@ -137,8 +139,8 @@ mod with_linuxs_tools {
         ship(&project);
         assert_eq!(run_shipped(&project, "bin/app"), "release");
 
-        project.run("gate test -p build=dev").passes();
-        let commands = project.read("build/gates/dev/compile_commands.json");
+        finish(project.command("gate test -p").arg("build=dev mode")).passes();
+        let commands = project.read("build/gates/dev mode/compile_commands.json");
         assert!(commands.contains("-DDEV"), "{commands}");
 
         project.write(
@@ -167,21 +169,37 @@ mod with_linuxs_tools {
         // The second program must not be built, since its test is that it cannot be.
         let lists = project.read("CMakeLists.txt");
         project
-            .write("CMakeLists.txt", format!("{lists}add_subdirectory(t EXCLUDE_FROM_ALL)"))
+            .write(
+                "CMakeLists.txt",
+                format!("{lists}add_subdirectory(t EXCLUDE_FROM_ALL)"),
+            )
             .write("t/CMakeLists.txt", "add_subdirectory(deep)")
             .write("t/deep/bad.c", "not C")
             .write(
                 "t/deep/CMakeLists.txt",
-                "enable_testing()\nadd_executable(unit ../../a.c)\nadd_test(NAME unit COMMAND unit)\n\
+                "enable_testing()\nadd_executable(unit ../../a.c)\n\
+                 add_test(NAME unit CONFIGURATIONS Release COMMAND unit)\n\
                  add_executable(bad bad.c)\n\
                  add_test(NAME bad COMMAND cmake --build ${CMAKE_BINARY_DIR} --target bad)\n\
                  set_tests_properties(bad PROPERTIES WILL_FAIL ON)",
             );
         project.run("gate test").passes().says("2 tests passed");
 
-        let behind_an_option = "option(A_TESTS x OFF)\nif(A_TESTS)\nadd_subdirectory(t)\nendif()";
-        project.write("CMakeLists.txt", lists + behind_an_option);
+        let with_option = project.read("CMakeLists.txt")
+            + "
+option(A_TESTS x OFF)";
+        project.write("CMakeLists.txt", with_option);
         project.run("gate test").exits(1).says("Add -DA_TESTS=ON");
+
+        let config = project
+            .read(CONFIG)
+            .replace("{{ vars.options }}", "{{ vars.options }} -DA_TESTS=OFF");
+        project.write(CONFIG, config).run("gate test").passes();
+
+        let check = "add_executable(a_test a.c)
+add_custom_target(check COMMAND false)";
+        project.write("CMakeLists.txt", lists + check);
+        project.run("gate test").exits(1).says("failed: check");
     }
 
     #[test]
@@ -202,6 +220,13 @@ mod with_linuxs_tools {
         ship(&library);
         assert!(shipped(&library, "include/a/a.h") && shipped(&library, "etc/a/a.c"));
         assert!(!shipped(&library, "lib"));
+
+        let headers = c_project(
+            "add_library(a INTERFACE)\ntarget_include_directories(a INTERFACE .)",
+            &[("a/a.hpp", ""), ("tests/helper.h", "")],
+        );
+        ship(&headers);
+        assert!(shipped(&headers, "include/a/a.hpp") && !shipped(&headers, "include/tests"));
 
         let empty = c_project("", &[]);
         empty.run("init").passes();

@@ -201,7 +201,7 @@ impl Build<'_> {
             configure.push(builds::ARGUMENTS.to_owned());
         } else {
             let usual_or_preset =
-                "{{ vars.builds[params.build] | default('--preset=' ~ params.build) }}";
+                "{{ vars.builds[params.build] | default(['--preset', params.build]) }}";
             configure.push(usual_or_preset.to_owned());
         }
         configure.extend(self.dependency_arguments("{{ vars.type }}"));

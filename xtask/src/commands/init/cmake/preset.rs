@@ -39,6 +39,8 @@ pub(super) struct Preset {
     /// The cache variables. One that is neither a string nor `true` is empty.
     variables: BTreeMap<String, String>,
     reads_environment: bool,
+    /// Whether it or an ancestor names such a compiler flag, in a variable of any kind.
+    has_instrumenting_flag: bool,
 }
 
 impl Preset {
@@ -78,7 +80,9 @@ impl Preset {
             }
         }
 
-        self.reads_environment |= parent.to_string().contains("env{");
+        let text = parent.to_string();
+        self.reads_environment |= text.contains("env{");
+        self.has_instrumenting_flag |= text.contains("fsanitize") || text.contains("--coverage");
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<&str> {
@@ -147,9 +151,11 @@ impl Preset {
         let instruments = |(name, value): (&String, &String)| {
             let is_switch = name.contains("SANITIZ") || name.contains("COVERAGE");
             let is_on = ["ON", "TRUE", "1"].contains(&value.to_uppercase().as_str());
-            (is_switch && is_on) || value.contains("fsanitize") || value.contains("--coverage")
+            is_switch && is_on
         };
-        self.name_has(&INSTRUMENTED_WORDS) || self.variables.iter().any(instruments)
+        self.name_has(&INSTRUMENTED_WORDS)
+            || self.has_instrumenting_flag
+            || self.variables.iter().any(instruments)
     }
 
     /// How fit the preset is to make a package for users, on a host of which nothing is known.

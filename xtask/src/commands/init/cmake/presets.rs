@@ -242,6 +242,7 @@ mod tests {
         let written = [
             json!({"name": "a", "cacheVariables": {"CMAKE_BUILD_TYPE": "Debug"}}),
             json!({"name": "ci-asan"}),
+            json!({"name": "ci-checked", "environment": {"CFLAGS": "-fsanitize=address"}}),
             json!({"name": "ci-release", "toolchainFile": "$env{VCPKG_ROOT}/vcpkg.cmake"}),
             json!({"name": "b", "inherits": ["b", "b"], "condition": only_on("Darwin")}),
             json!({
