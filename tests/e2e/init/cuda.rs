@@ -147,6 +147,8 @@ fn cuda_behind_an_option_is_compiled_and_only_marked_tests_wait_for_a_gpu() {
         "build passed, test passed, gpu-test skipped"
     );
 
+    project.run("gate -p cuda=false -p archs=80").passes();
+
     let project = crate::gpus::with_two_gpus(project).env("CUDA_VISIBLE_DEVICES", "0");
     project
         .run("gate -p cuda=false")

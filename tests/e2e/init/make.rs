@@ -119,3 +119,26 @@ fn a_makefile_in_a_subfolder_is_used() {
     ship(&project);
     run_shipped(&project, "app");
 }
+
+#[test]
+#[ignore = "needs make"]
+fn a_test_target_is_found_in_an_included_file_and_a_second_one_is_named() {
+    let project = project(&[
+        (
+            "Makefile",
+            "app: a.c\n\tcc a.c -o app\n-include t/rules.mk\n",
+        ),
+        (
+            "t/rules.mk",
+            "test:\n\tfalse\ncheck:\n\t./more\ntests: test\n",
+        ),
+        ("a.c", MAIN),
+    ]);
+
+    project
+        .run("init")
+        .passes()
+        .says("leaves out `make check`")
+        .never_says("make tests");
+    project.run("gate").exits(1).says("test failed");
+}

@@ -9,6 +9,7 @@ const CALLS_GREET: &str = "void greet(void);\nint main(void) { greet(); }\n";
 #[ignore = "needs Meson, Ninja and a C compiler"]
 fn meson_tests_with_assertions_and_ships_a_release() {
     let build = "project('a', 'c', default_options: ['b_ndebug=if-release'])
+        add_project_arguments('-DNDEBUG', language: 'c')
         k = shared_library('k', 'k.c', install: true)
         executable('app', 'app.c', link_with: k, install: true)
         executable('mode', 'mode.c', install: true)

@@ -13,7 +13,7 @@ use crate::syntax::expr::Expr;
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Cache {
-    /// "sccache", "ccache", "auto" for the better of those that are there, or "none". By default "none".
+    /// "sccache", "ccache", "auto" for the better of those that are there or else sccache from PyPI, or "none". By default "none".
     pub compiler: Option<Templated>,
     /// With `false`, or a condition that fails, nvcc does not go through the compiler cache.
     pub cuda: Option<Condition>,

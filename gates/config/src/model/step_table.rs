@@ -58,7 +58,7 @@ macro_rules! define_step_table {
             interactive: bool,
             /// The JUnit files that it writes: paths and globs from its folder. It fails if they name no test that ran.
             tests: Option<Templated>,
-            /// With `true`, it passes if `tests` names none that ran, and a gate that did nothing else is shown as skipped.
+            /// With `true`, it passes if it writes no file of `tests`, or one without a test that ran, and a gate that did nothing else is shown as skipped.
             allow_no_tests: bool,
             /// Advice that is added to the report if the step fails. An empty text adds nothing.
             hint: Option<Templated>,

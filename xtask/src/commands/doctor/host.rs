@@ -143,7 +143,9 @@ impl Doctor<'_> {
                 let fix = "install it, or add it to [tools]";
                 self.warning(WHAT, format!("{name} is not there"), fix);
             }
-            Ok(Choice::ToInstall) => self.fine(WHAT, "sccache, which a run installs from PyPI"),
+            Ok(Choice::ToInstall) => {
+                self.fine(WHAT, "none yet; a run tries to install sccache, once a day")
+            }
             Ok(Choice::None) => self.fine(WHAT, "none"),
             Err(error) => {
                 let detail = plan.config.files.describe(&error.problem);

@@ -48,7 +48,7 @@ enum HookError {
 }
 
 pub const FIX_FOR_CONFIG: &str =
-    "commit it with `git add -f`, or have `xtask init` mend .gitignore";
+    "commit the config, as with `git add -f`; `xtask init` mends .gitignore for the usual one";
 
 #[derive(Debug, thiserror::Error)]
 #[error(

@@ -115,6 +115,7 @@ impl Toolkit {
         if self.is_optional {
             let param = r#"cuda = { default = true, help = "Compile the CUDA code" }"#;
             config.params.push(param.to_owned());
+            config.has_cuda_param = true;
             config.tools.push(r#"cuda.when = "params.cuda""#.to_owned());
         }
 
@@ -156,12 +157,8 @@ impl Toolkit {
         }
 
         debug!("the toolkit comes from conda-forge, for old GPUs or for the driver's stubs");
-        let version = if needs_cuda_12 {
-            "cuda-version=12.9"
-        } else {
-            "cuda-version=13.1"
-        };
-        let mut packages = vec![version];
+        // More code compiles with CUDA 12 than with 13.
+        let mut packages = vec!["cuda-version=12.9"];
         packages.extend(BASE_PACKAGES);
         packages.extend(libraries.iter().map(|library| library.package));
         format!("cuda.conda.linux = {}", list(packages))

@@ -22,12 +22,26 @@ const MESON_ENTRY: &str = r#"meson = { version = ">=1.3", pypi = "meson==1.12.1"
 const RUN_PATH: &str =
     r#"env.LDFLAGS.linux = "{{ env.LDFLAGS | default('') }} -Wl,-rpath,$ORIGIN/../lib""#;
 
+/// Meson puts these flags after the project's own, which may define NDEBUG.
+const KEEP_ASSERTIONS: &str = r#"env.CPPFLAGS = "{{ env.CPPFLAGS | default('') }} -UNDEBUG""#;
+
 /// An option that is on or off.
 struct Switch {
     name: String,
     feature: Feature,
     /// Its values for on and for off.
     values: [&'static str; 2],
+    is_off_by_default: bool,
+}
+
+impl Switch {
+    fn following_cuda_param(&self) -> String {
+        let [on, off] = self.values;
+        format!(
+            "-D{}={{{{ '{on}' if params.cuda else '{off}' }}}}",
+            self.name
+        )
+    }
 }
 
 /// What is known of a project's build.
@@ -87,10 +101,14 @@ fn switches(scan: &Scan) -> Vec<Switch> {
         if let Some(feature) = Feature::of_option(name) {
             debug!("the option {name} is taken to be for {feature:?}");
             let name = name.to_owned();
+            let value = arguments.split_once("value").map_or("", |(_, rest)| rest);
+            let default = value.trim_start_matches([' ', ':', '\'']);
+            let is_off_by_default = default.starts_with(values[1]);
             switches.push(Switch {
                 name,
                 feature,
                 values,
+                is_off_by_default,
             });
         }
     }
@@ -157,19 +175,17 @@ impl Build<'_> {
         for Switch { name, values, .. } in self.switches_for(Feature::Tests) {
             setup.push(format!("-D{name}={}", values[0]));
         }
-        for Switch { name, values, .. } in self
-            .switches_for(Feature::Cuda)
-            .filter(|_| config.uses_cuda)
-        {
-            let [on, off] = values;
-            setup.push(format!(
-                "-D{name}={{{{ '{on}' if params.cuda else '{off}' }}}}"
-            ));
+        if config.has_cuda_param {
+            setup.extend(
+                self.switches_for(Feature::Cuda)
+                    .map(Switch::following_cuda_param),
+            );
         }
 
         let mut gate = NewGate::new("build", "Compile everything");
         gate.add_tools(&self.tools);
         gate.add_key(builds::SKIP_IF_UNCHANGED);
+        gate.add_key(KEEP_ASSERTIONS);
         gate.add_long_command(&setup);
         gate.add_command("ninja -C {{ vars.build }} -j {{ jobs }} all meson-test-prereq");
         config.add_check(gate);
@@ -208,6 +224,18 @@ impl Build<'_> {
         setup.push("--prefix={{ 'C:/' if os == 'windows' else '/' }}".to_owned());
         for Switch { name, values, .. } in self.switches_for(Feature::Tests) {
             setup.push(format!("-D{name}={}", values[1]));
+        }
+        for switch in self.switches_for(Feature::Cuda) {
+            if !config.has_cuda_param {
+                break;
+            } else if switch.is_off_by_default {
+                config.warn(Warning::CudaIsNotShipped(switch.name.clone()));
+            } else {
+                setup.push(switch.following_cuda_param());
+            }
+        }
+        if self.text.contains("b_sanitize") {
+            setup.push("-Db_sanitize=none".to_owned());
         }
 
         let mut packaging = Packaging::in_build_folder(self.scan);

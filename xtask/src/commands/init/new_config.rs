@@ -76,6 +76,8 @@ pub(crate) struct NewConfig {
     pub(super) uses_compiler_cache: bool,
     /// Whether `params` has `archs`, which the build and the audit must then follow.
     pub(super) has_archs_param: bool,
+    /// Whether `params` has `cuda`.
+    pub(super) has_cuda_param: bool,
     /// Whether the param `build` can pick the sanitizers.
     pub(super) has_sanitize_build: bool,
     pub(super) params: Vec<String>,
@@ -101,6 +103,7 @@ impl NewConfig {
             uses_cuda: false,
             uses_compiler_cache: false,
             has_archs_param: false,
+            has_cuda_param: false,
             has_sanitize_build: false,
             params: Vec::new(),
             vars: Vec::new(),
@@ -135,6 +138,11 @@ impl NewConfig {
 
     pub(super) fn has_gate(&self, name: &str) -> bool {
         self.gates.iter().any(|gate| gate.name == name)
+    }
+
+    pub(super) fn ships_cuda(&self) -> bool {
+        let mut warnings = self.warnings.iter();
+        self.uses_cuda && !warnings.any(|warning| matches!(warning, Warning::CudaIsNotShipped(_)))
     }
 
     pub(super) fn warn(&mut self, warning: Warning) {

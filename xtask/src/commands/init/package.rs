@@ -124,8 +124,13 @@ pub(super) fn run_path_entry(run_path: &str) -> String {
 /// The step that audits `package`, and the GPU architectures that were asked for.
 pub(super) fn audit_step(config: &NewConfig, package: &str, more_keys: Option<&str>) -> String {
     let mut keys = vec![format!("from = {}", string(package))];
-    if config.has_archs_param {
-        keys.push(r#"archs = "{{ params.archs }}""#.to_owned());
+    if config.has_archs_param && config.ships_cuda() {
+        let archs = if config.has_cuda_param {
+            "{{ params.archs if params.cuda else '' }}"
+        } else {
+            "{{ params.archs }}"
+        };
+        keys.push(format!("archs = {}", string(archs)));
     }
     keys.extend(more_keys.map(str::to_owned));
 

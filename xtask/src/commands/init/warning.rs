@@ -23,6 +23,9 @@ pub(super) enum Warning {
     #[error("no test was seen; the gate `test` is shown as skipped until there is one")]
     NoTestsYet,
 
+    #[error("the gate `test` leaves out {0}: add that if it should run")]
+    TestsLeftOut(String),
+
     #[error("no package is made: add a gate with `copy` and `archive` for what you ship")]
     NoCargoPackage,
 
@@ -31,7 +34,7 @@ pub(super) enum Warning {
 
     #[error(
         "CUDA is compiled and tested, but the package has the default build; \
-         to ship it, move -D{0} to `vars.options`"
+         to ship it, give `pre-package` -D{0} too"
     )]
     CudaIsNotShipped(String),
 

@@ -31,7 +31,7 @@ impl Makefile {
         for name in NAMES {
             if let Some(text) = scan.read_build_file(name) {
                 debug!("found {name}");
-                return Some(Makefile::of(&text));
+                return Some(Makefile::of(&with_included_files(scan, text)));
             }
         }
         None
@@ -59,9 +59,13 @@ impl Makefile {
 
     /// The target that runs the tests.
     pub(crate) fn test_target(&self) -> Option<&'static str> {
-        ["test", "check"]
-            .into_iter()
-            .find(|target| self.has_target(target))
+        self.test_targets().next()
+    }
+
+    /// Those that may, the likeliest first.
+    pub(super) fn test_targets(&self) -> impl Iterator<Item = &'static str> {
+        let names = ["test", "check", "tests"].into_iter();
+        names.filter(|target| self.has_target(target))
     }
 
     /// The arguments that have make run a target's recipe, even if a folder has the same name.
@@ -136,6 +140,23 @@ impl ToolkitPath<'_> {
         };
         Some(ToolkitPath { variable, rest })
     }
+}
+
+/// Appends the files that the text includes by a plain name.
+fn with_included_files(scan: &Scan, text: String) -> String {
+    let mut whole = text.clone();
+    for line in text.lines() {
+        if let Some(names) = line.trim_start_matches('-').strip_prefix("include ") {
+            for included in names
+                .split_whitespace()
+                .filter_map(|name| scan.read_build_file(name))
+            {
+                whole += "\n";
+                whole += &included;
+            }
+        }
+    }
+    whole
 }
 
 fn has_word(text: &str, word: &str) -> bool {

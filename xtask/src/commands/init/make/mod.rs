@@ -220,6 +220,15 @@ impl<'a> Build<'a> {
             return;
         };
 
+        for other in self.makefile.test_targets().skip(1) {
+            if self
+                .try_dry_run(&[other])
+                .is_some_and(|run| self.runs_more_than(target, &run))
+            {
+                config.warn(Warning::TestsLeftOut(format!("`make {other}`")));
+            }
+        }
+
         let mut command = self.command_for(target);
         if let Some(dry_run) = self.try_dry_run(&[target])
             && !dry_run.runs_something()
@@ -242,6 +251,14 @@ impl<'a> Build<'a> {
             gate.add_command(&self.command_for(target));
             config.add_check(gate);
         }
+    }
+
+    fn runs_more_than(&self, target: &str, other: &DryRun) -> bool {
+        let own = self.try_dry_run(&[target]).unwrap_or_default();
+        other
+            .commands
+            .iter()
+            .any(|command| !own.commands.contains(command))
     }
 
     fn add_package_gates(&self, config: &mut NewConfig) {

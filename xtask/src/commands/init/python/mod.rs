@@ -127,6 +127,14 @@ fn add_test_gates(config: &mut NewConfig, wheel: &Wheel, scan: &Scan, pyproject:
     }
 
     let folder = test_folder(scan);
+    if let Some(folder) = &folder {
+        let mut files = scan.ending_in(&[".py"]).into_iter();
+        if let Some(file) =
+            files.find(|file| is_test_file(file) && !file.starts_with(&format!("{folder}/")))
+        {
+            config.warn(Warning::TestsLeftOut(format!("files such as {file}")));
+        }
+    }
     let place = folder.as_deref().map_or(scan.source_argument(), quote);
 
     // Without these two options, pytest would put the sources before the wheel.
