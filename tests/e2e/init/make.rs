@@ -142,3 +142,36 @@ fn a_test_target_is_found_in_an_included_file_and_a_second_one_is_named() {
         .never_says("make tests");
     project.run("gate").exits(1).says("test failed");
 }
+
+#[test]
+#[ignore = "needs make"]
+fn a_library_is_shipped_with_its_header_and_without_its_tests() {
+    let tests = "test: unit_test\n\t./unit_test\nunit_test: a.c\n\tcc a.c -o $@\n";
+    let library = "library: a.c\n\tcc -shared a.c -o liba.so\n\
+                   package: a.c\n\tcc -c a.c\n\tar rcs liba.a a.o\n";
+
+    for (makefile, expected) in [
+        (tests.to_owned(), "the package holds a.h;"),
+        (
+            format!("{tests}{library}"),
+            "the package holds liba.so, a.h;",
+        ),
+    ] {
+        let project = project(&[("Makefile", &makefile), ("a.c", MAIN), ("a.h", "")]);
+        project.run("init").passes().says(expected);
+        project.run("gate").passes();
+    }
+}
+
+#[test]
+#[ignore = "needs make"]
+fn a_makefile_that_always_compiles_is_skipped_while_nothing_changes() {
+    let makefile = ".PHONY: app\napp:\n\tcc a.c -o app\n";
+    let project = project(&[("Makefile", makefile), ("a.c", MAIN), (".gitignore", "app")]);
+    project.commit();
+    project.run("init").passes();
+
+    assert_eq!(outcomes(&project, "gate build"), "build passed");
+    assert_eq!(outcomes(&project, "gate build"), "build cached");
+    project.write("a.c", "not C").run("gate build").exits(1);
+}

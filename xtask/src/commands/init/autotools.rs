@@ -12,8 +12,14 @@ use super::{builds, cuda, test_gates};
 
 pub(super) const FILE: &str = "configure.ac";
 
-const AUTORECONF_ENTRY: &str =
-    r#"autoreconf.install.linux = "sudo apt-get install -y autoconf automake libtool pkg-config""#;
+/// The programs that write `configure`: each after a macro that calls for it, with Debian's packages.
+const GENERATORS: [(&str, &str, &str); 5] = [
+    ("AC_INIT", "autoreconf", "autoconf automake"),
+    ("LT_INIT", "libtoolize", "libtool"),
+    ("AC_PROG_LIBTOOL", "libtoolize", "libtool"),
+    ("AM_GNU_GETTEXT", "autopoint", "autopoint gettext"),
+    ("PKG_", "pkg-config", "pkg-config"),
+];
 const MAKE: &str = "make -C {{ vars.build }}";
 
 pub(super) fn config(scan: &Scan) -> NewConfig {
@@ -60,7 +66,14 @@ fn add_build_gate(config: &mut NewConfig, scan: &Scan, text: &str) {
     let mut gate = NewGate::new("build", "Compile everything");
 
     if !scan.files.contains(&scan.build_file("configure")) {
-        config.tools.push(AUTORECONF_ENTRY.to_owned());
+        for (_, program, packages) in GENERATORS.iter().filter(|(name, ..)| text.contains(name)) {
+            let entry =
+                format!(r#"{program}.install.linux = "sudo apt-get install -y {packages}""#);
+            if !config.tools.contains(&entry) {
+                config.tools.push(entry);
+            }
+        }
+
         let source = scan.source_argument();
         gate.add_command(&format!(
             "test -e {script} || autoreconf --install {source}"

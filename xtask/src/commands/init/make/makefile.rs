@@ -62,7 +62,14 @@ impl Makefile {
         self.test_targets().next()
     }
 
-    /// Those that may, the likeliest first.
+    /// Whether the first rule, which is the default one, is that of the tests.
+    pub(super) fn tests_by_default(&self) -> bool {
+        let mut targets = self.rules().map(|rule| rule.targets.trim());
+        let first = targets.find(|target| !target.starts_with('.'));
+        first.is_some() && first == self.test_target()
+    }
+
+    /// The targets that may run tests, the likeliest first.
     pub(super) fn test_targets(&self) -> impl Iterator<Item = &'static str> {
         let names = ["test", "check", "tests"].into_iter();
         names.filter(|target| self.has_target(target))

@@ -64,6 +64,12 @@ impl Target {
             vec![Target::Default, all, build]
         };
 
+        // The gate `test` would run the tests a second time.
+        if makefile.tests_by_default() {
+            targets.extend([Target::Named("library"), Target::Named("lib")]);
+            targets.sort_by_key(|target| matches!(target, Target::Default));
+        }
+
         targets.retain(|target| match target {
             Target::Default => true,
             Target::Named(name) => makefile.has_target(name),
@@ -196,7 +202,15 @@ impl<'a> Build<'a> {
         config.env.push(format!("NVCC_APPEND_FLAGS = \"{flags}\""));
     }
 
-    /// The gate has no `sources`, since make leaves its objects among them.
+    /// Otherwise what make builds would count among the gate's `sources`.
+    fn builds_only_ignored_files(&self) -> bool {
+        let mut built = self.dry_run.products.clone();
+        if self.dry_run.words().any(|word| word == "-c") {
+            built.push(self.scan.build_file("any.o"));
+        }
+        !built.is_empty() && !built.iter().any(|file| self.scan.can_commit(file))
+    }
+
     fn build_gate(&self) -> NewGate {
         let mut command = self.make.clone();
 
@@ -210,6 +224,9 @@ impl<'a> Build<'a> {
 
         let mut gate = NewGate::new("build", "Compile everything");
         gate.add_key(builds::WRAP_COMPILERS);
+        if self.builds_only_ignored_files() {
+            gate.add_key(builds::SKIP_IF_UNCHANGED);
+        }
         gate.add_command(&command);
         gate
     }
@@ -262,7 +279,11 @@ impl<'a> Build<'a> {
     }
 
     fn add_package_gates(&self, config: &mut NewConfig) {
-        if !self.makefile.has_target("package") {
+        // Some call the target that links their library so.
+        let only_links = |run: DryRun| !run.products.is_empty() && !run.runs_something();
+        if !self.makefile.has_target("package")
+            || self.try_dry_run(&["package"]).is_some_and(only_links)
+        {
             shipping::add_to(config, self);
             return;
         }

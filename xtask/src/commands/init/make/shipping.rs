@@ -8,10 +8,10 @@ use gates_host::files;
 use tracing::debug;
 
 use super::Build;
-use crate::commands::init::literal::{list, string};
+use crate::commands::init::literal::{is_plain, list, string};
 use crate::commands::init::new_config::NewConfig;
 use crate::commands::init::package::{Packaging, run_path_entry};
-use crate::commands::init::scan::is_named_like_a_test;
+use crate::commands::init::scan::{Scan, is_named_like_a_test};
 use crate::commands::init::warning::Warning;
 
 pub(super) fn add_to(config: &mut NewConfig, build: &Build) {
@@ -136,10 +136,15 @@ fn copy_steps(config: &mut NewConfig, build: &Build) -> Vec<String> {
     let has_tests = build.makefile.test_target().is_some();
     let mut shipped = worth_shipping(&build.dry_run.products, has_tests);
 
-    let headers = build.scan.build_file("include");
-    if are_all_libraries(&shipped) && build.scan.root.join(&headers).is_dir() {
-        debug!("shipping include/ too, since make links only libraries");
-        shipped.push(headers);
+    // A header-only library links nothing but its tests.
+    let are_all_tests = has_tests && shipped.iter().all(|name| is_named_like_a_test(name));
+    if are_all_tests && !headers(build.scan).is_empty() {
+        shipped.clear();
+    }
+
+    if are_all_libraries(&shipped) {
+        debug!("shipping the headers too, since make links no program but tests");
+        shipped.extend(headers(build.scan));
     }
 
     let mut steps = Vec::new();
@@ -156,6 +161,18 @@ fn copy_steps(config: &mut NewConfig, build: &Build) -> Vec<String> {
         config.warn(Warning::PackageHolds(shipped));
     }
     steps
+}
+
+/// include/, or else the headers beside the Makefile.
+fn headers(scan: &Scan) -> Vec<String> {
+    let folder = scan.build_file("include");
+    if scan.root.join(&folder).is_dir() {
+        return vec![folder];
+    }
+
+    let mut names = scan.ending_in(&[".h", ".hpp", ".cuh"]);
+    names.retain(|name| is_plain(name) && !name[scan.folder.len()..].contains('/'));
+    names.into_iter().map(str::to_owned).collect()
 }
 
 /// Groups the paths by the folder that they are copied into. That is the top of the package,

@@ -7,6 +7,7 @@ use gates_config::syntax::quote;
 use tracing::debug;
 
 pub(super) use self::pyproject::PyProject;
+use super::builds;
 use super::cmake::{BuildFiles, Toolchain, Version};
 use super::literal::string;
 use super::new_config::{BuildSystem, NewConfig, NewGate};
@@ -39,8 +40,8 @@ struct Wheel {
     modules: Vec<String>,
     /// Whether it links a library of NVIDIA's driver, and so can be imported only beside a GPU.
     needs_driver: bool,
-    /// The command that builds it, without its folders.
-    command: String,
+    /// The commands that build it into `vars.wheels`.
+    commands: Vec<String>,
     /// More lines of the gate `build`.
     build_keys: Vec<String>,
     /// Whether it links libtorch, which its users bring.
@@ -69,7 +70,10 @@ pub(super) fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
         tools: vec!["uv"],
         modules: top_level_packages(scan),
         needs_driver: false,
-        command: "uv build --wheel --out-dir {{ vars.wheels }}".to_owned(),
+        commands: vec![format!(
+            "uv build --wheel --out-dir {{{{ vars.wheels }}}} {}",
+            scan.source_argument()
+        )],
         build_keys: Vec::new(),
         extends_torch: false,
     };
@@ -79,7 +83,7 @@ pub(super) fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
         setuptools::add_extensions(&mut config, &mut wheel, scan, pyproject);
     }
 
-    add_build_gate(&mut config, &wheel, scan);
+    add_build_gate(&mut config, &wheel);
     add_test_gates(&mut config, &wheel, scan, pyproject);
     add_package_gate(&mut config, &wheel, pyproject);
 
@@ -93,10 +97,10 @@ fn add_cmake_build(config: &mut NewConfig, wheel: &mut Wheel, scan: &Scan) {
 
     let toolchain = Toolchain::add_to(config, scan, &files, OLDEST_CMAKE, None);
     if config.has_archs_param {
-        wheel.command += " {{ ['-Ccmake.define.CMAKE_CUDA_ARCHITECTURES=' ~ params.archs] if params.archs else [] }}";
+        wheel.commands[0] += " {{ ['-Ccmake.define.CMAKE_CUDA_ARCHITECTURES=' ~ params.archs] if params.archs else [] }}";
     }
     for option in &toolchain.cuda_options {
-        wheel.command += &format!(" -Ccmake.define.{option}={{{{ params.cuda }}}}");
+        wheel.commands[0] += &format!(" -Ccmake.define.{option}={{{{ params.cuda }}}}");
     }
 
     wheel.tools.extend(toolchain.tools);
@@ -108,15 +112,18 @@ fn add_cmake_build(config: &mut NewConfig, wheel: &mut Wheel, scan: &Scan) {
     }
 }
 
-fn add_build_gate(config: &mut NewConfig, wheel: &Wheel, scan: &Scan) {
+fn add_build_gate(config: &mut NewConfig, wheel: &Wheel) {
     let mut gate = NewGate::new("build", "Build the wheel");
     gate.add_tools(&wheel.tools);
+    gate.add_key(builds::SKIP_IF_UNCHANGED);
     for key in &wheel.build_keys {
         gate.add_key(key);
     }
 
     gate.add_command("rm -rf {{ vars.wheels }}");
-    gate.add_command(&format!("{} {}", wheel.command, scan.source_argument()));
+    for command in &wheel.commands {
+        gate.add_command(command);
+    }
     config.add_check(gate);
 }
 
@@ -124,6 +131,11 @@ fn add_test_gates(config: &mut NewConfig, wheel: &Wheel, scan: &Scan, pyproject:
     let mut command = format!("{} --with pytest", wheel.runner());
     for requirement in pyproject.test_requirements() {
         command += &format!(" --with {}", quote(requirement));
+    }
+
+    if wheel.extends_torch {
+        // PyTorch's helpers for tests import these, and it does not depend on them.
+        command += " --with numpy --with expecttest";
     }
 
     let folder = test_folder(scan);

@@ -19,6 +19,10 @@ pub(super) const TORCHS_LIBRARIES: &str = r#"allow-missing = ["*torch*", "*c10*"
 const ARCHS: &str =
     r#"env.TORCH_CUDA_ARCH_LIST = "{{ env.TORCH_CUDA_ARCH_LIST | default('7.5;8.0;9.0+PTX') }}""#;
 
+const VENV: &str = "build/gates/venv";
+
+const WITH_A_GPU: &str = r#"import runpy, torch; torch.cuda.is_available = lambda: True; runpy.run_path("setup.py", run_name="__main__")"#;
+
 pub(super) fn add_extensions(
     config: &mut NewConfig,
     wheel: &mut Wheel,
@@ -42,11 +46,11 @@ pub(super) fn add_extensions(
         wheel.tools.push("cuda");
     }
     if project.builds_torch_extension() {
-        add_torch(config, wheel, project);
+        add_torch(config, wheel, scan, project);
     }
 }
 
-fn add_torch(config: &mut NewConfig, wheel: &mut Wheel, project: &PyProject) {
+fn add_torch(config: &mut NewConfig, wheel: &mut Wheel, scan: &Scan, project: &PyProject) {
     wheel.extends_torch = true;
     config.tools.push(NINJA_ENTRY.to_owned());
     wheel.tools.push("ninja");
@@ -77,14 +81,39 @@ fn add_torch(config: &mut NewConfig, wheel: &mut Wheel, project: &PyProject) {
         string(torch)
     ));
 
-    wheel.command =
-        "uv run --no-project --isolated --with {{ vars.torch }} --with build --with setuptools"
-            .to_owned();
+    // The environment lasts, since the paths of PyTorch's headers are part of each compile.
+    config.folders.push(VENV);
+    let mut install =
+        format!("uv pip install --python {VENV} {{{{ vars.torch }}}} build setuptools");
     for requirement in requirements
         .into_iter()
         .filter(|name| *name != "setuptools")
     {
-        wheel.command += &format!(" --with {}", quote(requirement));
+        install += &format!(" {}", quote(requirement));
     }
-    wheel.command += " python -I -m build --wheel --no-isolation --skip-dependency-check --outdir {{ vars.wheels }}";
+    wheel.commands = vec![
+        format!("uv venv --allow-existing {VENV}"),
+        install,
+        build_command(config, scan, project),
+    ];
+}
+
+fn build_command(config: &NewConfig, scan: &Scan, project: &PyProject) -> String {
+    let python = format!("uv run --no-project --python {{{{ root }}}}/{VENV} python");
+    let source = scan.source_argument();
+
+    let setup_py = project.setup_py();
+    if config.uses_cuda
+        && setup_py.contains("cuda.is_available")
+        && !setup_py.contains("FORCE_CUDA")
+    {
+        debug!("telling setup.py that there is a GPU, since it would leave its kernels out");
+        return format!(
+            "cd {source}; {python} -c '{WITH_A_GPU}' bdist_wheel -d {{{{ root }}}}/{{{{ vars.wheels }}}}"
+        );
+    }
+
+    format!(
+        "{python} -I -m build --wheel --no-isolation --skip-dependency-check --outdir {{{{ vars.wheels }}}} {source}"
+    )
 }
