@@ -18,8 +18,10 @@ const START: &str = "cmake_minimum_required(VERSION 3.20)\n";
 const MAIN: &str = "int main(void) { return 0; }\n";
 
 /// A program that says whether it was built with assertions.
+#[cfg(unix)]
 const SAYS_NDEBUG: &str = "#include <stdio.h>\nint main(void) {\n#ifdef NDEBUG\n\
                            printf(\"release\");\n#endif\n}\n";
+#[cfg(unix)]
 const ASSERTS: &str = "#include <assert.h>\nint main(void) { assert(1 + 1 == 2); }\n";
 
 fn project(files: &[(&str, &str)]) -> Project {
