@@ -247,6 +247,20 @@ impl Env {
             .or_else(std::env::home_dir)
     }
 
+    /// The folder in which programs keep the user's settings.
+    pub fn config_folder(&self) -> Option<PathBuf> {
+        let name = match Os::HERE {
+            Os::Linux => "XDG_CONFIG_HOME",
+            Os::Windows => "APPDATA",
+        };
+
+        let named = self
+            .get(name)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute());
+        named.or_else(|| Some(self.home()?.join(".config")))
+    }
+
     /// Puts the home folder in for a leading `~`, as a shell would have.
     pub fn expand_home(&self, path: &Path) -> PathBuf {
         match (path.strip_prefix("~"), self.home()) {

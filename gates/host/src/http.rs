@@ -92,6 +92,36 @@ pub fn get(url: &str, env: &Env) -> io::Result<Response<ureq::Body>> {
     Err(HttpError::TooManyRedirects.into())
 }
 
+/// Asks a service a short question. With a token it is a POST without a body, and else a GET. Returns
+/// the status and the body.
+pub fn ask(
+    url: &str,
+    token: Option<&str>,
+    env: &Env,
+    limit: Duration,
+) -> io::Result<(u16, String)> {
+    let agent = agent(url, env, None)?;
+    let response = match token {
+        Some(token) => {
+            let request = agent.post(url).config().timeout_global(Some(limit)).build();
+            request
+                .header("authorization", format!("Bearer {token}"))
+                .send_empty()
+        }
+        None => {
+            let request = agent.get(url).config().timeout_global(Some(limit)).build();
+            request.header("accept", "application/json").call()
+        }
+    };
+
+    let mut response = response.map_err(HttpError::Request)?;
+    let body = response.body_mut().read_to_string();
+    Ok((
+        response.status().as_u16(),
+        body.map_err(HttpError::Request)?,
+    ))
+}
+
 fn redirected(from: &str, location: &str) -> String {
     let UrlParts {
         scheme,

@@ -159,17 +159,29 @@ impl fmt::Debug for RelPath {
     }
 }
 
-/// As a string. A name that is not Unicode is an error, as it is for a `Path`.
+/// As a string, or as a list of bytes if it is not Unicode.
 impl Serialize for RelPath {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let text = str::from_utf8(&self.0).map_err(serde::ser::Error::custom)?;
-        serializer.serialize_str(text)
+        match self.to_str() {
+            Some(text) => serializer.serialize_str(text),
+            None => self.0.serialize(serializer),
+        }
     }
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Serialized {
+    Text(String),
+    Bytes(Vec<u8>),
 }
 
 impl<'de> Deserialize<'de> for RelPath {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<RelPath, D::Error> {
-        Ok(RelPath(String::deserialize(deserializer)?.into_bytes()))
+        Ok(RelPath(match Serialized::deserialize(deserializer)? {
+            Serialized::Text(text) => text.into_bytes(),
+            Serialized::Bytes(bytes) => bytes,
+        }))
     }
 }
 
@@ -203,7 +215,10 @@ mod tests {
 
         assert_eq!(serde_json::to_string(&path).unwrap(), "\"é/a\"");
         assert_eq!(serde_json::from_str::<RelPath>("\"é/a\"").unwrap(), path);
-        assert!(serde_json::to_string(&RelPath::from(vec![0xff])).is_err());
+
+        let odd = RelPath::from(vec![0xff]);
+        let text = serde_json::to_string(&odd).unwrap();
+        assert_eq!(serde_json::from_str::<RelPath>(&text).unwrap(), odd);
     }
 
     #[cfg(unix)]

@@ -79,7 +79,7 @@ fn conflicts_in(message: &[u8]) -> Vec<RelPath> {
 }
 
 /// A record for `git update-index -z --index-info`. Mode 0 removes the entry.
-fn index_info(mode: u32, entry: &Entry) -> Vec<u8> {
+pub(super) fn index_info(mode: u32, entry: &Entry) -> Vec<u8> {
     let words = format!("{mode:o} {}\t", entry.id());
     [words.as_bytes(), entry.path.as_bytes(), b"\0"].concat()
 }

@@ -41,7 +41,7 @@ pub fn exit_of(program: &Path, args: &[OsString], env: &Env) -> io::Result<Exit>
     Ok(sys::process::exit_of(status))
 }
 
-fn without_owner(program: &Path, args: &[OsString], env: &Env) -> std::process::Command {
+pub(super) fn without_owner(program: &Path, args: &[OsString], env: &Env) -> std::process::Command {
     let mut command = std::process::Command::new(program);
     command.env_clear().envs(env.iter());
     sys::arguments::pass(&mut command, args);

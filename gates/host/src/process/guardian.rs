@@ -39,6 +39,8 @@ pub enum Watched {
 pub struct Guardian {
     /// Without one, there is no guardian.
     program: Option<PathBuf>,
+    /// Beside those that it inherits.
+    variables: Vec<(String, String)>,
     state: Mutex<GuardianState>,
 }
 
@@ -54,6 +56,7 @@ impl Guardian {
     pub fn new(program: PathBuf) -> Guardian {
         Guardian {
             program: Some(program),
+            variables: Vec::new(),
             state: Mutex::default(),
         }
     }
@@ -61,6 +64,12 @@ impl Guardian {
     /// This very program, also when a step has rebuilt or removed its file since.
     pub fn this_program() -> io::Result<Guardian> {
         sys::this_program().map(Guardian::new)
+    }
+
+    /// For a run whose secrets are not in this process's environment. Cleanup may need them.
+    pub fn with_variables(mut self, variables: Vec<(String, String)>) -> Guardian {
+        self.variables = variables;
+        self
     }
 
     /// The guardian hears of it at the next `ensure_started`.
@@ -77,7 +86,7 @@ impl Guardian {
         let state = &mut *lock(&self.state);
         let process = match &mut state.process {
             Some(process) => process,
-            none => none.insert(start(program)?),
+            none => none.insert(start(program, &self.variables)?),
         };
 
         for watched in state.unsent.drain(..) {
@@ -106,12 +115,13 @@ impl Guardian {
     }
 }
 
-fn start(program: &Path) -> io::Result<Child> {
+fn start(program: &Path, variables: &[(String, String)]) -> io::Result<Child> {
     debug!("starting the guardian, {}", program.display());
 
     let mut command = Command::new(program);
     command
         .arg(GUARDIAN_COMMAND)
+        .envs(variables.iter().cloned())
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
         .stderr(Stdio::null());

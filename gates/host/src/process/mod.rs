@@ -10,6 +10,7 @@ mod missing_dll;
 mod observed;
 mod output;
 mod owner;
+mod peer;
 mod stdio;
 mod writes;
 
@@ -22,6 +23,7 @@ pub use self::id::{Exit, RunId};
 pub(crate) use self::observed::Observed;
 pub use self::output::OutputPipe;
 pub use self::owner::{Owner, ProcessMarks, Processes};
+pub use self::peer::{Peer, PeerPipes};
 pub use self::stdio::Stdio;
 pub use self::writes::WriteCount;
 pub(crate) use self::writes::Written;

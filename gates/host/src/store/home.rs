@@ -143,6 +143,11 @@ impl Home {
         self.0.join("trash")
     }
 
+    /// A file for each job that has been given to Slurm from here, and has not ended.
+    pub fn slurm_jobs(&self) -> PathBuf {
+        self.0.join("slurm-jobs")
+    }
+
     pub fn checkouts(&self) -> PathBuf {
         self.0.join("checkouts")
     }
@@ -162,7 +167,7 @@ impl Home {
     }
 
     /// Every folder that xtask keeps at the top.
-    pub(super) fn folders(&self) -> [PathBuf; 14] {
+    pub(super) fn folders(&self) -> [PathBuf; 15] {
         [
             self.journals(),
             self.tmp(),
@@ -176,6 +181,7 @@ impl Home {
             self.short_snapshots(),
             self.passes(),
             self.trash(),
+            self.slurm_jobs(),
             self.checkouts(),
             self.all_logs(),
         ]

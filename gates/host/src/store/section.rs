@@ -127,7 +127,8 @@ impl Section {
             Section::Passes => is_hex(name, 32) && starts_with(path, &PASS_FORMAT.signature()),
             Section::Compiler => {
                 let is_ccache = name == "ccache" || (kind == "ccache" && is_hex(key, 16));
-                let is_sccache = kind == "sccache" && key.parse::<u32>().is_ok();
+                let is_sccache =
+                    matches!(kind, "sccache" | "sccache-dist") && key.parse::<u32>().is_ok();
                 (is_ccache || is_sccache) && is_folder_with_lock(path)
             }
             Section::Dirs => is_folder_with_lock(path),

@@ -28,6 +28,8 @@ const TAG: u64 = 1 << (RunId::BITS + STEP_BITS);
 /// The guardian of a nested run outlives the outer step, to finish its own run's cleanup.
 const GUARDIAN: u64 = TAG - 1;
 
+const OWN_PROGRAM: &str = "/proc/self/exe";
+
 /// A limit belongs to the whole process, so starts take turns.
 static STARTING: Mutex<()> = Mutex::new(());
 
@@ -327,7 +329,7 @@ pub fn become_program(mut command: Command) -> io::Result<Exit> {
 
 /// A path that starts this very program, even after its file has been replaced.
 pub fn this_program() -> io::Result<PathBuf> {
-    let own = Path::new("/proc/self/exe");
+    let own = Path::new(OWN_PROGRAM);
     if own.exists() {
         Ok(own.to_owned())
     } else {
@@ -337,11 +339,30 @@ pub fn this_program() -> io::Result<PathBuf> {
 
 /// Starts a process that no signal meant for the runner or its terminal reaches.
 pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
-    command.arg0("xtask");
+    if command.get_program() == OWN_PROGRAM {
+        command.arg0("xtask");
+    }
 
     // SAFETY: setsid is safe to call between fork and exec.
     unsafe { command.pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from)) };
     with_mark(GUARDIAN, || command.spawn())
+}
+
+/// Starts a process in the runner's group, where it can ask on the terminal.
+pub fn spawn_ignoring_ctrl_c(mut command: Command) -> io::Result<Child> {
+    // SAFETY: signal is safe to call between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            libc::signal(libc::SIGINT, libc::SIG_IGN);
+            Ok(())
+        })
+    };
+    with_mark(GUARDIAN, || command.spawn())
+}
+
+pub fn terminate(child: &mut Child) {
+    // The child has ended by itself if this fails.
+    let _ = rustix::process::kill_process(Pid::from_child(child), Signal::TERM);
 }
 
 /// Closes what the caller leaked beyond the standard streams, so that the caller never waits for

@@ -381,5 +381,16 @@ pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
     }
 }
 
+/// Starts a process on the runner's console. In a group of its own it gets no Ctrl-C.
+pub fn spawn_ignoring_ctrl_c(mut command: Command) -> io::Result<Child> {
+    keep_standard_handles_private();
+    command.creation_flags(CREATE_NEW_PROCESS_GROUP).spawn()
+}
+
+pub fn terminate(child: &mut Child) {
+    // The child has ended by itself if this fails.
+    let _ = child.kill();
+}
+
 /// The runner made its caller's handles private before it started the guardian.
 pub fn close_inherited() {}
