@@ -11,7 +11,7 @@ schema that `xtask schema` prints.
 ";
 
 /// Each table's name in the schema, its heading, and the page that explains it.
-const TABLES: [(&str, &str, &str); 22] = [
+const TABLES: [(&str, &str, &str); 24] = [
     ("", "The top level", "config.md"),
     (
         "Gate",
@@ -32,12 +32,18 @@ const TABLES: [(&str, &str, &str); 22] = [
     ("Index", "`index`", "actions.md#index"),
     ("PreCommit", "`pre-commit`", "pre-commit.md"),
     ("Upload", "`upload`", "actions.md#upload"),
+    ("Host", "`[hosts.NAME]`", "hosts.md"),
     ("Param", "`[params.NAME]`", "config.md"),
     ("Tool", "`[tools.NAME]`", "tools-and-caches.md#tools"),
     (
         "Cache",
         "`[cache]`",
         "tools-and-caches.md#the-compiler-cache",
+    ),
+    (
+        "Dist",
+        "`[cache.dist]`",
+        "hosts.md#compiling-on-sccache-dist",
     ),
     (
         "Remote",

@@ -164,18 +164,19 @@ fn a_failing_entry_does_not_block_later_runs() {
 }
 
 #[test]
-fn another_hosts_cleanup_runs_only_when_asked() {
+fn another_hosts_cleanup_runs_only_when_that_host_is_named() {
     let project = abandoned(Project::new(OWING));
     edit_journal(&project, |text| {
         text.replacen("\"host\":\"", "\"host\":\"other-", 1)
     });
 
-    project
-        .run("gate")
-        .passes()
-        .says("`xtask cleanup` runs it on this host");
+    let other = format!("other-{}", gates_host::host_name());
+    let pending = format!("a run on {other} left cleanup pending");
+    project.run("gate").passes().says(&pending);
+    project.run("cleanup").exits(1).says(&pending);
+    assert_eq!(project.marks(), ["next"]);
 
-    project.run("cleanup").passes();
+    project.run(&format!("cleanup --of {other}")).passes();
     assert_eq!(project.marks(), ["next", "one", "two"]);
 }
 

@@ -23,6 +23,23 @@ fn environment(project: &Project) -> Env {
     env
 }
 
+/// No gate of these tests has a host.
+struct NoHosts;
+
+impl gates_engine::Checkout for NoHosts {
+    fn top(&self) -> &std::path::Path {
+        unreachable!()
+    }
+
+    fn content(&self) -> std::io::Result<gates_link::Content> {
+        unreachable!()
+    }
+
+    fn accept(&self, _: &std::path::Path, _: &[&gates_host::RelPath]) -> std::io::Result<()> {
+        unreachable!()
+    }
+}
+
 /// Runs the default gates, and returns the exit code that the command line would give.
 fn run(engine: &Engine, root: &std::path::Path, env: &Env) -> std::io::Result<u8> {
     let text = std::fs::read(root.join(gates_config::FILE))?;
@@ -37,7 +54,13 @@ fn run(engine: &Engine, root: &std::path::Path, env: &Env) -> std::io::Result<u8
     let cancel = &engine.owner().cancel;
     let lock = CheckoutLock::take(&home, root, root, env, engine.events(), cancel)?;
 
-    let summary = engine.run(&plan, &lock, Options::default(), &|_, _| unreachable!())?;
+    let summary = engine.run(
+        &plan,
+        &lock,
+        Options::default(),
+        &|_, _| unreachable!(),
+        &NoHosts,
+    )?;
     Ok(summary.exit_code)
 }
 

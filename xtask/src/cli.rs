@@ -17,7 +17,7 @@ Exit codes:
   0    passed, or done
   1    a gate or a cleanup step failed
   2    bad usage or config; nothing ran
-  3    the host is not ready
+  3    the host is not ready, or was lost
   130  cancelled with Ctrl-C (128 + the signal)";
 
 const GATE_EXAMPLES: &str = "Examples:
@@ -183,6 +183,9 @@ pub enum Command {
         /// For every checkout, deleted ones included
         #[arg(long)]
         all: bool,
+        /// Run here what the machine with this name has left, since it is gone for good
+        #[arg(long, value_name = "MACHINE")]
+        of: Option<String>,
     },
     /// `xtask NAME ...`, with words that `run` does not take.
     #[command(external_subcommand)]
@@ -200,6 +203,9 @@ pub struct ExecArgs {
     /// Set a param; may be repeated
     #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = key_value, add = params())]
     pub params: Vec<(String, String)>,
+    /// On this entry of [hosts], or with `local` on this machine [default: the gate's host]
+    #[arg(long, value_name = "NAME")]
+    pub host: Option<String>,
     /// A program and its arguments [default: your shell]
     #[arg(trailing_var_arg = true)]
     pub command: Vec<String>,
@@ -335,6 +341,9 @@ pub struct SelectArgs {
     /// The value of `event` in templates, such as pre-push
     #[arg(long, value_name = "NAME")]
     pub event: Option<String>,
+    /// Run all gates on this entry of [hosts], or with `local` on this machine
+    #[arg(long, value_name = "NAME")]
+    pub host: Option<String>,
     /// Ignore remembered results
     #[arg(long)]
     pub force: bool,
@@ -397,6 +406,9 @@ pub struct RunArgs {
     /// The value of `event` in templates
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
+    /// Run all of them on this entry of [hosts], or with `local` on this machine
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
     /// Also run the gates whose keys are unchanged; nothing is cleaned
     #[arg(long)]
     force: bool,
@@ -435,6 +447,7 @@ impl RunArgs {
             jobs: self.jobs,
             since: self.since.clone(),
             event: self.event.clone(),
+            host: self.host.clone(),
             force: self.force,
             args: self.args.clone(),
             ..SelectArgs::default()
@@ -528,6 +541,7 @@ impl SelectArgs {
             skip: self.skip.clone(),
             params: self.params.clone(),
             jobs: self.jobs.map(usize::from),
+            host: self.host.clone(),
             ..Request::default()
         }
     }

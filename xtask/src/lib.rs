@@ -24,9 +24,11 @@ mod report;
 mod signals;
 mod target;
 mod timeline;
+mod worker;
 mod workflows;
 
 use std::ffi::OsString;
+use std::io;
 use std::process::ExitCode;
 
 use gates_exec::debug_log;
@@ -35,8 +37,8 @@ use crate::error::Error;
 
 /// Runs the `xtask` command line with this process's arguments, and returns its exit code.
 ///
-/// Call it first in `main`: the program starts itself again as the guardian of a run, and to wrap
-/// compilers.
+/// Call it first in `main`: the program starts itself again as the guardian of a run, on other
+/// hosts, and to wrap compilers.
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     if let [_, rest @ ..] = arguments.as_slice()
@@ -59,6 +61,13 @@ fn run(mut arguments: Vec<OsString>) -> u8 {
     match arguments.as_slice() {
         [_, command] if command == gates_host::process::GUARDIAN_COMMAND => {
             return u8::from(gates_engine::guard().is_err());
+        }
+        [_, command, silence] if command == gates_link::AGENT_COMMAND => {
+            return u8::from(gates_link::act_as_agent(silence.to_str()).is_err());
+        }
+        [_, command, silence] if command == gates_link::WORKER_COMMAND => {
+            let served = with_large_stack(|| worker::serve(silence.to_str()));
+            return u8::from(served.and_then(|result| result).is_err());
         }
         // Under the name `cargo-xtask`, cargo passes the subcommand's name first.
         [_, first, ..] if first == "xtask" => {
@@ -84,13 +93,17 @@ fn run(mut arguments: Vec<OsString>) -> u8 {
 fn dispatch(cli: &cli::Cli) -> Result<u8, Error> {
     debug_log::start().map_err(Error::usage)?;
 
-    // Windows gives the main thread 1 MB, which is too little for the deepest config that is
-    // allowed.
+    let result = with_large_stack(|| commands::dispatch(cli));
+    gates_link::hang_up();
+    result?
+}
+
+/// Windows gives the main thread 1 MB, which is too little for the deepest config that is allowed.
+fn with_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
     std::thread::scope(|scope| {
-        let worker =
-            gates_host::threads::thread().spawn_scoped(scope, || commands::dispatch(cli))?;
-        worker
+        let thread = gates_host::threads::thread().spawn_scoped(scope, work)?;
+        Ok(thread
             .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }

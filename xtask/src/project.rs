@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use gates_config::eval::{Facts, load_config};
 use gates_config::plan::{Plan, Request};
-use gates_config::{Config, FILE, limits};
+use gates_config::{Config, FILE, UsersHosts, limits};
 use gates_engine::{CheckoutLock, Engine};
 use gates_exec::debug_log;
 use gates_exec::remote::all_secrets;
@@ -20,6 +20,8 @@ use tracing::debug;
 
 use crate::cli::Global;
 use crate::error::Error;
+
+const HOSTS_FILE: &str = "gates/hosts.toml";
 
 /// The folder that a command works in, with the engine and the environment for it.
 pub struct Project<'a> {
@@ -155,6 +157,37 @@ impl<'a> Project<'a> {
         ))
     }
 
+    /// A plan without its preview, whose jobs are on their hosts.
+    pub fn draft_without_tools(
+        &self,
+        config: Arc<Config>,
+        facts: Facts,
+        request: &Request,
+    ) -> Result<Plan, Error> {
+        let plan = Plan::draft(config, facts, &self.env, request)?;
+        if !plan.names_a_host() {
+            return Ok(plan);
+        }
+        plan.with_hosts(&self.users_hosts()?).map_err(Error::usage)
+    }
+
+    /// `gates/hosts.toml` in the user's config folder.
+    pub fn users_hosts(&self) -> Result<UsersHosts, Error> {
+        let Some(path) = self
+            .env
+            .config_folder()
+            .map(|folder| folder.join(HOSTS_FILE))
+        else {
+            return Ok(UsersHosts::default());
+        };
+
+        match files::if_present(read_up_to_limit(&path)).at("read", &path) {
+            Ok(Some(bytes)) => Ok(UsersHosts::parse(&files::slashed(&path), &bytes)?),
+            Ok(None) => Ok(UsersHosts::default()),
+            Err(error) => Err(Error::usage(error)),
+        }
+    }
+
     /// A plan without its preview, and the host's tools for it.
     pub fn draft(
         &self,
@@ -163,7 +196,7 @@ impl<'a> Project<'a> {
         request: &Request,
         purpose: ProbeFor,
     ) -> Result<(Plan, ToolProbe), Error> {
-        let plan = Plan::draft(config.clone(), facts, &self.env, request)?;
+        let plan = self.draft_without_tools(config.clone(), facts, request)?;
         if debug_log::is_on() {
             debug_log::add_secrets(&all_secrets(&plan.scope));
         }

@@ -33,7 +33,23 @@ pub enum Choice {
 impl Choice {
     pub fn of(scope: &Scope) -> Result<Choice, EvalError> {
         let key = scope.config.cache.compiler.as_ref();
-        let Some(key) = key.and_then(|key| scope.on_this_system(key)) else {
+        let key = key.and_then(|key| scope.on_this_system(key));
+
+        let takes_any = key
+            .map(|key| scope.text(key))
+            .transpose()?
+            .is_none_or(|name| name == "auto");
+        let scheduler = scope.config.cache.dist.as_ref().map(|dist| &dist.scheduler);
+        let has_cluster = matches!(scope.optional_text(scheduler), Ok(Some(it)) if !it.is_empty());
+        if takes_any && has_cluster {
+            debug!("the compiler cache is sccache, since no other reaches the cluster");
+            let program = find_program(CacheKind::Sccache, scope);
+            return Ok(program.map_or(Choice::ToInstall, |it| {
+                Choice::Found(CacheKind::Sccache, it)
+            }));
+        }
+
+        let Some(key) = key else {
             debug!("no compiler cache is used, since [cache] has no `compiler` for this system");
             return Ok(Choice::None);
         };

@@ -12,6 +12,7 @@ use tracing::debug;
 
 use crate::ccache::Ccache;
 use crate::choice::find_program;
+use crate::cluster::{self, Cluster};
 use crate::kind::CacheKind;
 use crate::sccache::Sccache;
 use crate::statistics;
@@ -95,8 +96,19 @@ impl CompilerCache {
         kind: CacheKind,
         program: PathBuf,
         remote: &Remote,
+        cluster: Option<&Cluster>,
     ) -> Result<CompilerCache, Failure> {
         let scope = context.scope;
+        if scope.config.cache.dist.is_none()
+            && let Some(file) = cluster::users_settings(scope)
+        {
+            context.events.info(format!(
+                "the cluster in {} is passed over, since this run has a cache of its own; name it \
+                 in [cache.dist]",
+                files::slashed(&file)
+            ));
+        }
+
         let most_bytes = scope.cache_size(scope.config.cache.max_size.as_ref())?;
         let command = Command::new(&program, context.root(), &context.env);
 
@@ -106,7 +118,8 @@ impl CompilerCache {
                 (Running::Ccache(ccache), variables)
             }
             CacheKind::Sccache => {
-                let (sccache, variables) = Sccache::start(context, command, most_bytes, remote)?;
+                let (sccache, variables) =
+                    Sccache::start(context, command, most_bytes, remote, cluster)?;
                 (Running::Sccache(Box::new(sccache)), variables)
             }
         };

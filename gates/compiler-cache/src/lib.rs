@@ -10,6 +10,7 @@
 
 mod ccache;
 mod choice;
+mod cluster;
 mod compile;
 mod compiler;
 mod kind;
@@ -21,6 +22,7 @@ mod variables;
 mod wrappers;
 
 pub use choice::{Choice, install_sccache};
+pub use cluster::{Cluster, ClusterError};
 pub use compiler::{CompilerCache, HiddenCompiles};
 pub use kind::CacheKind;
 pub use wrappers::{Launcher, act_as_wrapper};

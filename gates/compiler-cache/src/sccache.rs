@@ -18,6 +18,7 @@ use gates_host::{Os, text};
 use serde_json::Value;
 use tracing::debug;
 
+use crate::cluster::Cluster;
 use crate::statistics::Statistics;
 use crate::variables::{self, Variables, set, unset};
 
@@ -76,7 +77,8 @@ pub(crate) struct Sccache {
     /// The program, with the variables that lead it to this server.
     client: Command,
     server: Server,
-    _folder: InUse,
+    has_cluster: bool,
+    _folders: Vec<InUse>,
 }
 
 impl Sccache {
@@ -86,13 +88,14 @@ impl Sccache {
         mut client: Command,
         most_bytes: u64,
         remote: &Remote,
+        cluster: Option<&Cluster>,
     ) -> Result<(Sccache, Variables), Failure> {
         let release = release_of(context.owner, &client)?;
         if release < OLDEST {
             return Err(SccacheError::TooOld(release).into());
         }
 
-        let (name, in_use) = take_free_folder(&context.home.compiler())?;
+        let (name, in_use) = take_free_folder(&context.home.compiler(), "sccache")?;
         let folder = context.home.compiler().join(&name);
         let address = Address::choose(context.scratch.path().join(&name), release)?;
         debug!("sccache {release} keeps its files in {}", folder.display());
@@ -109,18 +112,36 @@ impl Sccache {
             );
         }
 
-        let server = match serve_with_store(context, &client, release, &address, remote) {
-            Some(server) => server,
+        // The token is in a file that only the server is told of, and only until that has started.
+        let mut folders = vec![in_use];
+        let mut command = client.clone();
+        let mut file_with_token = None;
+        if let Some(cluster) = cluster {
+            let (name, in_use) = take_free_folder(&context.home.compiler(), "sccache-dist")?;
+            let settings = cluster.settings(&context.home.compiler().join(name));
+            let file = context.temp_file(".toml", settings.as_bytes())?;
+
+            command.env.set("SCCACHE_CONF", &file);
+            folders.push(in_use);
+            file_with_token = Some(file);
+        }
+
+        let served = match serve_with_store(context, &command, release, &address, remote) {
+            Some(server) => Ok(server),
             None => {
                 debug!("sccache runs without a remote store");
-                serve(context, client.clone(), &address)?
+                serve(context, command, &address)
             }
         };
+        file_with_token
+            .iter()
+            .try_for_each(|file| files::remove(file))?;
 
         let sccache = Sccache {
             client,
-            server,
-            _folder: in_use,
+            server: served?,
+            has_cluster: cluster.is_some(),
+            _folders: folders,
         };
         Ok((sccache, variables))
     }
@@ -147,7 +168,11 @@ impl Sccache {
             hits: sum_of_languages(&counters["cache_hits"]),
             misses: sum_of_languages(&counters["cache_misses"]),
             uncacheable,
-            refusals: refusals(&counters["not_cached"]),
+            refusals: by_name(&counters["not_cached"]),
+            sent: self
+                .has_cluster
+                .then(|| by_name(&counters["dist_compiles"]).values().sum()),
+            not_sent: counters["dist_errors"].as_u64().unwrap_or(0),
             ..Statistics::default()
         })
     }
@@ -158,7 +183,7 @@ impl Sccache {
     }
 }
 
-fn refusals(counter: &Value) -> BTreeMap<String, u64> {
+fn by_name(counter: &Value) -> BTreeMap<String, u64> {
     let reasons = counter.as_object().into_iter().flatten();
     reasons
         .filter_map(|(reason, count)| Some((reason.clone(), count.as_u64()?)))
@@ -234,10 +259,10 @@ fn release_of(owner: &Owner, client: &Command) -> Result<Release, Failure> {
 
 /// Reserves a folder in `parent`, and returns its name. sccache allows one server for a folder, so
 /// runs side by side each take the first free one.
-fn take_free_folder(parent: &Path) -> io::Result<(String, InUse)> {
+fn take_free_folder(parent: &Path, kind: &str) -> io::Result<(String, InUse)> {
     let mut number = 0;
     loop {
-        let name = format!("sccache-{number}");
+        let name = format!("{kind}-{number}");
         if let Some(in_use) = InUse::try_alone(&parent.join(&name))? {
             return Ok((name, in_use));
         }

@@ -27,6 +27,10 @@ pub(crate) struct Statistics {
     pub refusals: BTreeMap<String, u64>,
     /// Those that the launcher has kept from the cache.
     pub bypassed: BTreeMap<Bypass, u64>,
+    /// The jobs that a cluster has run, if there is one.
+    pub sent: Option<u64>,
+    /// Those that ran here, after the cluster had failed at them.
+    pub not_sent: u64,
 }
 
 impl Statistics {
@@ -34,11 +38,19 @@ impl Statistics {
     pub fn report(&self, name: &'static str, has_compiled: bool, events: &Events) {
         let bypassed: u64 = self.bypassed.values().sum();
         events.send(Event::CompilerCache {
-            name,
+            name: name.to_owned(),
+            sent: self.sent,
             hits: self.hits,
             misses: self.misses,
             uncacheable: self.uncacheable + bypassed,
         });
+
+        if self.not_sent > 0 {
+            let count = self.not_sent;
+            events.warn(format!(
+                "{name}: the cluster has failed at {count} compiles, which ran here"
+            ));
+        }
 
         let cacheable = self.hits + self.misses;
         if has_compiled && cacheable + self.uncacheable + bypassed == 0 {

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use gates_compiler_cache::{
-    CacheKind, Choice, CompilerCache, HiddenCompiles, Launcher, install_sccache,
+    CacheKind, Choice, Cluster, ClusterError, CompilerCache, HiddenCompiles, Launcher,
+    install_sccache,
 };
 use gates_config::eval::Scope;
 use gates_config::plan::{Job, Plan};
@@ -47,6 +48,8 @@ pub(super) struct BuildCaches<'a> {
     pub remote: Remote<'a>,
     /// Set when the first gate that could compile starts.
     compiler: OnceLock<Option<CompilerCache>>,
+    /// Set when a gate first asks.
+    cluster: OnceLock<Option<Cluster>>,
     /// Keeps a cache that xtask has installed from being pruned.
     installed: Mutex<Option<InstallDir>>,
     /// A gate has made objects, so the compiler cache should have had work.
@@ -106,6 +109,7 @@ impl<'a> BuildCaches<'a> {
             scope,
             remote,
             compiler: OnceLock::new(),
+            cluster: OnceLock::new(),
             installed: Mutex::default(),
             has_compiled: AtomicBool::new(false),
             job_memory: Mutex::default(),
@@ -114,6 +118,26 @@ impl<'a> BuildCaches<'a> {
 
     fn compiler(&self) -> Option<&CompilerCache> {
         self.compiler.get()?.as_ref()
+    }
+
+    /// The cluster, if compiles can go there. The first call asks it, and warns if they cannot.
+    pub fn cluster(&self) -> Option<&Cluster> {
+        let reached = self.cluster.get_or_init(|| {
+            self.scope.config.cache.dist.as_ref()?;
+            let scope = self.scope.with_env().ok()?;
+
+            let reached = match Choice::of(&scope).ok()? {
+                Choice::Found(CacheKind::Sccache, _) | Choice::ToInstall => Cluster::reach(&scope),
+                Choice::Found(CacheKind::Ccache, _) => Err(ClusterError::OtherCache),
+                Choice::None | Choice::Missing(_) => return None,
+            };
+            reached.unwrap_or_else(|error| {
+                let message = format!("compiling here, since the cluster cannot be used: {error}");
+                self.run.events.warn(message);
+                None
+            })
+        });
+        reached.as_ref()
     }
 
     /// The first call starts the cache, and the others wait for it. A failure costs only a warning.
@@ -152,7 +176,7 @@ impl<'a> BuildCaches<'a> {
         };
 
         let cache = steps.internal_step(Work::CompilerCache, &scope, |context| {
-            CompilerCache::start(context, kind, program, &self.remote)
+            CompilerCache::start(context, kind, program, &self.remote, self.cluster())
         })?;
         Ok(Some(cache))
     }

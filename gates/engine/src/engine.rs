@@ -24,6 +24,7 @@ use super::report::{self, RunReport};
 use super::scheduler::Options;
 use super::state::{Run, Supervision};
 use super::steps::StepRunner;
+use super::visits::Checkout;
 use super::{cause, jobs, logs};
 
 #[derive(Debug, thiserror::Error)]
@@ -148,18 +149,19 @@ impl Engine {
         lock: &CheckoutLock,
         options: Options,
         pre_commit: &PreCommitAction,
+        checkout: &dyn Checkout,
     ) -> io::Result<RunReport> {
         let started = clock::now();
         let _sweep = start_housekeeping(lock);
         let (finished, logs) = self.in_new_run(&plan.scope, lock, |run, scope| {
-            let finished = jobs::run_all(run, plan, scope, options, pre_commit)?;
+            let finished = jobs::run_all(run, plan, scope, options, pre_commit, checkout)?;
             Ok((finished, run.logs.clone()))
         })?;
 
         let exit_code = match (finished.outcome, self.cancelled_by()) {
             (Outcome::Passed, _) => 0,
             (Outcome::Cancelled, Some(reason)) => reason.exit_code(),
-            _ => 1,
+            _ => finished.exit_code.unwrap_or(1),
         };
 
         if finished.is_abandoned {
@@ -170,7 +172,7 @@ impl Engine {
                 exit_code,
                 repeat: command_to_repeat(plan, &finished),
                 ms: clock::ms_since(started),
-                logs,
+                logs: logs.clone(),
             });
         }
 
@@ -178,6 +180,9 @@ impl Engine {
             exit_code,
             gates: finished.gates,
             artifacts: finished.artifacts,
+            captures: finished.captures,
+            failed: finished.failed,
+            logs,
             is_abandoned: finished.is_abandoned,
         })
     }
@@ -230,9 +235,20 @@ impl Engine {
         })
     }
 
-    /// Finishes the cleanup that dead runs have left.
+    /// Finishes the cleanup that this host's dead runs have left.
     pub fn recover(&self, home: &Home, scope: RecoveryScope, env: &Env) -> io::Result<Recovered> {
-        self.recovery(home, env).all(scope)
+        self.recover_for(&gates_host::host_name(), home, scope, env)
+    }
+
+    /// As `recover`, for the runs of the host with this name.
+    pub fn recover_for(
+        &self,
+        host: &str,
+        home: &Home,
+        scope: RecoveryScope,
+        env: &Env,
+    ) -> io::Result<Recovered> {
+        self.recovery(home, env).all(scope, host)
     }
 
     fn recovery<'a>(&'a self, home: &'a Home, env: &'a Env) -> Recovery<'a> {

@@ -90,7 +90,7 @@ impl From<HandoverError> for io::Error {
 /// HEAD's tree, in a run that sends or receives. Each job resolves a branch anew, and the branch
 /// may have moved. Without a tree, as outside a repository, the jobs' commits are not compared.
 pub(super) fn checked_out_tree(plan: &Plan, owner: &Owner) -> Option<String> {
-    if plan.handover.send.is_none() && plan.handover.receive.is_none() {
+    if plan.request.handover.send.is_none() && plan.request.handover.receive.is_none() {
         return None;
     }
 
@@ -140,7 +140,7 @@ pub(super) fn send(
 
         let gate = plan.gate(job);
         let scope = context.scope.in_cell(job.cell.as_ref());
-        if plan.handover.sends_outputs {
+        if plan.request.handover.sends_outputs {
             let outputs = results::output_set(&scope, gate)?.outputs(context.cancel())?;
             stamps.extend(
                 outputs

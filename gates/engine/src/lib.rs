@@ -11,6 +11,7 @@
 //! | `engine` | The [`Engine`]: runs one after another, and cancelling |
 //! | `jobs` | The loop of one run. It asks `scheduler` which job may start |
 //! | `gate` | One job: its condition, earlier result, resources, steps and cleanup |
+//! | `visits` | The jobs that run on other hosts, each of which has an engine of its own |
 //! | `steps` | A gate's steps: conditions, items, retries and captures |
 //! | `attempt` | One attempt at a step: its deadline, its processes and its output |
 //! | `actions` | What each kind of step does |
@@ -43,6 +44,7 @@ mod state;
 mod steps;
 mod test_reports;
 mod timeout;
+mod visits;
 
 pub use checkout_lock::{CheckoutLock, is_started_by_a_step};
 pub use cleanup::guardian::guard;
@@ -51,3 +53,4 @@ pub use engine::{CancelReason, Engine};
 pub use logs::{GateLog, logs_in, run_folders};
 pub use report::RunReport;
 pub use scheduler::Options;
+pub use visits::{Checkout, param_variables, withheld_variables};

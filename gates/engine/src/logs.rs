@@ -37,6 +37,11 @@ pub(super) fn file(folder: &Path, number: usize) -> PathBuf {
     folder.join(format!("{number:06}.log"))
 }
 
+/// The log of a job as it ran at another host's site.
+pub(super) fn remote_file(folder: &Path, job: usize, site: usize) -> PathBuf {
+    folder.join(format!("{job:06}-{site:04}.log"))
+}
+
 /// Removes the logs of all but the last few runs. Only the holder of the checkout does so.
 pub(super) fn prune(lock: &CheckoutLock) {
     if lock.is_held_by_another() {

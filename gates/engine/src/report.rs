@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use gates_config::plan::Plan;
+use gates_config::eval::Captures;
+use gates_config::plan::{Label, Plan};
 use gates_exec::events::Outcome;
 use gates_reuse::GateReport;
 
@@ -13,8 +15,13 @@ pub struct RunReport {
     pub exit_code: u8,
     /// For each job that had its turn, by its index in the plan.
     pub gates: BTreeMap<usize, GateReport>,
-    /// The files that the gates hand to people: those that they name, and their archives.
-    pub artifacts: BTreeSet<PathBuf>,
+    /// The files that each of those hands to people: those that it names, and its archives.
+    pub artifacts: BTreeMap<usize, BTreeSet<PathBuf>>,
+    pub captures: Arc<Captures>,
+    /// The jobs that have failed, here and on other hosts.
+    pub failed: Vec<Arc<Label>>,
+    /// The folder of the run's logs.
+    pub logs: PathBuf,
     /// The run rested on a build of the user's and has reported no outcome. The caller must run
     /// the plan again in a snapshot.
     pub is_abandoned: bool,

@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gates_config::GateId;
-use gates_config::plan::Plan;
+use gates_config::plan::{Job, Plan};
 use gates_reuse::results::RunKind;
 
 /// How a plan is to be run.
@@ -31,6 +31,9 @@ pub struct Options {
 enum JobState {
     Waiting,
     Started,
+    Ended {
+        has_passed: bool,
+    },
     /// The job will not start, since the job with this index failed.
     Blocked(usize),
 }
@@ -44,6 +47,8 @@ struct Entry<'a> {
     /// Jobs of several cells may need it.
     is_shared: bool,
     runs_alone: bool,
+    /// `visits` runs it, so it takes no resource here.
+    is_elsewhere: bool,
     state: JobState,
     /// How many jobs it still waits for: those that it needs, and those of earlier turns.
     awaited: usize,
@@ -92,6 +97,14 @@ pub(super) enum Hindrance<'a> {
 impl<'a> Scheduler<'a> {
     /// Schedules the jobs that run, apart from `[cleanup]`.
     pub fn new(plan: &'a Plan, options: Options) -> Scheduler<'a> {
+        Scheduler::with_places(plan, options, Job::is_elsewhere)
+    }
+
+    fn with_places(
+        plan: &'a Plan,
+        options: Options,
+        is_elsewhere: fn(&Job) -> bool,
+    ) -> Scheduler<'a> {
         let matrix = plan.config.matrix.as_ref();
         let mut scheduler = Scheduler {
             options,
@@ -103,7 +116,7 @@ impl<'a> Scheduler<'a> {
 
         let mut edges = Vec::new();
         for (index, job) in plan.jobs.iter().enumerate() {
-            if !job.runs() || job.gate == GateId::Cleanup {
+            if !job.runs_anywhere() || job.gate == GateId::Cleanup {
                 continue;
             }
 
@@ -118,14 +131,17 @@ impl<'a> Scheduler<'a> {
                 cell,
                 is_shared: cell.is_none() || gate.partition.is_some(),
                 runs_alone,
+                is_elsewhere: is_elsewhere(job),
                 state: JobState::Waiting,
                 awaited: needs.len(),
                 needed_by: Vec::new(),
                 followed_by: Vec::new(),
             };
 
+            if !entry.is_elsewhere {
+                *scheduler.resources.unfinished.entry(cell).or_default() += 1;
+            }
             scheduler.entries.insert(index, entry);
-            *scheduler.resources.unfinished.entry(cell).or_default() += 1;
 
             edges.extend(needs.into_iter().map(|need| (need, index)));
         }
@@ -136,7 +152,7 @@ impl<'a> Scheduler<'a> {
         scheduler.order_turns(plan);
 
         for (&index, entry) in &scheduler.entries {
-            if entry.awaited == 0 {
+            if entry.awaited == 0 && !entry.is_elsewhere {
                 scheduler.ready.entry(entry.cell).or_default().insert(index);
             }
         }
@@ -192,6 +208,11 @@ impl<'a> Scheduler<'a> {
         Some(job)
     }
 
+    /// The job that `start_next` would start.
+    pub fn peek(&self) -> Option<usize> {
+        self.choose().ok()
+    }
+
     /// What keeps the next job from starting, for the debug log.
     pub fn hindrance(&self) -> Option<Hindrance<'a>> {
         self.choose().err()
@@ -230,9 +251,21 @@ impl<'a> Scheduler<'a> {
     pub fn finish(&mut self, job: usize, passed: bool) {
         self.resources.running -= 1;
         self.resources.is_held_alone = false;
+        self.end(job, passed);
+    }
+
+    /// As `finish`, for a job of another host. It may have been blocked while it was under way.
+    pub fn finish_elsewhere(&mut self, job: usize, passed: bool) {
+        if !self.is_blocked(job) {
+            self.end(job, passed);
+        }
+    }
+
+    fn end(&mut self, job: usize, has_passed: bool) {
+        self.entry(job).state = JobState::Ended { has_passed };
         self.retire(job);
 
-        if !passed {
+        if !has_passed {
             return self.block_after(job);
         }
 
@@ -246,7 +279,7 @@ impl<'a> Scheduler<'a> {
         let entry = self.entry(job);
         entry.awaited -= 1;
 
-        if entry.awaited == 0 && entry.state == JobState::Waiting {
+        if entry.awaited == 0 && entry.state == JobState::Waiting && !entry.is_elsewhere {
             let cell = entry.cell;
             self.ready.entry(cell).or_default().insert(job);
         }
@@ -254,12 +287,16 @@ impl<'a> Scheduler<'a> {
 
     /// Notes that a job has ended or will never start. A cell's last job frees the checkout.
     fn retire(&mut self, job: usize) {
-        let cell = self.entry(job).cell;
-        let unfinished = self.resources.unfinished.entry(cell).or_default();
-        *unfinished -= 1;
+        let Entry {
+            cell, is_elsewhere, ..
+        } = *self.entry(job);
+        if !is_elsewhere {
+            let unfinished = self.resources.unfinished.entry(cell).or_default();
+            *unfinished -= 1;
 
-        if *unfinished == 0 && self.resources.checkout == cell {
-            self.resources.checkout = None;
+            if *unfinished == 0 && self.resources.checkout == cell {
+                self.resources.checkout = None;
+            }
         }
 
         for next in std::mem::take(&mut self.entry(job).followed_by) {
@@ -268,8 +305,13 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Blocks the jobs that need a failed one, and without `keep_going` all that it does not spare.
-    fn block_after(&mut self, failed: usize) {
-        let mut blocked = self.entry(failed).needed_by.clone();
+    pub fn block_after(&mut self, failed: usize) {
+        // A job that is skipped here can still fail on a host, which blocks only gates there.
+        let Some(entry) = self.entries.get(&failed) else {
+            return;
+        };
+
+        let mut blocked = entry.needed_by.clone();
         if !self.options.keep_going {
             let spared = self.spared_by(failed);
             blocked.extend(self.entries.keys().filter(|job| !spared.contains(job)));
@@ -314,17 +356,35 @@ impl<'a> Scheduler<'a> {
     pub fn blocker(&self, job: usize) -> Option<usize> {
         match self.entries.get(&job)?.state {
             JobState::Blocked(failed) => Some(failed),
+            JobState::Waiting | JobState::Started | JobState::Ended { .. } => None,
+        }
+    }
+
+    pub fn is_blocked(&self, job: usize) -> bool {
+        self.blocker(job).is_some()
+    }
+
+    /// `None` while the job may still run.
+    pub fn has_passed(&self, job: usize) -> Option<bool> {
+        match self.entries.get(&job)?.state {
+            JobState::Ended { has_passed } => Some(has_passed),
+            JobState::Blocked(_) => Some(false),
             JobState::Waiting | JobState::Started => None,
         }
     }
 
-    /// Whether two jobs would run at the same time, if all passed.
-    pub fn runs_side_by_side(mut self) -> bool {
-        while let Some(only) = self.start_next() {
-            if self.start_next().is_some() {
+    /// Whether two jobs would run at the same time on some host, if all passed.
+    pub fn runs_side_by_side(plan: &Plan, options: Options) -> bool {
+        if plan.sites.len() > 1 {
+            return true;
+        }
+
+        let mut trial = Scheduler::with_places(plan, options, |_| false);
+        while let Some(only) = trial.start_next() {
+            if trial.start_next().is_some() {
                 return true;
             }
-            self.finish(only, true);
+            trial.finish(only, true);
         }
         false
     }
@@ -479,8 +539,14 @@ mod tests {
 
     #[test]
     fn only_jobs_that_can_overlap_count_as_side_by_side() {
-        assert!(Scheduler::new(&plan(FORK), Options::default()).runs_side_by_side());
-        assert!(!Scheduler::new(&plan(CELLS), Options::default()).runs_side_by_side());
+        assert!(Scheduler::runs_side_by_side(
+            &plan(FORK),
+            Options::default()
+        ));
+        assert!(!Scheduler::runs_side_by_side(
+            &plan(CELLS),
+            Options::default()
+        ));
     }
 
     #[test]

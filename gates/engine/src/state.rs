@@ -44,6 +44,8 @@ pub(super) struct Supervision {
 pub(super) struct Run {
     pub id: RunId,
     pub home: Home,
+    /// The user's checkout. For a dead run, the folder in which its steps ran.
+    pub origin: PathBuf,
     pub events: Events,
     pub cancel: CancelToken,
     pub guardian: Arc<Guardian>,
@@ -75,7 +77,10 @@ impl Run {
         supervision
             .guardian
             .add(Watched::Journal(journal.path.clone()));
-        Ok(Run::resume(supervision, &lock.home, header, journal))
+        Ok(Run {
+            origin: lock.origin.clone(),
+            ..Run::resume(supervision, &lock.home, header, journal)
+        })
     }
 
     /// Takes over a run whose journal exists.
@@ -86,6 +91,7 @@ impl Run {
         Run {
             id: header.run,
             home: home.clone(),
+            origin: header.root,
             events: supervision.events.clone(),
             cancel: supervision.cancel.clone(),
             guardian: supervision.guardian.clone(),

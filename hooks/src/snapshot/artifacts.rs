@@ -1,4 +1,5 @@
-//! Bringing artifacts from a snapshot to the places where a run in the checkout would leave them.
+//! Bringing artifacts from a snapshot or another host to the places where a run in the checkout would
+//! leave them.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -57,6 +58,34 @@ pub fn return_artifacts(
             replace(from, &to)?;
         }
         returned.add(&path, &Stamp::of(&to)?);
+    }
+
+    returned.save();
+    Ok(())
+}
+
+/// Puts artifacts of another host in place, which wait in `folder`. One that is missing there is the same
+/// in the checkout already.
+pub fn accept_artifacts(
+    checkout: &WorkingTree,
+    folder: &Path,
+    paths: &[&RelPath],
+) -> io::Result<()> {
+    let tracked = checkout.repo.map(Repo::tracked_files).transpose()?;
+    let mut returned = Returned::load(checkout.home, checkout.root);
+
+    for &path in paths {
+        let (from, to) = (path.under(folder), path.under(checkout.top()));
+        if tracked.as_ref().is_some_and(|names| names.contains(path)) {
+            let message = format!("{path} is tracked, so it is left as you have it");
+            checkout.events.warn(message);
+            continue;
+        }
+
+        if from.symlink_metadata().is_ok() {
+            replace(&from, &to)?;
+        }
+        returned.add(path, &Stamp::of(&to).at("read", &to)?);
     }
 
     returned.save();

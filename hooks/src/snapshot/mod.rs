@@ -6,8 +6,10 @@
 //! any checkout.
 
 mod artifacts;
+mod content;
 mod fixes;
 mod hook_step;
+mod line_ends;
 mod returned;
 mod selection;
 mod sync_metadata;
@@ -25,9 +27,9 @@ use gates_host::store::Home;
 use gates_host::{files, letter_case};
 use tracing::debug;
 
-pub use self::artifacts::return_artifacts;
+pub use self::artifacts::{accept_artifacts, return_artifacts};
 pub use self::hook_step::HookSteps;
-pub use self::selection::WorkingTree;
+pub use self::selection::{Extent, WorkingTree};
 use self::sync_metadata::sync_metadata;
 use self::update::{Update, empty};
 
@@ -118,7 +120,7 @@ pub fn prepare(
 
 /// Makes `folder` hold the working tree. The caller holds the snapshot's lock.
 pub fn prepare_working_tree(source: &WorkingTree, folder: &Path) -> io::Result<Repo> {
-    let selection = source.select()?;
+    let selection = source.select(Extent::WithIgnoredInputs)?;
     let copy = update_or_start_again(folder, || working_tree::copy(source, &selection, folder))?;
 
     files::write_atomic(&marker(folder), b"")?;

@@ -28,6 +28,16 @@ pub struct WorkingTree<'a> {
     pub events: &'a Events,
 }
 
+/// Which files count as the checkout's content.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    Tracked,
+    /// And the untracked files that git does not ignore, unless a gate has made them.
+    WithUntracked,
+    /// And the ignored files that gates have read.
+    WithIgnoredInputs,
+}
+
 /// How one path gets into the snapshot.
 pub(super) enum Item {
     /// A file or a link.
@@ -49,6 +59,7 @@ pub(super) struct Selection {
 /// All its paths are from the top of the outermost repository.
 struct Selector<'a> {
     source: &'a WorkingTree<'a>,
+    extent: Extent,
     /// The user's builds, and the state folder.
     left_out: Vec<RelPath>,
     made: HashSet<RelPath>,
@@ -70,8 +81,11 @@ impl WorkingTree<'_> {
         self.repo.map_or(self.root, |repo| &repo.top)
     }
 
-    pub(super) fn select(&self) -> io::Result<Selection> {
-        let known = KnownFiles::load(&self.home.checkout(self.root), self.root);
+    pub(super) fn select(&self, extent: Extent) -> io::Result<Selection> {
+        let mut known = KnownFiles::load(&self.home.checkout(self.root), self.root);
+        if extent != Extent::WithIgnoredInputs {
+            known.read.clear();
+        }
         let made: HashSet<RelPath> = self.paths_from_top(&known.made).collect();
 
         // Python writes its bytecode into whatever it imports, so that marks no build folder.
@@ -87,6 +101,7 @@ impl WorkingTree<'_> {
 
         let selector = Selector {
             source: self,
+            extent,
             build_folders: built.chain(&left_out).flat_map(folders_above).collect(),
             left_out,
             read: self.paths_from_top(&known.read).collect(),
@@ -117,7 +132,9 @@ impl Selector<'_> {
         match repo {
             Some(repo) => {
                 tracked = repo.index()?;
-                untracked = repo.untracked()?;
+                if self.extent != Extent::Tracked {
+                    untracked = repo.untracked()?;
+                }
             }
             None => self.list_files(place, &mut untracked)?,
         }

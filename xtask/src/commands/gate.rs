@@ -98,6 +98,7 @@ fn handover(global: &Global, args: &HandoverArgs) -> io::Result<Handover> {
         expected: args.expect.unwrap_or(1),
         send: absolute(global, args.send.as_deref())?,
         sends_outputs: args.send_outputs,
+        ..Handover::default()
     })
 }
 

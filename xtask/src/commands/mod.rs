@@ -47,9 +47,9 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
         Command::Timings { format } => {
             in_project(global, |project| logs::timings(global, &project, *format))
         }
-        Command::Cleanup { all } => {
-            in_project(global, |project| cleanup::run(global, &project, *all))
-        }
+        Command::Cleanup { all, of } => in_project(global, |project| {
+            cleanup::run(global, &project, *all, of.as_deref())
+        }),
         Command::Cache(command) => cache::run(global, command),
         Command::Init { pin } => {
             in_project(global, |project| init::run(global, project, pin.as_deref()))

@@ -1,5 +1,6 @@
 //! One run from start to end: plan, lock, recover, install, plan again, run, record.
 
+mod for_hosts;
 mod index_watch;
 mod passes;
 mod places;
@@ -8,7 +9,7 @@ mod users_build;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gates_config::plan::{Plan, Request};
+use gates_config::plan::{Decision, Label, Plan, Request};
 use gates_config::{Config, HookKind};
 use gates_engine::{CheckoutLock, Options, RecoveryScope, RunReport};
 use gates_exec::events::Events;
@@ -20,11 +21,12 @@ use hooks::HookInput;
 use hooks::snapshot::{self, Content};
 use tracing::debug;
 
+pub use self::for_hosts::CheckoutForHosts;
 use self::users_build::UsersBuilds;
 use crate::error::Error;
 use crate::project::Project;
 use crate::readiness;
-use crate::target::{Target, TargetKind};
+use crate::target::{Mode, Target, TargetKind};
 
 pub struct Invocation<'a> {
     pub project: &'a Project<'a>,
@@ -43,11 +45,15 @@ pub struct Conclusion {
     pub failed: Vec<String>,
     /// The hooks of `.pre-commit-config.yaml` ran, in place of gates.
     pub ran_lint: bool,
+    /// With the labels of the plan's jobs. `None` if an earlier pass has spared the run.
+    pub report: Option<(RunReport, Vec<Arc<Label>>)>,
+    /// The jobs that the plan has ruled out, of which the report says nothing.
+    pub skipped: Vec<Arc<Label>>,
 }
 
 /// The outcome of checking the target in one place.
 enum CheckOutcome {
-    Done(Conclusion),
+    Done(Box<Conclusion>),
     /// Another run holds the checkout, or the checkout does not hold what is staged.
     NeedsSnapshot,
     /// A verdict in the checkout would rest on something that no gate made.
@@ -96,6 +102,11 @@ impl<'a> Invocation<'a> {
             }
         };
 
+        while let (CheckOutcome::RestsOn(builds), Mode::Order(_)) = (&outcome, &self.target.mode) {
+            self.remove_from_mirror(builds)?;
+            outcome = self.run_in(None, &[], config.clone(), &adjust)?;
+        }
+
         let mut users_builds = Vec::new();
         if let CheckOutcome::RestsOn(builds) = outcome {
             self.announce_clean_copy(&builds);
@@ -119,7 +130,7 @@ impl<'a> Invocation<'a> {
         }
 
         match outcome {
-            CheckOutcome::Done(conclusion) => Ok(conclusion),
+            CheckOutcome::Done(conclusion) => Ok(*conclusion),
             CheckOutcome::NeedsSnapshot | CheckOutcome::RestsOn(_) | CheckOutcome::Outdated => {
                 Err(Error::host(IndexKeepsChanging))
             }
@@ -173,7 +184,7 @@ impl<'a> Invocation<'a> {
 
         if self.has_passed_before(&plan)? {
             self.report_earlier_pass(&plan)?;
-            return Ok(CheckOutcome::Done(Conclusion::default()));
+            return Ok(CheckOutcome::Done(Box::default()));
         }
         self.check_host_before_waiting(&plan, &tools)?;
 
@@ -301,7 +312,7 @@ impl<'a> Invocation<'a> {
         Ok(installed)
     }
 
-    fn conclude(&self, plan: &Plan, report: &RunReport) -> CheckOutcome {
+    fn conclude(&self, plan: &Plan, report: RunReport) -> CheckOutcome {
         if report.is_abandoned {
             return CheckOutcome::RestsOn(UsersBuilds {
                 paths: report.users_builds(),
@@ -309,19 +320,18 @@ impl<'a> Invocation<'a> {
             });
         }
 
-        let mut failed = Vec::new();
-        for (&job, gate) in &report.gates {
-            if gate.outcome.is_failure() {
-                failed.push(plan.jobs[job].label.to_string());
-            }
-        }
+        let labels = plan.jobs.iter().map(|job| job.label.clone()).collect();
+        let jobs = plan.jobs.iter();
+        let skipped = jobs.filter(|job| matches!(job.decision, Decision::Skip(_)));
 
-        CheckOutcome::Done(Conclusion {
+        CheckOutcome::Done(Box::new(Conclusion {
+            skipped: skipped.map(|job| job.label.clone()).collect(),
             exit_code: report.exit_code,
             program_exit_code: report.gates.values().find_map(|gate| gate.exit_code),
-            failed,
+            failed: report.failed.iter().map(ToString::to_string).collect(),
             ran_lint: self.target.is_lint(),
-        })
+            report: Some((report, labels)),
+        }))
     }
 }
 

@@ -1,7 +1,7 @@
 //! When a run counts for a later push, and when an earlier run counts for this one.
 
 use gates_config::Config;
-use gates_config::plan::{Plan, Purpose};
+use gates_config::plan::{Job, Plan, Purpose};
 use gates_engine::RunReport;
 use gates_host::git::{self, Repo};
 use gates_reuse::passes::{Checked, Content, Look, Passes};
@@ -42,7 +42,7 @@ impl Invocation<'_> {
         &'a self,
         plan: &'a Plan,
     ) -> Result<PendingPasses<'a>, Error> {
-        if !self.concerns_a_push(&plan.config) {
+        if !self.concerns_a_push(&plan.config) || !plan.jobs.iter().any(Job::runs) {
             return Ok(PendingPasses::None);
         }
 
@@ -111,7 +111,7 @@ impl Invocation<'_> {
     ) -> Result<PendingPasses<'a>, Error> {
         let passes = Box::new(self.passes(plan)?);
         passes.take_fingerprints();
-        if !self.may_remember() {
+        if !self.may_remember(plan) {
             return Ok(PendingPasses::FailuresOnly(passes, repo, None));
         }
 
@@ -162,7 +162,7 @@ impl Invocation<'_> {
         let has_failed = report.gates.values().any(|gate| gate.outcome.is_failure());
 
         let recorded = match pending {
-            PendingPasses::All(passes, checked) if self.may_remember() => {
+            PendingPasses::All(passes, checked) if self.may_remember(plan) => {
                 passes.record(checked, &report.gates, &hook_input.bases)
             }
             PendingPasses::All(passes, checked) => {
@@ -207,7 +207,7 @@ impl Invocation<'_> {
         }
 
         let passes = self.passes(plan)?;
-        if !passes.has_gates() {
+        if !passes.has_gates() && plan.sites.is_empty() {
             return Ok(false);
         }
 
@@ -231,9 +231,10 @@ impl Invocation<'_> {
     }
 
     /// A pass without all that the gate needs, or by another config, says nothing about the tree.
-    fn may_remember(&self) -> bool {
+    fn may_remember(&self, plan: &Plan) -> bool {
         let request = &self.request;
         let is_whole = !request.only
+            && plan.sites.is_empty()
             && request.cells.is_empty()
             && request.skip.is_empty()
             && request.args.is_empty()

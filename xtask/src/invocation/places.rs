@@ -17,7 +17,7 @@ use tracing::debug;
 use super::index_watch::IndexWatch;
 use super::passes::Remember;
 use super::users_build::limit_to_tracked_files;
-use super::{Adjust, CheckOutcome, Invocation, Ready};
+use super::{Adjust, CheckOutcome, CheckoutForHosts, Invocation, Ready};
 use crate::error::Error;
 use crate::exit_code;
 use crate::target::{TargetKind, hook_files_digest};
@@ -48,7 +48,7 @@ impl Invocation<'_> {
             Some(folder) => self.in_snapshot(ready, folder, &hook_input, &|_| Ok(()))?,
             None => self.in_working_tree(ready, &hook_input)?,
         };
-        Ok(self.conclude(ready.plan, &report))
+        Ok(self.conclude(ready.plan, report))
     }
 
     fn check_index(&self, ready: Ready, adjust: Adjust) -> Result<CheckOutcome, Error> {
@@ -81,7 +81,7 @@ impl Invocation<'_> {
         if has_passed && lock(&index).is_outdated(&ready.lock.root, &report)? {
             return Ok(CheckOutcome::Outdated);
         }
-        Ok(self.conclude(plan, &report))
+        Ok(self.conclude(plan, report))
     }
 
     fn in_working_tree(&self, ready: Ready, hook_input: &HookInput) -> Result<RunReport, Error> {
@@ -136,7 +136,8 @@ impl Invocation<'_> {
 
         // The user asked for a run in place, and expects its artifacts there.
         if !ready.users_builds.is_empty() && !checkout.owner.cancel.is_stopped() {
-            snapshot::return_artifacts(&checkout, &copy, &report.artifacts, started)?;
+            let artifacts = report.artifacts.values().flatten().cloned().collect();
+            snapshot::return_artifacts(&checkout, &copy, &artifacts, started)?;
         }
 
         self.finish_passes(passes, ready, &report, hook_input)?;
@@ -197,10 +198,14 @@ impl Invocation<'_> {
             ..self.options
         };
 
-        let report = self
-            .project
-            .engine
-            .run(ready.plan, ready.lock, options, hooks)?;
-        Ok(report)
+        let mut checkout = CheckoutForHosts::new(self.project, &ready.lock.root, &ready.lock.home);
+        if matches!(self.target.kind, TargetKind::WorkingTree) {
+            checkout.users_builds = ready.users_builds;
+        } else {
+            checkout = checkout.of_its_index();
+        }
+
+        let engine = self.project.engine;
+        Ok(engine.run(ready.plan, ready.lock, options, hooks, &checkout)?)
     }
 }

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use std::io;
 
 use gates_config::plan::Plan;
-use gates_host::RelPath;
 use gates_host::git::Repo;
 use gates_host::store::Home;
+use gates_host::{RelPath, files};
 use gates_reuse::record::known_users_builds;
 use gates_reuse::results::{Purpose, first_few};
 use hooks::snapshot::WorkingTree;
@@ -38,6 +38,24 @@ impl Invocation<'_> {
             paths,
             are_new: false,
         })
+    }
+
+    /// Another machine's checkout is a copy already, in which only `exec` builds outside the gates.
+    pub(super) fn remove_from_mirror(&self, builds: &UsersBuilds) -> Result<(), Error> {
+        let names = first_few(&builds.paths);
+        let paths = builds.paths.iter().map(|path| self.project.root.join(path));
+        let present = Vec::from_iter(
+            paths.filter(|path| path.starts_with(&self.project.root) && path.exists()),
+        );
+        if present.is_empty() {
+            return Err(Error::host(format!(
+                "{names} was not made by a gate, and cannot be removed"
+            )));
+        }
+
+        self.events()
+            .info(format!("removing {names}, which no gate has made"));
+        present.iter().try_for_each(|path| Ok(files::remove(path)?))
     }
 
     pub(super) fn announce_clean_copy(&self, builds: &UsersBuilds) {

@@ -2,14 +2,16 @@
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use gates_config::plan::Purpose;
 use gates_engine::{Engine, is_started_by_a_step};
 use gates_exec::debug_log;
-use gates_exec::events::{Event, EventReceiver, Events, Outcome};
+use gates_exec::events::{Event, EventReceiver, Events, Outcome, Timed};
 use gates_host::env::Env;
 use gates_host::{files, threads};
+use gates_link::EventSender;
 use tracing::debug;
 
 use super::Reporter;
@@ -52,6 +54,33 @@ pub(crate) fn with_notices(
 ) -> Result<u8, Error> {
     let notices = Box::new(Notices::new(global));
     with_reporters(vec![notices], Purpose::Verdict, engine, work)
+}
+
+/// As [`with_events`], for a worker, whose client does the reporting. `withheld` gets the artifacts
+/// that the run takes back.
+pub(crate) fn with_client(
+    sender: EventSender,
+    withheld: mpsc::Sender<String>,
+    engine: &Engine,
+    work: impl FnOnce() -> Result<u8, Error>,
+) -> Result<u8, Error> {
+    let to_client = Box::new(ToClient { sender, withheld });
+    with_reporters(vec![to_client], Purpose::Verdict, engine, work)
+}
+
+struct ToClient {
+    sender: EventSender,
+    withheld: mpsc::Sender<String>,
+}
+
+impl Reporter for ToClient {
+    fn event(&mut self, timed: &Timed) {
+        if let Event::ArtifactWithheld { path } = &timed.event {
+            // After a cancel nobody listens, and no artifact is sent.
+            let _ = self.withheld.send(path.clone());
+        }
+        self.sender.send(&timed.event);
+    }
 }
 
 fn with_reporters(

@@ -133,13 +133,14 @@ fn print_gates_outside_matrix(out: &mut Out, all_rows: &[Row]) {
         .filter(|row| row.label.cell.is_none())
         .collect();
 
-    let name_width = text::widest(rows.iter().map(|row| row.label.gate.as_str()));
+    let names = Vec::from_iter(rows.iter().map(|row| row.label.name()));
+    let name_width = text::widest(names.iter().map(String::as_str));
     let outcome_width = text::widest(rows.iter().map(|row| row.outcome.words()));
     let longest_ms = all_rows.iter().map(|row| row.ms).max().unwrap_or(0);
 
     for row in rows {
         let tone = tone_of(row.outcome);
-        let name = out.paint(Tone::Plain, &format!("{:name_width$}", row.label.gate));
+        let name = out.paint(Tone::Plain, &format!("{:name_width$}", row.label.name()));
         let outcome = out.paint(tone, &format!("{:outcome_width$}", row.outcome.words()));
 
         let mut line = format!("  {name}  {outcome}");
@@ -164,8 +165,8 @@ struct CellRows<'a> {
 }
 
 impl CellRows<'_> {
-    fn gates(&self) -> impl Iterator<Item = &str> {
-        self.rows.iter().map(|row| row.label.gate.as_str())
+    fn gates(&self) -> impl Iterator<Item = String> {
+        self.rows.iter().map(|row| row.label.name())
     }
 }
 
@@ -193,8 +194,8 @@ fn print_table(out: &mut Out, cells: &[CellRows], slug_width: usize) {
 
     let mut heading = format!("  {:slug_width$}", "");
     for row in &cells[0].rows {
-        let gate = row.label.gate.as_str();
-        let width = widths[gate];
+        let gate = row.label.name();
+        let width = widths[&gate];
         heading += &out.paint(Tone::Heading, &format!("  {gate:width$}"));
     }
     out.line(heading.trim_end());
@@ -203,7 +204,7 @@ fn print_table(out: &mut Out, cells: &[CellRows], slug_width: usize) {
         let mut line = format!("  {:slug_width$}", cell.slug);
         for row in &cell.rows {
             let entry = matrix_entry(row);
-            let width = widths[row.label.gate.as_str()];
+            let width = widths[&row.label.name()];
             line += &out.paint(tone_of(row.outcome), &format!("  {entry:width$}"));
         }
         out.line(line.trim_end());
@@ -230,12 +231,13 @@ fn group_by_cell(rows: &[Row]) -> Vec<CellRows<'_>> {
 }
 
 /// The width of each gate's column, by the gate's name.
-fn column_widths<'a>(cells: &[CellRows<'a>]) -> HashMap<&'a str, usize> {
+fn column_widths(cells: &[CellRows]) -> HashMap<String, usize> {
     let mut widths = HashMap::new();
 
     for row in cells.iter().flat_map(|cell| &cell.rows) {
-        let gate = row.label.gate.as_str();
-        let width = widths.entry(gate).or_insert(gate.chars().count());
+        let gate = row.label.name();
+        let least = gate.chars().count();
+        let width = widths.entry(gate).or_insert(least);
         *width = matrix_entry(row).len().max(*width);
     }
     widths

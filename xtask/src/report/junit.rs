@@ -72,7 +72,7 @@ fn counts_as_failure(row: &Row) -> bool {
 
 fn gate_case(row: &Row) -> String {
     let class = escape(row.label.cell.as_deref().unwrap_or("gates"));
-    let name = escape(&row.label.gate);
+    let name = escape(&row.label.name());
     let time = seconds(row.ms);
     let result = gate_result(row);
 

@@ -96,10 +96,7 @@ impl Live {
     fn show_progress(&mut self, what: &str, progress: Progress) {
         // Tools are installed before any gate has started.
         if self.running.is_empty() {
-            let label = Label {
-                gate: "[tools]".to_owned(),
-                cell: None,
-            };
+            let label = Label::of("[tools]");
             self.running.push(RunningGate::new(Arc::new(label)));
         }
 

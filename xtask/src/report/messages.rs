@@ -113,3 +113,13 @@ pub(crate) fn of_wrapper(error: &io::Error) -> u8 {
     let _ = writeln!(io::stderr(), "xtask: {error}");
     CANNOT_START
 }
+
+/// Prints what a program on another host has printed, as it is.
+pub(crate) fn pass_on(bytes: &[u8], is_error: bool) -> io::Result<()> {
+    let mut stream: Box<dyn Write> = if is_error {
+        Box::new(io::stderr())
+    } else {
+        Box::new(io::stdout())
+    };
+    stream.write_all(bytes).and_then(|()| stream.flush())
+}

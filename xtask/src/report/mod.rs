@@ -35,10 +35,12 @@ use std::io;
 
 use gates_exec::events::Timed;
 
-pub(crate) use self::dispatch::{with_events, with_notices};
+pub(crate) use self::dispatch::{with_client, with_events, with_notices};
 pub(crate) use self::github::set_output as github_output;
 pub(crate) use self::list::list;
-pub(crate) use self::messages::{error, from_clap, lines, logs, notice, of_wrapper, text, warning};
+pub(crate) use self::messages::{
+    error, from_clap, lines, logs, notice, of_wrapper, pass_on, text, warning,
+};
 pub(crate) use self::tables::{Diagnosis, Health, diagnoses, usage};
 pub(crate) use self::timings::timings;
 

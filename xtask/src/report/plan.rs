@@ -1,6 +1,6 @@
 //! `xtask plan`: a plan, for people or for programs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
@@ -33,6 +33,9 @@ struct JobView<'a> {
     label: &'a Label,
     runs: bool,
     reason: String,
+    /// The other hosts on which it runs.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    hosts: BTreeSet<&'a str>,
     /// Filled in only for JSON.
     needs: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -56,18 +59,29 @@ impl JobViews<'_> {
     fn without_needs(&self, index: usize) -> JobView<'_> {
         let job = &self.plan.jobs[index];
 
-        let (runs, reason) = match self.predictions.get(&index) {
+        let (runs, mut reason) = match self.predictions.get(&index) {
             Some(prediction) => {
                 let reason = self.secrets.mask_text(&prediction.to_string());
                 (prediction.runs(), reason)
             }
-            None => (job.runs(), job.decision.to_string()),
+            None => (job.runs_anywhere(), job.decision.to_string()),
         };
+
+        let hosts = BTreeSet::from_iter(
+            self.plan
+                .remote_jobs(index)
+                .map(|(site, _)| site.name.as_str()),
+        );
+        let runs = runs || !hosts.is_empty();
+        for host in hosts.iter().filter(|_| !job.is_elsewhere()) {
+            reason += &format!("; also on {host}");
+        }
 
         JobView {
             label: &job.label,
             runs,
             reason,
+            hosts,
             needs: Vec::new(),
             missing_secrets: self.plan.missing_secrets(job),
             missing_tools: self.missing_tools(job),

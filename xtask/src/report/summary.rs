@@ -116,8 +116,12 @@ impl Summary {
                 hits,
                 misses,
                 uncacheable,
+                sent,
             } => {
-                self.cache.name = name;
+                self.cache.name.clone_from(name);
+                if let Some(sent) = sent {
+                    *self.cache.sent.get_or_insert(0) += sent;
+                }
                 self.cache.hits += hits;
                 self.cache.misses += misses;
                 self.cache.uncacheable += uncacheable;
@@ -371,10 +375,12 @@ pub(super) struct Artifact {
 /// What the compiler cache did in the whole run.
 #[derive(Default)]
 pub(super) struct CacheCounts {
-    name: &'static str,
+    name: String,
     hits: u64,
     misses: u64,
     uncacheable: u64,
+    /// `None` without a cluster.
+    sent: Option<u64>,
 }
 
 impl fmt::Display for CacheCounts {
@@ -383,7 +389,12 @@ impl fmt::Display for CacheCounts {
             f,
             "{}: {} hits, {} misses, {} not cacheable",
             self.name, self.hits, self.misses, self.uncacheable
-        )
+        )?;
+
+        match self.sent {
+            Some(sent) => write!(f, ", {sent} sent to the cluster"),
+            None => Ok(()),
+        }
     }
 }
 

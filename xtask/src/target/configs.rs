@@ -23,7 +23,7 @@ impl Target {
         let written = self.written_config(project)?;
 
         let config = match &self.mode {
-            Mode::Gates => return Ok(written),
+            Mode::Gates | Mode::Order(_) => return Ok(written),
             Mode::Lint => {
                 let written = written.and_then(Arc::into_inner);
                 match written.and_then(Config::into_pre_commit_steps) {
@@ -52,6 +52,10 @@ impl Target {
     }
 
     fn written_config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
+        if let Mode::Order(order) = &self.mode {
+            let config = load_config(&order.config_name, order.config.as_bytes())?;
+            return Ok(Some(Arc::new(config)));
+        }
         if project.has_config_override() {
             return project.config().map(Some);
         }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use gates_config::plan::{Plan, Request};
 use gates_config::{Config, Exec, HookKind};
 use gates_host::hash::Digest;
+use gates_link::RunOrder;
 use gates_toolchain::{ProbeFor, ToolProbe};
 use hooks::HookInput;
 use tracing::debug;
@@ -55,6 +56,8 @@ pub enum Mode {
     Lint,
     /// The user's command.
     Exec(Exec),
+    /// The part of its run that another machine has sent here.
+    Order(Arc<RunOrder>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -176,6 +179,13 @@ impl Target {
             facts.git.tag = tag.unwrap_or_default();
             facts.git.sha = Some(commit.id.clone());
             facts.git.branch = commit.branch.clone().unwrap_or_default();
+        }
+
+        if let Mode::Order(order) = &self.mode {
+            facts.git = order.git.clone();
+            facts.event = order.event.clone();
+            facts.date = order.date.clone();
+            facts.ci = order.ci;
         }
 
         let (plan, tools) = project.draft(config, facts, request, purpose)?;

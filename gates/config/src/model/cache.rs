@@ -1,4 +1,4 @@
-//! `[cache]` and `[cache.remote]`.
+//! `[cache]`, `[cache.remote]` and `[cache.dist]`.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use crate::syntax::expr::Expr;
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Cache {
-    /// "sccache", "ccache", "auto" for the better of those that are there or else sccache from PyPI, or "none". By default "none".
+    /// "sccache", "ccache", "auto" for the better of those that are there or else sccache from PyPI, or "none". By default "none", and "auto" with [cache.dist].
     pub compiler: Option<Templated>,
     /// With `false`, or a condition that fails, nvcc does not go through the compiler cache.
     pub cuda: Option<Condition>,
@@ -27,6 +27,36 @@ pub struct Cache {
     pub dirs: Map<Spanned<String>>,
     /// An S3 bucket that machines share. When it cannot be used, the run goes on with the local cache.
     pub remote: Option<Spanned<RemoteKeys>>,
+    /// An sccache-dist cluster. When it cannot be used, the compiles run here.
+    pub dist: Option<Spanned<Dist>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Dist {
+    /// The scheduler's address, such as "https://dist.example". With an empty one, no cluster is used.
+    pub scheduler: Templated,
+    /// The name of the variable that holds the client's token. That declares it as a secret, which no gate gets.
+    pub token: Option<Spanned<String>>,
+    /// The value of `jobs` while the cluster answers.
+    pub jobs: Option<Templated>,
+}
+
+impl Dist {
+    /// The declaration of each key.
+    pub fn keys(&self) -> Keys<'_> {
+        let Self {
+            scheduler,
+            token: _,
+            jobs,
+        } = self;
+
+        Keys(vec![
+            Key::templates("scheduler", [scheduler], Shape::Text, LeavesBuild),
+            Key::plain("token", LeavesBuild),
+            Key::templates("jobs", jobs, Shape::Count, LeavesBuild),
+        ])
+    }
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -63,6 +93,7 @@ impl Cache {
             results_size,
             dirs: _,
             remote,
+            dist,
         } = self;
 
         Keys(vec![
@@ -83,7 +114,13 @@ impl Cache {
                 LeavesBuild,
             )
             .evaluated(Evaluated::ToReachTheStore),
+            Key::tables("dist", dist.iter().map(|dist| dist.keys()), LeavesBuild),
         ])
+    }
+
+    /// The variable that holds the token for the cluster.
+    pub fn dist_token(&self) -> Option<&str> {
+        Some(self.dist.as_ref()?.token.as_ref()?.as_str())
     }
 }
 

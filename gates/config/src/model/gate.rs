@@ -74,6 +74,8 @@ pub struct Gate {
     pub(crate) axes: Option<Spanned<Vec<Spanned<String>>>>,
     /// The container in which its commands run.
     pub container: Option<ContainerKeys>,
+    /// The entry of [hosts] on which it runs, with the gates that it needs. If there is no such entry, it runs here.
+    pub host: Option<Spanned<String>>,
     /// Paths and globs from the root that CI keeps, and hands to later jobs.
     pub artifacts: Option<Templated>,
     /// Its CI runner. With this, the gate has a job of its own for each cell.
@@ -120,6 +122,7 @@ impl Gate {
             once: _,
             axes: _,
             container,
+            host: _,
             artifacts,
             runs_on,
             permissions: _,
@@ -160,6 +163,7 @@ impl Gate {
                 container.iter().map(ContainerKeys::keys),
                 ChangesBuild,
             ),
+            Key::plain("host", LeavesBuild),
             Key::templates("artifacts", artifacts, Shape::Texts, LeavesBuild),
             Key::templates("runs-on", runs_on, Shape::Texts, LeavesBuild),
             Key::plain("permissions", LeavesBuild),

@@ -17,6 +17,7 @@ mod gate;
 mod git;
 mod gpus;
 mod hook_kind;
+mod host;
 mod identifier;
 mod key;
 mod matrix;
@@ -53,7 +54,7 @@ use Effect::{ChangesBuild, LeavesBuild};
 pub use action::*;
 pub use architecture::{Architecture, CodeKind, parse_architectures};
 pub use by_os::ByOs;
-pub use cache::{COMPILER_CACHES, Cache, RemoteKeys};
+pub use cache::{COMPILER_CACHES, Cache, Dist, RemoteKeys};
 pub use cell::Cell;
 pub use ci::{Ci, EVENTS_AFTER_A_FORK, WorkflowKeys, XtaskSource};
 pub use container::ContainerKeys;
@@ -62,6 +63,7 @@ pub use gate::{Gate, GateId};
 pub use git::{Checkout, Hooks};
 pub use gpus::{DEVICE_ORDER, GpuCount, VISIBLE_DEVICES};
 pub use hook_kind::HookKind;
+pub use host::{Host, LOCAL_HOST, UsersHosts};
 pub(crate) use key::Evaluated;
 pub use key::{Effect, Key, KeyValue, Keys};
 pub use matrix::Matrix;
@@ -127,6 +129,9 @@ pub struct Config {
     pub cache: Cache,
     /// Combinations of values, for each of which the gates run.
     pub matrix: Option<Spanned<Matrix>>,
+    /// Other machines, on which the gates with `host` run. The user's gates/hosts.toml wins over these.
+    #[serde(default)]
+    pub hosts: Map<Host>,
     /// For `xtask ci github`.
     #[serde(default)]
     pub ci: Ci,
@@ -226,6 +231,7 @@ impl Config {
             tools,
             cache,
             matrix: _,
+            hosts: _,
             ci,
             hooks: _,
             checkout: _,
@@ -262,6 +268,7 @@ impl Config {
                 .evaluated(Evaluated::InEachCell),
             Key::tables("cache", [cache.keys()], ChangesBuild),
             Key::plain("matrix", ChangesBuild),
+            Key::plain("hosts", LeavesBuild),
             Key::tables("ci", [ci.keys()], LeavesBuild).evaluated(Evaluated::InEachCell),
             Key::plain("hooks", LeavesBuild),
             Key::plain("checkout", ChangesBuild),
@@ -384,7 +391,7 @@ impl Config {
         Some(Vec::from_iter(distinct))
     }
 
-    /// The variables that some gate, or the remote store, declares as secrets.
+    /// The variables that some gate, or `[cache]`, declares as secrets.
     pub fn secret_names(&self) -> BTreeSet<&str> {
         let mut names = BTreeSet::from_iter(self.other_secrets.iter().map(String::as_str));
         for id in self.gate_ids() {
@@ -393,6 +400,7 @@ impl Config {
         if let Some(remote) = &self.cache.remote {
             names.extend(remote.secret_names());
         }
+        names.extend(self.cache.dist_token());
 
         names
     }

@@ -1,5 +1,6 @@
 //! From a file's text to an unchecked config.
 
+use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Config, FileId, Problem, SourceFiles, Span, deserializer, limits};
@@ -12,11 +13,18 @@ pub(super) fn config(files: &SourceFiles, file: FileId) -> Result<Config, Proble
     // Versions come first: a file for a newer xtask should say so, and not fail on an unknown key.
     reader.check_version(table.get_ref())?;
     reader.check_min_version(table.get_ref())?;
-    for value in table.get_ref().values() {
-        reader.check_value(value, 0)?;
-    }
+    reader.deserialize(table)
+}
 
-    deserializer::from_table(file, table)
+/// For a file that is no project's config.
+pub(super) fn without_version<T: DeserializeOwned>(
+    files: &SourceFiles,
+    file: FileId,
+) -> Result<T, Problem> {
+    let text = &files.get(file).text;
+    let reader = FileReader { file, text };
+    let table = DeTable::parse(text).map_err(|error| reader.syntax_problem(&error))?;
+    reader.deserialize(table)
 }
 
 struct FileReader<'a> {
@@ -25,6 +33,16 @@ struct FileReader<'a> {
 }
 
 impl FileReader<'_> {
+    fn deserialize<T: DeserializeOwned>(
+        &self,
+        table: toml::Spanned<DeTable>,
+    ) -> Result<T, Problem> {
+        for value in table.get_ref().values() {
+            self.check_value(value, 0)?;
+        }
+        deserializer::from_table(self.file, table)
+    }
+
     fn span_of(&self, value: &toml::Spanned<DeValue>) -> Span {
         Span::new(self.file, value.span())
     }

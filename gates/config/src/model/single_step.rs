@@ -77,6 +77,8 @@ impl Config {
             tools: model.tools,
             container: model.container,
             gpus: model.gpus,
+            host: model.host,
+            runs_on: model.runs_on,
             wrap_compilers: model.wrap_compilers,
             once: model.once,
             partition: model.partition,

@@ -24,6 +24,15 @@ pub enum RequestError {
         selectors: Vec<String>,
         hint: String,
     },
+    #[error("unknown host `{name}`; {hint}")]
+    UnknownHost { name: String, hint: String },
+    #[error("{job} has an interactive step, and {host} has no terminal; run it with --host local")]
+    InteractiveElsewhere { job: String, host: String },
+    #[error(
+        "{0} has secrets or uploads, so it runs once, but gates in several places need it; name \
+         the files that they get in its `artifacts`, or give it a `host` if they need none"
+    )]
+    OnceInTwoPlaces(String),
     #[error("--only needs the names of the gates to run")]
     OnlyWithoutGates,
     #[error("the config has only tasks; `xtask list` shows them")]

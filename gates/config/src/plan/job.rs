@@ -41,6 +41,15 @@ impl Job {
         matches!(self.decision, Decision::Run { .. })
     }
 
+    /// Whether the job runs on another host, and not here.
+    pub fn is_elsewhere(&self) -> bool {
+        matches!(self.decision, Decision::Elsewhere(_))
+    }
+
+    pub fn runs_anywhere(&self) -> bool {
+        self.runs() || self.is_elsewhere()
+    }
+
     /// Why the first step is skipped, if all are.
     pub fn why_no_step_runs(&self) -> Option<&str> {
         if self.steps.iter().any(|step| step.skipped.is_none()) {
@@ -51,7 +60,7 @@ impl Job {
 
     /// Whether the user has asked for the job, and it has something to do.
     pub fn is_requested_work(&self) -> bool {
-        self.is_requested && self.runs() && self.why_no_step_runs().is_none()
+        self.is_requested && self.runs_anywhere() && self.why_no_step_runs().is_none()
     }
 
     /// Whether the job is part of this run, even if it is skipped.
@@ -77,11 +86,13 @@ impl Job {
         matches!(self.gate, GateId::Gate(_))
     }
 
-    /// Whether the command line keeps the job from running, so that its outputs may be stale.
+    /// Whether the request keeps the job from running here, so that its outputs may be stale.
     pub fn is_left_out(&self) -> bool {
         matches!(
             self.decision,
-            Decision::Unselected(_) | Decision::Skip(SkipReason::Flag | SkipReason::NeedsAllCells)
+            Decision::Unselected(_)
+                | Decision::Elsewhere(_)
+                | Decision::Skip(SkipReason::Flag | SkipReason::NeedsAllCells)
         )
     }
 }
@@ -92,15 +103,41 @@ pub struct Label {
     pub gate: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cell: Option<String>,
+    /// Only in the reports of the run that has sent the job there. No plan's own job has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+}
+
+impl Label {
+    /// For work outside the cells, on this machine.
+    pub fn of(gate: &str) -> Label {
+        Label {
+            gate: gate.to_owned(),
+            cell: None,
+            host: None,
+        }
+    }
+
+    /// The label less its cell.
+    pub fn name(&self) -> String {
+        match &self.host {
+            Some(host) => format!("{} on {host}", self.gate),
+            None => self.gate.clone(),
+        }
+    }
 }
 
 /// This text is also the job's id in keys and in the names of stored files, so its form is fixed.
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.cell {
-            Some(cell) => write!(f, "{} ({cell})", self.gate),
-            None => f.write_str(&self.gate),
+        f.write_str(&self.gate)?;
+        if let Some(cell) = &self.cell {
+            write!(f, " ({cell})")?;
         }
+        if let Some(host) = &self.host {
+            write!(f, " on {host}")?;
+        }
+        Ok(())
     }
 }
 
@@ -127,6 +164,8 @@ pub enum Decision {
         /// A condition that only the run can answer.
         only_if: Option<String>,
     },
+    /// It runs on the host with this name, which also judges its condition.
+    Elsewhere(String),
     /// Selected, but ruled out.
     Skip(SkipReason),
     /// Not part of this run.
@@ -165,6 +204,8 @@ pub enum UnselectedReason {
     OnlyChecks,
     /// For `[setup]` and `[cleanup]`.
     OnlyTasks,
+    /// For `[setup]` and `[cleanup]`.
+    NoGateHere,
     Task,
 }
 
@@ -179,6 +220,7 @@ impl fmt::Display for Decision {
                 reason,
                 only_if: Some(condition),
             } => write!(f, "{reason}, if `{condition}`"),
+            Decision::Elsewhere(host) => write!(f, "on {host}"),
             Decision::Skip(reason) => reason.fmt(f),
             Decision::Unselected(reason) => reason.fmt(f),
         }
@@ -218,6 +260,7 @@ impl fmt::Display for UnselectedReason {
             UnselectedReason::OutsideCells => "under --cell, a `once` gate runs only when named",
             UnselectedReason::OnlyChecks => "a gate that only checks runs only when named",
             UnselectedReason::OnlyTasks => "only tasks run",
+            UnselectedReason::NoGateHere => "no gate runs here",
             UnselectedReason::Task => "a task",
         })
     }

@@ -13,6 +13,7 @@ mod preview;
 mod repeat;
 mod request;
 mod select;
+mod sites;
 #[cfg(test)]
 mod tests;
 mod turns;
@@ -25,7 +26,8 @@ use tracing::debug;
 
 pub use self::error::{PlanError, RequestError};
 pub use self::job::{Decision, Job, Label, RunReason, SkipReason, StepPreview, UnselectedReason};
-pub use self::request::{Handover, Purpose, Request};
+pub use self::request::{Handover, Mirrored, Purpose, Request};
+pub use self::sites::{HOST_VARIABLE, RemoteJob, Site};
 use crate::eval::{Facts, Scope, resolve_params};
 use crate::model::{Action, Config, Gate, GateId, Step};
 
@@ -39,9 +41,9 @@ pub struct Plan {
     pub jobs: Vec<Job>,
     /// How many cells `[matrix] local` leaves out.
     pub cells_left_out: usize,
-    pub handover: Handover,
-    purpose: Purpose,
-    flags_to_repeat: Option<Vec<String>>,
+    /// The checkouts on other hosts, with the jobs that run in each.
+    pub sites: Vec<Site>,
+    pub request: Request,
 }
 
 /// Whether a walk through a job's needs goes on to what one of them needs.
@@ -89,9 +91,8 @@ impl Plan {
             scope,
             jobs,
             cells_left_out,
-            handover: request.handover.clone(),
-            purpose: request.purpose,
-            flags_to_repeat: request.flags_to_repeat.clone(),
+            sites: Vec::new(),
+            request: request.clone(),
         })
     }
 
@@ -117,10 +118,13 @@ impl Plan {
     }
 
     fn has_unused_args(&self) -> bool {
-        !self.scope.facts().args.is_empty()
-            && !self
-                .running_gates()
-                .any(|gate| self.config.takes_args(gate))
+        // Another part of the run may use them.
+        if self.scope.facts().args.is_empty() || !self.request.left_out.is_empty() {
+            return false;
+        }
+
+        let mut running = self.jobs.iter().filter(|job| job.runs_anywhere());
+        !running.any(|job| self.config.takes_args(self.gate(job)))
     }
 
     /// The config of a job's gate.
@@ -149,8 +153,10 @@ impl Plan {
 
     /// Whether the run has a `pre-commit` step, and no step of another kind.
     pub fn only_checks(&self) -> bool {
-        self.running_gates()
-            .all(|gate| gate.only_checks() && gate.cleanup.is_empty())
+        self.sites.is_empty()
+            && self
+                .running_gates()
+                .all(|gate| gate.only_checks() && gate.cleanup.is_empty())
             && self.running_gates().any(Gate::runs_pre_commit)
     }
 
@@ -208,17 +214,20 @@ impl Plan {
         needs
     }
 
-    /// The nearest jobs that `job` needs and that will run. Looking past a skipped job keeps the
-    /// order of those around it.
+    /// The nearest jobs that `job` needs and that will run, here or elsewhere. Looking past a skipped
+    /// job keeps the order of those around it. A job elsewhere does not wait for its needs to run here.
     pub fn running_needs(&self, job: &Job) -> Vec<usize> {
         let mut needs = Vec::new();
         self.walk_needs(job, |need| {
-            if !self.jobs[need].runs() {
-                return Walk::Deeper;
+            if self.jobs[need].runs_anywhere() {
+                needs.push(need);
             }
 
-            needs.push(need);
-            Walk::Stop
+            if self.jobs[need].runs() {
+                Walk::Stop
+            } else {
+                Walk::Deeper
+            }
         });
         needs
     }
@@ -244,7 +253,10 @@ impl Plan {
             .filter_map(|job| job.cell.as_ref())
             .peekable();
 
-        cells.peek().is_some()
+        // Another host may have the system, and judges its own part alone.
+        self.sites.is_empty()
+            && self.request.left_out.is_empty()
+            && cells.peek().is_some()
             && cells.all(|cell| cell.other_system(self.scope.facts().os).is_some())
     }
 }

@@ -10,7 +10,7 @@ impl Plan {
     /// `xtask gate` or `xtask run`. It spells out the params and the event, which CI passes in
     /// variables.
     pub fn command_to_repeat(&self, failed: &[&Job]) -> Option<String> {
-        let flags = self.flags_to_repeat.as_ref()?;
+        let flags = self.request.flags_to_repeat.as_ref()?;
         let facts = self.scope.facts();
 
         // `[setup]` and `[cleanup]` cannot be named, so a failure there repeats the whole run.
@@ -19,7 +19,7 @@ impl Plan {
             jobs.extend(self.running_gate_jobs());
         }
 
-        let command = match self.purpose {
+        let command = match self.request.purpose {
             Purpose::Verdict => "gate",
             Purpose::Work => "run",
         };

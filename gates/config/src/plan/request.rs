@@ -1,9 +1,15 @@
 //! What a run is asked to do.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
+use super::Label;
+use crate::eval::Captures;
+
 /// What a run is for.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Purpose {
     /// `xtask gate`: what a fresh clone would say.
     #[default]
@@ -13,7 +19,7 @@ pub enum Purpose {
 }
 
 /// What the command line or a git hook asks for.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
     pub purpose: Purpose,
     /// The names of the gates to run. With none, the default gates run.
@@ -32,6 +38,13 @@ pub struct Request {
     pub cells: Vec<String>,
     /// Also the cells that `[matrix] local` leaves out.
     pub all_cells: bool,
+    /// The host for all gates, in place of their own.
+    pub host: Option<String>,
+    /// For the part of a run that another machine has sent here: the jobs of the other parts.
+    pub left_out: HashSet<Label>,
+    /// Those of them that no part runs in this checkout.
+    pub in_other_places: HashSet<Label>,
+    #[serde(skip)]
     pub handover: Handover,
     /// The other flags that decide what `gate` or `run` does. `None` for any other command.
     pub flags_to_repeat: Option<Vec<String>>,
@@ -49,4 +62,19 @@ pub struct Handover {
     pub send: Option<PathBuf>,
     /// The gates' `outputs` go to that file too.
     pub sends_outputs: bool,
+    /// What the jobs in `Request::left_out` have captured.
+    pub captures: Captures,
+    /// A later run goes on in this checkout, so what `[cleanup]` removes there is put back.
+    pub keeps_files: bool,
+    /// For the first part of a run in a mirror.
+    pub mirrored: Option<Mirrored>,
+}
+
+/// What another machine has sent to a checkout here.
+#[derive(Clone, Debug)]
+pub struct Mirrored {
+    /// From the root.
+    pub files: HashSet<String>,
+    /// They are not those of a commit or of the index.
+    pub is_working_tree: bool,
 }

@@ -36,6 +36,7 @@ pub(super) fn jobs<'a>(
         let label = Arc::new(Label {
             gate: config.name_of(job.gate).to_owned(),
             cell: job.cell.map(|cell| cell.slug.clone()),
+            host: None,
         });
 
         let is_outside_cells = job.cell.is_none()
@@ -47,6 +48,9 @@ pub(super) fn jobs<'a>(
             && gates.sums_up_cells(config, job.gate)
         {
             decision = Decision::Skip(SkipReason::NeedsAllCells);
+        }
+        if request.left_out.contains(&*label) {
+            decision = Decision::Unselected(UnselectedReason::Flag);
         }
         log_decision(&label, &decision);
 
@@ -176,7 +180,7 @@ fn run(reason: RunReason) -> Decision {
 
 fn log_decision(label: &Label, decision: &Decision) {
     match decision {
-        Decision::Run { .. } => debug!("{label} is selected: {decision}"),
+        Decision::Run { .. } | Decision::Elsewhere(_) => debug!("{label} is selected: {decision}"),
         Decision::Skip(_) => debug!("{label} is skipped: {decision}"),
         Decision::Unselected(_) => debug!("{label} is not selected: {decision}"),
     }

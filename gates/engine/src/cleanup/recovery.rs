@@ -31,8 +31,7 @@ const CONTAINER_MAY_APPEAR: Duration = Duration::from_millis(500);
 /// Whose journals to finish.
 #[derive(Clone, Copy)]
 pub enum RecoveryScope<'a> {
-    /// Unasked, by the holder of this checkout: only this host's, and only those whose secrets are
-    /// set.
+    /// Unasked, by the holder of this checkout: only those whose secrets are set.
     BeforeRun(&'a Path),
     /// Asked for: this checkout's and its snapshots'.
     Checkout(&'a Path),
@@ -53,7 +52,7 @@ pub struct Recovered {
 enum Caution {
     /// Nobody asked for the recovery, so it leaves alone what it might do wrong.
     LeaveIfUnsure,
-    /// Also a journal of another host is finished, and one whose secrets are not set.
+    /// Also a journal whose secrets are not set is finished.
     FinishAnyway,
 }
 
@@ -93,8 +92,9 @@ pub(crate) struct Recovery<'a> {
 }
 
 impl Recovery<'_> {
-    /// Finishes the journals of all dead runs in `scope`.
-    pub fn all(&self, scope: RecoveryScope) -> io::Result<Recovered> {
+    /// Finishes the journals of all of `host`'s dead runs in `scope`. A shared home holds those of others
+    /// too, whose processes and files may be out of this host's reach.
+    pub fn all(&self, scope: RecoveryScope, host: &str) -> io::Result<Recovered> {
         let (own_key, caution) = match scope {
             RecoveryScope::BeforeRun(root) => (Some(store::key_of(root)), Caution::LeaveIfUnsure),
             RecoveryScope::Checkout(root) => (Some(store::key_of(root)), Caution::FinishAnyway),
@@ -130,7 +130,7 @@ impl Recovery<'_> {
                 file = self.wait_for_guardian(file, &path)?;
             }
 
-            self.finish(file, &path, caution, &mut recovered)?;
+            self.finish(file, &path, caution, Some(host), &mut recovered)?;
         }
         Ok(recovered)
     }
@@ -152,7 +152,13 @@ impl Recovery<'_> {
 
         // Whoever has the lock now is a recovery too, whose steps all have timeouts.
         file.lock().at("lock", path)?;
-        self.finish(file, path, Caution::FinishAnyway, &mut Recovered::default())
+        self.finish(
+            file,
+            path,
+            Caution::FinishAnyway,
+            None,
+            &mut Recovered::default(),
+        )
     }
 
     /// Reads a journal whose `file` is locked, and does what it leaves pending.
@@ -161,6 +167,7 @@ impl Recovery<'_> {
         mut file: File,
         path: &Path,
         caution: Caution,
+        only_of_host: Option<&str>,
         recovered: &mut Recovered,
     ) -> io::Result<()> {
         let events = &self.supervision.events;
@@ -188,11 +195,13 @@ impl Recovery<'_> {
             return Ok(());
         }
 
-        if caution == Caution::LeaveIfUnsure && header.host != gates_host::host_name() {
+        if only_of_host.is_some_and(|host| host != header.host) {
+            let host = &header.host;
             events.warn(format!(
-                "a run on {} left cleanup pending; `xtask cleanup` runs it on this host",
-                header.host
+                "a run on {host} left cleanup pending; run `xtask cleanup` there, or, if that host is \
+                 gone for good, `xtask cleanup --of {host}` here"
             ));
+            recovered.failed = true;
             return Ok(());
         }
 

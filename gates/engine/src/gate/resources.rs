@@ -19,22 +19,23 @@ use crate::job_memory::{JobMemory, Measured};
 
 impl GateRun<'_> {
     /// Gives a gate that reads `jobs` its part of them. Returns the event that explains the number.
-    pub(super) fn take_job_slots(&mut self) -> Result<Option<Event>, Failure> {
-        let Some(reservation) = &mut self.job_slots else {
+    pub(super) fn take_job_slots(&mut self, gate: &Gate) -> Result<Option<Event>, Failure> {
+        if self.job_slots.is_none() {
             return Ok(None);
-        };
+        }
 
+        let of_cluster = self.jobs_of_cluster(gate);
+        let reservation = self.job_slots.as_mut().expect("that was looked at above");
         let label = &self.job.label;
         let facts = self.scope.facts();
         let assumed = gates_toolchain::assumed_per_job(&self.scope.config);
         let per_job = JobMemory::of(&self.run.home, &self.scope, label).per_job(assumed);
-        let total = if facts.jobs_is_default {
-            self.run.job_slots.host()
-        } else {
-            Capacity {
-                cores: facts.jobs,
+        let total = match of_cluster.or((!facts.jobs_is_default).then_some(facts.jobs)) {
+            Some(cores) => Capacity {
+                cores,
                 memory: None,
-            }
+            },
+            None => self.run.job_slots.host(),
         };
 
         let jobs = reservation.take(total, per_job.bytes, &self.run.cancel, || {
@@ -44,6 +45,7 @@ impl GateRun<'_> {
 
         let cores = total.cores;
         let mut reason = match total.memory {
+            _ if of_cluster.is_some() => format!("[cache.dist] asks for {cores}"),
             _ if !facts.jobs_is_default => format!("-j or the config asks for {cores}"),
             Some(memory) => format!("{cores} cores, {} to use; {per_job}", bytes::human(memory)),
             None => format!("{cores} cores, and the free memory is unknown"),
@@ -59,6 +61,20 @@ impl GateRun<'_> {
             jobs,
             reason,
         }))
+    }
+
+    /// `jobs` in `[cache.dist]`, if this gate's compiles go to a cluster that has answered. `-j` wins.
+    fn jobs_of_cluster(&mut self, gate: &Gate) -> Option<usize> {
+        if self.plan.request.jobs.is_some() || gate.container.is_some() || !may_compile(gate) {
+            return None;
+        }
+
+        let caches = self.caches.of(self.job);
+        let jobs = caches.cluster()?.jobs?;
+
+        // Without sccache, that many compiles would run here.
+        caches.start_compiler_cache(&mut self.steps);
+        caches.launcher().map(|_| jobs)
     }
 
     /// Hands on what the steps have shown of the memory that a job takes.
@@ -109,8 +125,7 @@ impl GateRun<'_> {
     /// Returns the gate's scope with the compiler cache's variables.
     fn start_compiler_cache(&mut self, gate: &Gate, executor: &Executor) -> Scope {
         let caches = self.caches.of(self.job);
-        let may_compile = !gate.only_checks() && (!gate.is_task || gate.wraps_compilers());
-        if may_compile {
+        if may_compile(gate) {
             caches.start_compiler_cache(&mut self.steps);
         }
 
@@ -162,4 +177,8 @@ impl GateRun<'_> {
                 executor.start(context, gate, cache)
             })
     }
+}
+
+fn may_compile(gate: &Gate) -> bool {
+    !gate.only_checks() && (!gate.is_task || gate.wraps_compilers())
 }

@@ -56,7 +56,7 @@ impl<'a> GateRun<'a> {
             }
         }
 
-        let share_of_jobs = self.take_job_slots()?;
+        let share_of_jobs = self.take_job_slots(gate)?;
         let is_forced = self.caches.force && self.caches.purpose == Purpose::Verdict;
         let mut started =
             self.begin(&result, miss.as_ref(), is_forced.then_some(Reason::Forced))?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gates_config::eval::Scope;
+use gates_config::eval::{Captures, Scope};
 use gates_config::plan::{Label, Plan};
 use gates_exec::events::{Event, Outcome, Work};
 use gates_exec::step::Failure;
@@ -43,27 +43,33 @@ impl<'a> Handover<'a> {
 
     /// Unpacks what earlier CI jobs sent, and gives `scope` their captures.
     pub fn receive(&mut self, scope: &mut Scope) -> Result<(), Failure> {
-        let Some(folder) = &self.plan.handover.receive else {
+        let handover = &self.plan.request.handover;
+        self.adopt_captures(&handover.captures, scope);
+        let Some(folder) = &handover.receive else {
             return Ok(());
         };
 
-        let expected = self.plan.handover.expected;
+        let expected = handover.expected;
         let received = self.steps.internal_step(Work::Handover, scope, |context| {
             handover::receive(context, folder, expected, self.tree.as_deref())
         })?;
 
-        for (key, capture) in &received.captures {
-            self.steps.run.journal.captured(key, capture);
-        }
-        scope.values.captures = Arc::new(received.captures.clone());
+        self.adopt_captures(&received.captures, scope);
         self.waiting = Some(received);
         Ok(())
     }
 
-    /// Only the first call does anything.
-    pub fn put_files_in_place(&mut self, scope: &Scope) {
+    fn adopt_captures(&self, captures: &Captures, scope: &mut Scope) {
+        for (key, capture) in captures {
+            self.steps.run.journal.captured(key, capture);
+            Arc::make_mut(&mut scope.values.captures).insert(key.clone(), capture.clone());
+        }
+    }
+
+    /// Only the first call does anything. Says whether this was it.
+    pub fn put_files_in_place(&mut self, scope: &Scope) -> bool {
         let Some(received) = self.waiting.take() else {
-            return;
+            return false;
         };
 
         let placed = self.steps.internal_step(Work::Handover, scope, |context| {
@@ -73,10 +79,11 @@ impl<'a> Handover<'a> {
             Ok(names) => self.placed = names,
             Err(failure) => self.fail(failure),
         }
+        true
     }
 
     pub fn send(&mut self, scope: &Scope, reports: &BTreeMap<usize, GateReport>) {
-        let Some(file) = &self.plan.handover.send else {
+        let Some(file) = &self.plan.request.handover.send else {
             return;
         };
         if self.has_failed {
@@ -93,10 +100,7 @@ impl<'a> Handover<'a> {
     }
 
     fn fail(&mut self, failure: Failure) {
-        let label = Arc::new(Label {
-            gate: HANDOVER.to_owned(),
-            cell: None,
-        });
+        let label = Arc::new(Label::of(HANDOVER));
         let event = Event::gate_not_started(&label, Outcome::Failed, failure);
 
         self.steps.run.events.send(event);

@@ -2,6 +2,7 @@
 //! back one message with its result.
 
 mod handover;
+mod spared;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -10,29 +11,35 @@ use std::sync::mpsc::{self, Sender};
 use std::{io, thread};
 
 use gates_config::GateId;
-use gates_config::eval::Scope;
+use gates_config::eval::{Captures, Scope};
 use gates_config::plan::{Decision, Label, Plan};
 use gates_exec::events::{self, Event, Outcome};
 use gates_exec::step::{Failure, PreCommitAction};
 use gates_host::store::InUse;
-use gates_host::{files, lock};
+use gates_host::{RelPath, files, lock};
 use gates_reuse::GateReport;
 use gates_reuse::results::Upstream;
 use tracing::{Level, debug};
 
 use self::handover::Handover;
+use self::spared::Spared;
 use super::caches::Caches;
 use super::cleanup::journal::PendingCleanup;
 use super::gate::{GateRun, WorkerResult};
 use super::scheduler::{Options, Scheduler};
 use super::state::Run;
+use super::visits::{Checkout, RunState, Visits};
 use super::{artifacts, cause, cleanup, report};
 
 pub(super) struct Finished {
     /// For each job that had its turn, by its index in the plan.
     pub gates: BTreeMap<usize, GateReport>,
     pub outcome: Outcome,
-    pub artifacts: BTreeSet<PathBuf>,
+    pub artifacts: BTreeMap<usize, BTreeSet<PathBuf>>,
+    pub captures: Arc<Captures>,
+    pub failed: Vec<Arc<Label>>,
+    /// Set if another host has given no verdict.
+    pub exit_code: Option<u8>,
     pub is_abandoned: bool,
 }
 
@@ -49,14 +56,17 @@ struct NotRepeated<'a> {
     gate: &'a Label,
 }
 
-/// Runs the gates and `[cleanup]`. An error means that none of them started.
+/// Runs the gates and `[cleanup]`. An error means that there is no verdict.
 pub(super) fn run_all(
     run: &Run,
     plan: &Plan,
     scope: &Scope,
     mut options: Options,
     pre_commit: &PreCommitAction,
+    checkout: &dyn Checkout,
 ) -> io::Result<Finished> {
+    let visits = Visits::connect(run, plan, checkout, options)?;
+
     let mut scope = scope.clone();
     let mut handover = Handover::new(run, plan);
     handover.receive(&mut scope).map_err(io::Error::other)?;
@@ -73,7 +83,12 @@ pub(super) fn run_all(
         options.most_at_once = Some(1);
     }
 
-    let is_parallel = Scheduler::new(plan, options).runs_side_by_side();
+    let spares_files = plan.request.handover.keeps_files && final_cleanup.is_some();
+    let before_setup = spares_files
+        .then(|| spared::untracked(run, &scope))
+        .transpose()?;
+
+    let is_parallel = Scheduler::runs_side_by_side(plan, options);
     run.events
         .send(Event::run_started(run.id, plan, is_parallel));
 
@@ -89,7 +104,10 @@ pub(super) fn run_all(
         changes: 0,
         rests_on_users_build: false,
         ended_in_cells: Vec::new(),
+        made_by_setup: BTreeSet::new(),
+        before_setup,
         handover,
+        visits,
     };
     jobs.run_gates();
     if !jobs.rests_on_users_build {
@@ -100,11 +118,10 @@ pub(super) fn run_all(
     if jobs.outcome() == Outcome::Passed {
         jobs.handover.send(&jobs.scope, &jobs.reports);
     }
-    if let Some(pending) = final_cleanup {
-        jobs.run_final_cleanup(pending);
-    }
+    let cleaned_up = final_cleanup.map_or(Ok(()), |pending| jobs.run_final_cleanup(pending));
     let has_late_leaks = artifacts::withhold_late_leaks(run, jobs.scope.root());
     caches.close(plan.jobs.len(), jobs.outcome() == Outcome::Passed);
+    cleaned_up?;
 
     let mut is_abandoned = false;
     let outcome = match jobs.outcome() {
@@ -125,6 +142,9 @@ pub(super) fn run_all(
 
     Ok(Finished {
         artifacts: jobs.artifacts(),
+        failed: jobs.failed(),
+        exit_code: jobs.visits.exit_code,
+        captures: jobs.scope.values.captures,
         gates: jobs.reports,
         outcome,
         is_abandoned,
@@ -173,7 +193,12 @@ struct JobLoop<'a> {
     rests_on_users_build: bool,
     /// The jobs in cells that have ended since a job of another cell last started.
     ended_in_cells: Vec<usize>,
+    /// Known only if `[cleanup]` is to spare files.
+    made_by_setup: BTreeSet<RelPath>,
+    /// The untracked files before `[setup]`, likewise.
+    before_setup: Option<BTreeSet<RelPath>>,
     handover: Handover<'a>,
+    visits: Visits<'a>,
 }
 
 /// A worker's one message.
@@ -204,7 +229,10 @@ impl<'a> JobLoop<'a> {
                     running += 1;
                 }
                 if running == 0 {
-                    return;
+                    if !self.run_visits() {
+                        return;
+                    }
+                    continue;
                 }
 
                 self.log_wait(running);
@@ -217,6 +245,36 @@ impl<'a> JobLoop<'a> {
         });
     }
 
+    fn may_start_more(&self) -> bool {
+        !self.run.cancel.is_stopped() && !self.handover.has_failed && !self.rests_on_users_build
+    }
+
+    /// Says whether any was ready.
+    fn run_visits(&mut self) -> bool {
+        if !self.may_start_more() || !self.visits.are_ready(&self.scheduler) {
+            return false;
+        }
+
+        if self.handover.put_files_in_place(&self.scope) {
+            self.visits.note_work_here();
+        }
+        if self.handover.has_failed {
+            return false;
+        }
+
+        self.visits.run_ready(&mut RunState {
+            scheduler: &mut self.scheduler,
+            scope: &mut self.scope,
+            reports: &mut self.reports,
+            results: &self.caches.results,
+        });
+
+        // Artifacts have come back.
+        self.changes += 1;
+        Arc::make_mut(&mut self.upstream).key_parts.clear();
+        true
+    }
+
     fn log_wait(&self, running: usize) {
         if tracing::enabled!(Level::DEBUG)
             && let Some(hindrance) = self.scheduler.hindrance()
@@ -227,7 +285,11 @@ impl<'a> JobLoop<'a> {
 
     /// The index of the next job that may start now.
     fn start_next(&mut self) -> Option<usize> {
-        if self.run.cancel.is_stopped() || self.handover.has_failed || self.rests_on_users_build {
+        if !self.may_start_more()
+            || self
+                .visits
+                .go_before(self.scheduler.peek()?, &self.scheduler)
+        {
             return None;
         }
 
@@ -310,7 +372,18 @@ impl<'a> JobLoop<'a> {
     fn record_end(&mut self, ended: JobEnded) {
         let index = ended.index;
         let label = &self.plan.jobs[index].label;
-        let finished = ended.result.unwrap_or_else(|failure| {
+        let result = ended.result.and_then(|finished| {
+            if finished.report.outcome.is_ok() {
+                self.visits.restore_artifacts_after(index)?;
+            }
+            if self.plan.jobs[index].gate == GateId::Setup
+                && let Some(before) = &self.before_setup
+            {
+                self.made_by_setup = &spared::untracked(self.run, &self.scope)? - before;
+            }
+            Ok(finished)
+        });
+        let finished = result.unwrap_or_else(|failure| {
             let event = Event::gate_not_started(label, Outcome::Failed, failure);
             self.run.events.send(event);
             WorkerResult::from_outcome(Outcome::Failed)
@@ -319,6 +392,7 @@ impl<'a> JobLoop<'a> {
         let outcome = finished.report.outcome;
         debug!("{label} has ended: {}", outcome.words());
         self.scheduler.finish(index, outcome.is_ok());
+        self.visits.note_work_here();
         self.rests_on_users_build |= !finished.report.users_builds.is_empty();
         self.reports.insert(index, finished.report);
         if label.cell.is_some() {
@@ -354,30 +428,57 @@ impl<'a> JobLoop<'a> {
                 Decision::Skip(reason) => {
                     Event::gate_not_started(&job.label, Outcome::Skipped, reason)
                 }
-                Decision::Unselected(_) => continue,
+                Decision::Unselected(_) | Decision::Elsewhere(_) => continue,
                 _ if job.gate == GateId::Cleanup || self.reports.contains_key(&index) => continue,
                 _ => Event::gate_not_started(&job.label, Outcome::NotRun, self.why_not_run(index)),
             };
             self.run.events.send(event);
         }
-    }
 
-    fn why_not_run(&self, index: usize) -> NotRun<'a> {
-        match self.scheduler.blocker(index) {
-            Some(failed) if !self.run.cancel.is_stopped() => {
-                NotRun::AfterFailure(&self.plan.jobs[failed].label)
-            }
-            _ if self.handover.has_failed => NotRun::FilesNotReceived,
-            _ => NotRun::Cancelled,
+        for (index, label) in self.visits.never_started() {
+            let event = Event::gate_not_started(label, Outcome::NotRun, self.why_not_run(index));
+            self.run.events.send(event);
         }
     }
 
-    fn run_final_cleanup(&mut self, pending: PendingCleanup) {
+    fn why_not_run(&self, index: usize) -> NotRun {
+        match self.scheduler.blocker(index) {
+            Some(failed) if !self.run.cancel.is_stopped() => {
+                NotRun::AfterFailure(self.plan.jobs[failed].label.clone())
+            }
+            _ if self.handover.has_failed => NotRun::FilesNotReceived,
+            _ if self.run.cancel.is_stopped() => NotRun::Cancelled,
+            _ => match self.failed().into_iter().next() {
+                Some(failed) => NotRun::AfterFailure(failed),
+                None => NotRun::Cancelled,
+            },
+        }
+    }
+
+    fn run_final_cleanup(&mut self, pending: PendingCleanup) -> io::Result<()> {
         let index = self.plan.jobs.len() - 1;
         let status = cleanup::status_of(self.outcome());
 
+        let is_followed =
+            self.plan.request.handover.keeps_files && self.outcome() == Outcome::Passed;
+        let spared =
+            is_followed.then(|| Spared::link_all(self.run, &self.scope, &self.made_by_setup));
+
         let report = self.gate_run(index).run_as_cleanup(pending, status);
         self.reports.insert(index, report);
+        spared.map_or(Ok(()), |spared| spared?.restore(&self.caches.results))
+    }
+
+    /// The jobs that have failed, here and elsewhere.
+    fn failed(&self) -> Vec<Arc<Label>> {
+        let mut failed = self.visits.failed.clone();
+        for (&index, report) in &self.reports {
+            let job = &self.plan.jobs[index];
+            if report.outcome.is_failure() && !job.is_elsewhere() {
+                failed.push(job.label.clone());
+            }
+        }
+        failed
     }
 
     /// The outcome of the jobs that have ended so far. Cleanup must not take a run that gives no
@@ -386,7 +487,11 @@ impl<'a> JobLoop<'a> {
         if self.rests_on_users_build {
             return Outcome::Cancelled;
         }
-        report::outcome_of_run(&self.reports, self.run.cancel.is_stopped())
+
+        match report::outcome_of_run(&self.reports, self.run.cancel.is_stopped()) {
+            Outcome::Passed if !self.visits.failed.is_empty() => Outcome::Failed,
+            outcome => outcome,
+        }
     }
 
     fn gate_that_cannot_run_again(&self) -> Option<&'a Label> {
@@ -410,27 +515,28 @@ impl<'a> JobLoop<'a> {
 
     /// Every gate may have passed, so the reports get a row that says why the run has not.
     fn report_failed_verdict(&self, reason: String) {
-        let label = Arc::new(Label {
-            gate: VERDICT.to_owned(),
-            cell: None,
-        });
+        let label = Arc::new(Label::of(VERDICT));
 
         let event = Event::gate_not_started(&label, Outcome::Failed, reason);
         self.run.events.send(event);
     }
 
-    fn artifacts(&self) -> BTreeSet<PathBuf> {
-        let mut paths =
-            BTreeSet::from_iter(lock(&self.run.archives).drain(..).map(|(_, path)| path));
-        for report in self.reports.values() {
-            paths.extend(
-                report
-                    .artifacts
-                    .iter()
-                    .map(|name| self.scope.root().join(name)),
-            );
+    fn artifacts(&self) -> BTreeMap<usize, BTreeSet<PathBuf>> {
+        let archives = lock(&self.run.archives);
+        let mut by_job = BTreeMap::new();
+
+        for (&index, report) in &self.reports {
+            let own = archives
+                .iter()
+                .filter(|(job, _)| *job == self.plan.jobs[index].label);
+            let named = report
+                .artifacts
+                .iter()
+                .map(|name| self.scope.root().join(name));
+            let paths = own.map(|(_, path)| path.clone()).chain(named);
+            by_job.insert(index, paths.map(|path| files::normalize(&path)).collect());
         }
-        paths.iter().map(|path| files::normalize(path)).collect()
+        by_job
     }
 }
 
@@ -444,9 +550,9 @@ impl JobEnded {
 
 /// Why a job that was planned to run never had its turn.
 #[derive(Debug, thiserror::Error)]
-enum NotRun<'a> {
+enum NotRun {
     #[error("{0} failed")]
-    AfterFailure(&'a Label),
+    AfterFailure(Arc<Label>),
     #[error("the files of earlier jobs were not received")]
     FilesNotReceived,
     #[error("{}", cause::CANCELLED)]

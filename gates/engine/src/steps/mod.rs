@@ -100,10 +100,7 @@ impl<'a> StepRunner<'a> {
 
     /// For work that belongs to no gate. `name` stands for one in reports.
     pub fn for_internal_steps(run: &'a Run, log_number: usize, name: &str) -> Self {
-        let label = Label {
-            gate: name.to_owned(),
-            cell: None,
-        };
+        let label = Label::of(name);
         StepRunner::new(run, log_number, Arc::new(label), None)
     }
 

@@ -1,10 +1,10 @@
 //! What `audit` found that a package needs of a machine.
 
 use gates_host::bytes;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A package's size and device code, and what it needs from outside.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Requirements {
     /// The package's path, from the root.
@@ -24,7 +24,7 @@ pub struct Requirements {
 }
 
 /// One file of a package.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileSize {
     pub path: String,
     pub size: u64,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use gates_config::plan::{Label, Plan};
 use gates_host::files;
 use gates_host::process::RunId;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::audit::Requirements;
 use super::test_results::TestResults;
@@ -18,7 +18,7 @@ use super::values::{Cause, Compile, Excerpt, Level, Outcome, StepId, StepKind, W
 const FORMAT_VERSION: u32 = 1;
 
 /// An event, and when it happened.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Timed<E = Event> {
     #[serde(flatten)]
@@ -28,7 +28,7 @@ pub struct Timed<E = Event> {
 }
 
 /// Something that has happened in a run.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(
     tag = "event",
     rename_all = "kebab-case",
@@ -65,7 +65,7 @@ pub enum Event {
         name: Option<String>,
         command: String,
         /// The step has the terminal until it ends.
-        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         interactive: bool,
     },
     /// Bytes, already masked, cut anywhere.
@@ -166,10 +166,13 @@ pub enum Event {
     },
     /// What the compiler cache did in this run.
     CompilerCache {
-        name: &'static str,
+        name: String,
         hits: u64,
         misses: u64,
         uncacheable: u64,
+        /// The jobs that a cluster has run. One compile of nvcc's is several.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sent: Option<u64>,
     },
     GateFinished {
         #[serde(flatten)]
@@ -179,7 +182,7 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
         /// The first failure decided the outcome; failed cleanup steps follow.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
         failures: Vec<Cause>,
     },
     Notice {
@@ -207,16 +210,24 @@ fn serialize_slashed<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok,
 impl Event {
     /// The first event of a run.
     pub fn run_started(run: RunId, plan: &Plan, side_by_side: bool) -> Event {
-        let mut jobs = Vec::from_iter(plan.jobs.iter().filter(|job| job.is_selected()));
-        for in_cell in jobs.chunk_by_mut(|job, next| job.label.cell == next.label.cell) {
-            in_cell.sort_by_key(|job| job.turn);
+        let mut jobs = Vec::new();
+        for (index, job) in plan.jobs.iter().enumerate() {
+            for (_, remote) in plan.remote_jobs(index) {
+                jobs.push((&remote.label, job.turn));
+            }
+            if job.is_selected() && !job.is_elsewhere() {
+                jobs.push((&job.label, job.turn));
+            }
+        }
+        for in_cell in jobs.chunk_by_mut(|(label, _), (next, _)| label.cell == next.cell) {
+            in_cell.sort_by_key(|&(_, turn)| turn);
         }
 
         Event::RunStarted {
             version: FORMAT_VERSION,
             run: run.to_string(),
             root: files::slashed(plan.scope.root()),
-            gates: jobs.iter().map(|job| job.label.clone()).collect(),
+            gates: jobs.iter().map(|&(label, _)| label.clone()).collect(),
             side_by_side,
             cells_left_out: plan.cells_left_out,
         }
@@ -234,6 +245,45 @@ impl Event {
             ms: 0,
             reason: Some(reason.to_string()),
             failures: Vec::new(),
+        }
+    }
+
+    /// The job that the event is about.
+    pub fn label_mut(&mut self) -> Option<&mut Arc<Label>> {
+        match self {
+            Event::StepStarted { id, .. }
+            | Event::Output { id, .. }
+            | Event::StepFinished { id, .. } => Some(&mut id.label),
+            Event::GateStarted { label, .. }
+            | Event::Jobs { label, .. }
+            | Event::StepSkipped { label, .. }
+            | Event::TerminalLent { label, .. }
+            | Event::TerminalReturned { label }
+            | Event::Finding { label, .. }
+            | Event::Compiles { label, .. }
+            | Event::Tests { label, .. }
+            | Event::Artifact { label, .. }
+            | Event::Audit { label, .. }
+            | Event::GateFinished { label, .. } => Some(label),
+            Event::Span { label, .. } => label.as_mut(),
+            Event::RunStarted { .. }
+            | Event::Progress { .. }
+            | Event::ArtifactWithheld { .. }
+            | Event::CompilerCache { .. }
+            | Event::Notice { .. }
+            | Event::RunAbandoned
+            | Event::RunFinished { .. } => None,
+        }
+    }
+
+    /// The event's excerpts, of which JSON has only the lines.
+    pub fn excerpts_mut(&mut self) -> Vec<&mut Excerpt> {
+        match self {
+            Event::StepFinished { excerpt, .. } => Vec::from_iter(excerpt.as_deref_mut()),
+            Event::GateFinished { failures, .. } => {
+                Vec::from_iter(failures.iter_mut().map(|cause| &mut *cause.excerpt))
+            }
+            _ => Vec::new(),
         }
     }
 

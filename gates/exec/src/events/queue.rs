@@ -95,7 +95,7 @@ impl Events {
 
     /// Sends a step's output. Once `cancel` has stopped, cleanup must not wait, so output that
     /// finds no room is dropped.
-    pub(crate) fn send_output(&self, event: Event, cancel: &CancelToken) {
+    pub fn send_output(&self, event: Event, cancel: &CancelToken) {
         if !cancel.is_stopped() || lock(&self.0.queue).bytes <= MAX_QUEUED_BYTES {
             self.send(event);
         }

@@ -144,6 +144,12 @@ impl Secrets {
         }
     }
 
+    /// The variables that hold these secrets. A name may come several times.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        let masked = self.needles.iter().map(|needle| variable_of(&needle.name));
+        masked.chain(self.kept_from_files.values().map(|it| it.variable.as_str()))
+    }
+
     /// Whether there is nothing to mask.
     pub fn is_empty(&self) -> bool {
         self.needles.is_empty()

@@ -1,9 +1,9 @@
 //! What a step's JUnit files have said.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The tests of one step, after its last attempt.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TestResults {
     /// How many tests passed, without the flaky ones.
     pub passed: usize,
@@ -14,7 +14,7 @@ pub struct TestResults {
 }
 
 /// A test that has failed.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TestCase {
     pub name: String,
     /// Why the test failed.

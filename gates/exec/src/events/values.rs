@@ -59,7 +59,7 @@ impl Outcome {
 }
 
 /// Which of a gate's lists a step is in.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum StepKind {
     Step,
@@ -68,7 +68,7 @@ pub enum StepKind {
 }
 
 /// How serious a notice is.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Level {
     Info,
@@ -77,7 +77,7 @@ pub enum Level {
 }
 
 /// One attempt at a step, numbered from 1 within its gate.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StepId {
     #[serde(flatten)]
     pub label: Arc<Label>,
@@ -85,7 +85,7 @@ pub struct StepId {
 }
 
 /// What went wrong in a gate.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Cause {
     pub outcome: Outcome,
@@ -114,7 +114,7 @@ impl Cause {
 
 /// What to show of a failed step's output: its first errors or the parts that failed, and its last
 /// lines.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Excerpt {
     pub lines: Vec<String>,
@@ -138,17 +138,21 @@ impl Excerpt {
 }
 
 /// The compilers' warnings in a step's output, each counted once.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Warnings {
-    #[serde(rename = "warnings", skip_serializing_if = "is_zero")]
+    #[serde(rename = "warnings", default, skip_serializing_if = "is_zero")]
     pub count: usize,
     /// There were too many to read them all.
-    #[serde(rename = "more-warnings", skip_serializing_if = "std::ops::Not::not")]
+    #[serde(
+        rename = "more-warnings",
+        default,
+        skip_serializing_if = "std::ops::Not::not"
+    )]
     pub are_more: bool,
 }
 
 /// A command that Ninja has run.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Compile {
     /// The file that the command made, from the root.
@@ -159,7 +163,7 @@ pub struct Compile {
 }
 
 /// Work of the runner's own.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Work {
     Snapshot,
@@ -173,6 +177,8 @@ pub enum Work {
     Store,
     Artifacts,
     Handover,
+    Queue,
+    Transfer,
 }
 
 impl fmt::Display for Work {
@@ -185,6 +191,8 @@ impl fmt::Display for Work {
             Work::Restore => "looking for a stored result",
             Work::History => "comparing the checkout with the gate's record",
             Work::Handover => "handing files between jobs",
+            Work::Queue => "waiting for the host",
+            Work::Transfer => "copying files between hosts",
             Work::CompilerCache => "the compiler cache's own work",
             Work::Container => "starting the container",
             Work::Store => "storing the result",

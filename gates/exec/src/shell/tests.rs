@@ -56,10 +56,7 @@ fn run_step(step: &str) -> Ran {
         home: &Home::locate(scope.env()).unwrap(),
         events: &Default::default(),
         scratch: &Scratch::at(state.path().to_owned()),
-        label: &Arc::new(Label {
-            gate: "g".to_owned(),
-            cell: None,
-        }),
+        label: &Arc::new(Label::of("g")),
         scope: &scope,
         env: scope.step_env(),
         owner: &Owner::standalone(),

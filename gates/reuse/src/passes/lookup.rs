@@ -36,6 +36,11 @@ impl Passes<'_> {
     /// Succeeds if every gate of the plan has passed on a commit's content, over all files or over
     /// those changed since `bases`.
     pub fn cover(&self, commit: &str, tree: &str, bases: &[String]) -> Result<(), MustRun> {
+        if let Some(site) = self.plan.sites.first() {
+            let host = site.name.clone();
+            return Err(MustRun::OtherHost { host });
+        }
+
         let runs = self.runs.newest_first();
         let lookup = Lookup {
             passes: self,

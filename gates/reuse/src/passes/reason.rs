@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, thiserror::Error)]
 pub enum MustRun {
+    #[error("only {host} knows whether its tools are as they were")]
+    OtherHost { host: String },
     #[error("{job} has no pass on record")]
     NeverPassed { job: String },
     #[error("{job} last passed on other content")]

@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 use gates_config::GateId;
 use gates_config::plan::{Label, Plan};
 use gates_host::activity::prefixes;
+use gates_host::cancel::CancelToken;
 use gates_host::file_set::{FileSet, Stamped};
 use gates_host::process::Owner;
 use gates_host::stamp::{Kind, Stamp};
@@ -275,6 +276,14 @@ impl<'a> Records<'a> {
             }
         }
         work(survey, &mut ledger)
+    }
+
+    /// For files that were written while no gate ran, and so perhaps before any watch.
+    pub fn catch_up(&self, cancel: &CancelToken) -> io::Result<()> {
+        match &mut *lock(&self.survey) {
+            Some(survey) => survey.catch_up(cancel),
+            None => Ok(()),
+        }
     }
 
     fn migrate(&self, ledger: &mut Ledger) -> io::Result<()> {

@@ -28,6 +28,7 @@ mod compiles;
 mod configure;
 mod decide;
 mod displaced;
+mod elsewhere;
 mod foreign;
 mod gate;
 mod known;

@@ -11,6 +11,7 @@ use gates_host::{files, lock};
 use super::apply::{Cleaning, Fate, Trashed};
 use super::cleaning::Cleaner;
 use super::ledger::Records;
+use super::stored::Record;
 
 impl Records<'_> {
     pub(super) fn apply(
@@ -78,18 +79,13 @@ impl Records<'_> {
         self.home.checkout(self.root()).join("contested")
     }
 
-    /// In a snapshot no file is the user's. So all goes that no gate of this run accounts for, and
+    /// In a snapshot or a mirror no file is the user's. So all goes that no gate of this run accounts for, and
     /// with `force` all that git does not track.
     pub fn sweep_snapshot(&self, force: bool, scratch: &Scratch, owner: &Owner) -> io::Result<()> {
         self.with_checkout(owner, |survey, ledger| {
             for id in 0..ledger.records.len() {
                 let record = &mut ledger.records[id];
-                let runs = self
-                    .plan
-                    .jobs
-                    .iter()
-                    .any(|job| job.runs() && record.is_of(&job.label));
-                if force || !runs {
+                if force || !self.outlasts_sweep(record) {
                     record.made.clear();
                     record.kept.clear();
                     record.folders.clear();
@@ -100,10 +96,30 @@ impl Records<'_> {
 
             let mut cleaner = Cleaner::new(self, survey, ledger, true);
             cleaner.spares_caches = !force;
-            cleaner.sweep("", |_| Some(Fate::Delete))?;
+            let mirrored = self.plan.request.handover.mirrored.as_ref();
+            let is_sent = |name: &str| mirrored.is_some_and(|it| it.files.contains(name));
+            let stays = |name: &str| is_sent(name) || survey.has_tracked_files(name);
+            cleaner.sweep("", |name| (!stays(name)).then_some(Fate::Delete))?;
             let cleaning = cleaner.cleaning;
             self.apply(survey, cleaning, scratch, owner)
         })
+    }
+
+    fn outlasts_sweep(&self, record: &Record) -> bool {
+        let request = &self.plan.request;
+        let mut jobs = self.plan.jobs.iter();
+
+        match &request.handover.mirrored {
+            // As in the user's own checkout, the other gates' builds stay.
+            Some(mirrored) if mirrored.is_working_tree => {
+                jobs.any(|job| job.label.gate == record.gate && !self.plan.gate(job).is_task)
+            }
+            _ => jobs.any(|job| {
+                let comes_later = request.left_out.contains(&job.label)
+                    && !request.in_other_places.contains(&job.label);
+                (job.runs() || comes_later) && record.is_of(&job.label)
+            }),
+        }
     }
 
     /// What is left in the trash of the files that this run has put there.

@@ -253,13 +253,30 @@ impl<'a> KeyBuilder<'a> {
         Ok((set, listing))
     }
 
+    /// Of a gate on another machine, nothing else is in this checkout.
+    fn artifacts_of(&self, index: usize) -> Result<KeyContribution, KeyError> {
+        let (_, gate, scope) = self.job(index);
+        let Some(set) = pattern_set(&scope, gate, gate.artifacts.as_ref())? else {
+            return Ok(KeyContribution::Nothing);
+        };
+
+        let cancel = &self.owner.cancel;
+        let listing = self
+            .results
+            .contents
+            .checkout
+            .list(cancel, || set.outputs(cancel))?;
+        Ok(KeyContribution::Outputs(listing.digest()))
+    }
+
     /// The walk stops at a gate whose share is its key, since that covers the gates behind it.
     fn needs_in_key(&self, job: &Job) -> Vec<usize> {
         let mut needs = Vec::new();
-        self.results.plan.walk_needs(job, |need| {
-            let gate = self.results.plan.gate(&self.results.plan.jobs[need]);
+        let plan = self.results.plan;
+        plan.walk_needs(job, |need| {
             needs.push(need);
-            if gate.only_checks() || gate.outputs.is_some() {
+            let (need, gate) = (&plan.jobs[need], plan.gate(&plan.jobs[need]));
+            if gate.only_checks() || gate.outputs.is_some() || plan.is_in_other_place(need) {
                 Walk::Deeper
             } else {
                 Walk::Stop
@@ -285,6 +302,8 @@ impl<'a> KeyBuilder<'a> {
         let (job, gate, _) = self.job(index);
         let part = if gate.only_checks() {
             KeyContribution::Nothing
+        } else if self.results.plan.is_in_other_place(job) {
+            self.artifacts_of(index)?
         } else if gate.outputs.is_some() {
             KeyContribution::Outputs(self.outputs(index)?.1.digest())
         } else {

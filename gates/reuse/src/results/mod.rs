@@ -18,7 +18,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::{Mutex, OnceLock};
 
@@ -47,6 +47,7 @@ use gates_host::file_set::FileSet;
 use gates_host::glob::Pattern;
 use gates_host::process::Owner;
 use gates_host::scratch::Scratch;
+use gates_host::stamp::Stamp;
 use gates_host::store::Home;
 
 /// The results of a plan's gates in one checkout.
@@ -126,9 +127,12 @@ impl<'a> Results<'a> {
             return Ok(false);
         }
 
-        if self.kind.is_in_snapshot {
+        let is_in_snapshot = self.kind.is_in_snapshot;
+        if is_in_snapshot || self.plan.request.handover.mirrored.is_some() {
             self.records.sweep_snapshot(force, scratch, owner)?;
         }
+        self.records
+            .clean_for_gates_elsewhere(is_in_snapshot, scratch, owner)?;
         self.records.settle_contests(scratch, owner)
     }
 
@@ -141,6 +145,26 @@ impl<'a> Results<'a> {
     /// Call this before the job's cell gives up the checkout between two of its gates.
     pub fn note_waiting_files(&self, job: usize, owner: &Owner) {
         self.records.note_waiting_files(job, owner)
+    }
+
+    /// Call this when files have been linked, with the stamps that they had before.
+    pub fn note_linked(&self, before: &HashMap<String, Stamp>) -> io::Result<()> {
+        self.records.note_linked(before)
+    }
+
+    /// Call this when artifacts have come from another host. `outdated` are those that their gates make
+    /// no more, which go to the trash.
+    pub fn note_arrivals(
+        &self,
+        outdated: &[String],
+        scratch: &Scratch,
+        owner: &Owner,
+    ) -> io::Result<()> {
+        self.records.catch_up(&owner.cancel)?;
+        if self.kind.purpose == Purpose::Work || outdated.is_empty() {
+            return Ok(());
+        }
+        self.records.discard(outdated, scratch, owner)
     }
 }
 

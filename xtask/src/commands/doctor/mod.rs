@@ -1,6 +1,7 @@
 //! `xtask doctor`: what the host has and lacks, with the fix for each problem.
 
 mod host;
+mod other_hosts;
 mod repository;
 
 use std::sync::Arc;
@@ -39,6 +40,8 @@ pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
     doctor.check_gpus();
     doctor.check_compiler_cache();
     doctor.check_remote_cache();
+    doctor.check_cluster();
+    doctor.check_other_hosts()?;
     doctor.check_hook_configs();
     doctor.check_workflows();
     doctor.check_repository()?;

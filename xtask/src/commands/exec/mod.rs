@@ -1,5 +1,7 @@
 //! `xtask exec`: a command or a shell, with what a gate's steps get.
 
+mod elsewhere;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -33,12 +35,21 @@ pub fn run(global: &Global, project: &Project, args: &ExecArgs) -> Result<u8, Er
         let mut request = Request {
             params: args.params.clone(),
             cells: args.cells.clone(),
+            host: args.host.clone(),
             ..Request::default()
         };
         if let Some(cell) = first_of_several_cells(project, &config, &request)? {
             let events = project.engine.events();
             events.info(format!("using the cell {cell}; --cell chooses another"));
             request.cells = vec![cell];
+        }
+
+        if args.host.is_some() || config.gates.iter().any(|gate| gate.host.is_some()) {
+            let plan =
+                project.draft_without_tools(config.clone(), project.facts(&config)?, &request)?;
+            if let Some(site) = plan.sites.first() {
+                return elsewhere::run(project, &plan, site, args, &dir);
+            }
         }
 
         let conclusion = Invocation::new(project, &target, request).run(config, |_| {})?;

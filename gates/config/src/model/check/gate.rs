@@ -1,6 +1,7 @@
 //! The rules for one gate and its steps.
 
 use super::Checker;
+use crate::model::host::check_host_name;
 use crate::model::identifier::check_identifier;
 use crate::model::{
     Action, Config, Gate, GateId, Node, Problem, Span, Spanned, Step, Templated, VISIBLE_DEVICES,
@@ -96,12 +97,16 @@ impl Checker<'_> {
 
     fn gate_keys(&mut self, gate: &Gate) {
         self.env(&gate.env);
+        if let Some(host) = &gate.host {
+            self.record(check_host_name(host));
+        }
         self.permissions(gate.permissions.as_ref());
         self.name_or_table(gate.environment.as_ref(), "name");
 
         if let Some(key) = &gate.wrap_compilers
             && key.value
             && self.config.cache.compiler.is_none()
+            && self.config.cache.dist.is_none()
         {
             self.report(
                 &key.span,
@@ -290,6 +295,7 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
             gate.artifacts.as_ref().map(|value| &value.span),
         ),
         ("runs-on", gate.runs_on.as_ref().map(|value| &value.span)),
+        ("host", span_of(&gate.host)),
         ("permissions", span_of(&gate.permissions)),
         ("environment", span_of(&gate.environment)),
         ("hermetic", span_of(&gate.hermetic)),

@@ -96,6 +96,9 @@ impl Checker<'_> {
         self.env(&config.env);
         self.tools();
         self.cache();
+        for (name, host) in &config.hosts.0 {
+            self.record(host.check(name));
+        }
 
         self.ci(&config.ci);
         for (name, workflow) in &config.ci.workflow.0 {
@@ -170,6 +173,19 @@ impl Checker<'_> {
     }
 
     fn cache(&mut self) {
+        if let Some(token) = self
+            .config
+            .cache
+            .dist
+            .iter()
+            .flat_map(|it| &it.token)
+            .next()
+            && !crate::syntax::is_identifier(token)
+        {
+            let message = "this is the name of the variable that holds the token, not the token";
+            self.report(&token.span, message, "write it like token = \"DIST_TOKEN\"");
+        }
+
         for (variable, name) in &self.config.cache.dirs.0 {
             self.record(check_identifier(variable, "variable"));
 

@@ -11,6 +11,7 @@ use crate::eval::testing;
 const SAMPLE: &str = r#"
 tools.cmake = "*"
 cache.remote.bucket = "b"
+cache.dist.scheduler = "s"
 
 [[gate]]
 name = "g"
@@ -89,6 +90,7 @@ fn every_key_in_the_schema_is_declared() {
         "Checkout",
         "Credentials",
         "Hooks",
+        "Host",
         "Matrix",
         "Param",
         "Workflow",
@@ -113,16 +115,17 @@ fn every_key_in_the_schema_is_declared() {
 #[test]
 fn only_these_keys_leave_the_build_as_it_is() {
     let expected = BTreeMap::from([
-        ("Cache", "max-size remote results-size"),
+        ("Cache", "dist max-size remote results-size"),
         (
             "Ci",
             "cache cache-size enterprise-server pull-requests-write-cache runs-on skip-os \
              workflow xtask",
         ),
-        ("Config", "ci hooks jobs min-version shipped-secrets"),
+        ("Config", "ci hooks hosts jobs min-version shipped-secrets"),
+        ("Dist", "jobs scheduler token"),
         (
             "Gate",
-            "artifacts default environment help hermetic keep name outputs permissions runs-on \
+            "artifacts default environment help hermetic host keep name outputs permissions runs-on \
              sources timeout when",
         ),
         (
