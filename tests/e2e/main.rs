@@ -40,6 +40,8 @@ mod gpus;
 mod green;
 mod handover;
 mod hook_files;
+#[cfg(unix)]
+mod hosts;
 mod house_rules;
 mod imports;
 mod init;

@@ -6,6 +6,8 @@ pub mod c_project;
 mod dice;
 mod git;
 mod held;
+#[cfg(unix)]
+mod lab;
 mod outcome;
 mod paths;
 mod project;
@@ -17,6 +19,8 @@ pub mod terminal;
 
 pub use self::dice::Dice;
 pub use self::held::Held;
+#[cfg(unix)]
+pub use self::lab::Lab;
 pub use self::outcome::{Outcome, Running, finish, number_from_env, wait_until};
 pub use self::paths::{helper, provided, repository, xtask};
 pub use self::project::{Project, gate_of};

@@ -267,6 +267,7 @@ impl Project {
             .env("GATES_GPU_LEASES", self.outside.join("leases"))
             .env("GIT_CONFIG_GLOBAL", self.outside.join("user/.gitconfig"))
             .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("XDG_CONFIG_HOME", self.outside.join("user/config"))
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("AWS_CONFIG_FILE", self.outside.join("user/aws-config"))
             .env(
