@@ -8,6 +8,8 @@ mod builds;
 #[cfg(unix)]
 mod git_hooks;
 #[cfg(unix)]
+mod hosts;
+#[cfg(unix)]
 mod measure;
 #[cfg(unix)]
 mod packages;
@@ -24,7 +26,7 @@ mod workload;
 type Case = fn(&measure::Work);
 
 #[cfg(unix)]
-const CASES: [(&str, Case); 15] = [
+const CASES: [(&str, Case); 17] = [
     ("steps", runner::steps),
     ("output", runner::output),
     ("unchanged", runner::unchanged),
@@ -39,6 +41,8 @@ const CASES: [(&str, Case); 15] = [
     ("s3", packages::s3),
     ("cuda", builds::cuda),
     ("cmake", builds::cmake),
+    ("ssh", hosts::ssh),
+    ("slurm", hosts::slurm),
     ("first-build", builds::first_build),
 ];
 
