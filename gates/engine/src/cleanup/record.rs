@@ -22,6 +22,9 @@ pub(crate) struct Header {
     version: u32,
     pub run: RunId,
     pub host: String,
+    /// Its cleanup is for that host alone. Version 0.2 wrote journals for any `xtask cleanup` to finish.
+    #[serde(default)]
+    pub stays_on_host: bool,
     pub root: PathBuf,
     pub logs: PathBuf,
 }
@@ -32,6 +35,7 @@ impl Header {
             version: VERSION,
             run,
             host: gates_host::host_name(),
+            stays_on_host: true,
             root,
             logs,
         }

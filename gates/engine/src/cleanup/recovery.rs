@@ -195,7 +195,8 @@ impl Recovery<'_> {
             return Ok(());
         }
 
-        if only_of_host.is_some_and(|host| host != header.host) {
+        let is_of_other_host = only_of_host.is_some_and(|host| host != header.host);
+        if is_of_other_host && (header.stays_on_host || caution == Caution::LeaveIfUnsure) {
             let host = &header.host;
             events.warn(format!(
                 "a run on {host} left cleanup pending; run `xtask cleanup` there, or, if that host is \
