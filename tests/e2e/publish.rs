@@ -195,3 +195,36 @@ fn a_request_that_timed_out_is_repeated_and_an_empty_object_is_read() {
         Some(Vec::new())
     );
 }
+
+#[test]
+fn files_are_uploaded_side_by_side_and_pages_after_them() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    let project = Project::with_steps(&format!(
+        "{{ upload = {{ from = 'site', to = 's3://b/', endpoint = '{endpoint}' }} }}"
+    ));
+    for name in ["a.whl", "b.whl", "c.whl", "index.html", "inner/index.html"] {
+        project.write(&format!("site/{name}"), "");
+    }
+    let project = project
+        .env("AWS_ACCESS_KEY_ID", server::KEY_ID)
+        .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY);
+    let running = project.start("gate");
+
+    // No request of a batch is answered until all have come.
+    for expected in [
+        &["a.whl", "b.whl", "c.whl"][..],
+        &["inner/index.html"],
+        &["index.html"],
+    ] {
+        let streams = Vec::from_iter(expected.iter().map(|_| listener.accept().unwrap().0));
+        let mut heads = Vec::from_iter(streams.iter().map(server::read_head));
+        heads.sort();
+
+        for ((head, name), mut stream) in heads.iter().zip(expected).zip(streams) {
+            assert!(head.starts_with(&format!("PUT /b/site/{name} ")), "{head}");
+            server::respond(&mut stream, 200, "", b"").unwrap();
+        }
+    }
+    running.finish().passes();
+}

@@ -14,6 +14,8 @@ use crate::env::Env;
 use crate::files::{self, At};
 use crate::proxy::proxy_for;
 
+/// A request for a small object is nearly all waiting.
+pub(crate) const REQUESTS_AT_ONCE: usize = 32;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MOST_REDIRECTS: usize = 10;
 
@@ -149,6 +151,8 @@ pub(crate) fn agent(url: &str, env: &Env, ca_bundle: Option<&Path>) -> io::Resul
     let mut config = ureq::Agent::config_builder()
         .http_status_as_error(false)
         .max_redirects(0)
+        .max_idle_connections(REQUESTS_AT_ONCE)
+        .max_idle_connections_per_host(REQUESTS_AT_ONCE)
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .timeout_resolve(Some(CONNECT_TIMEOUT))
         .user_agent(concat!("xtask/", env!("CARGO_PKG_VERSION")));

@@ -156,6 +156,17 @@ pub fn parallel_on<T: Sync, R: Send>(
     results
 }
 
+/// Does `work` for each item, on at most this many threads. None is started after an error.
+pub fn try_each_on<T: Sync>(
+    threads: usize,
+    items: &[T],
+    work: impl Fn(&T) -> io::Result<()> + Sync,
+) -> io::Result<()> {
+    // The queue gives out its last item first.
+    let queued = Vec::from_iter(items.iter().rev());
+    parallel_queue(threads.min(items.len()), queued, |item, _| work(item)).map(drop)
+}
+
 /// Works through `items` and through all that `work` adds to its second argument. The results come
 /// in no order, and the first error ends the work.
 pub(crate) fn parallel_queue<T: Send, R: Send, E: Send>(

@@ -46,7 +46,7 @@ pub fn serve(
     });
 }
 
-fn read_head(stream: &TcpStream) -> String {
+pub fn read_head(stream: &TcpStream) -> String {
     let lines: Vec<String> = BufReader::new(stream)
         .lines()
         .map_while(Result::ok)
@@ -55,7 +55,12 @@ fn read_head(stream: &TcpStream) -> String {
     lines.join("\n")
 }
 
-fn respond(stream: &mut TcpStream, status: u16, headers: &str, body: &[u8]) -> std::io::Result<()> {
+pub fn respond(
+    stream: &mut TcpStream,
+    status: u16,
+    headers: &str,
+    body: &[u8],
+) -> std::io::Result<()> {
     write!(
         stream,
         "HTTP/1.1 {status} X\r\n{headers}content-type: text/html\r\n\

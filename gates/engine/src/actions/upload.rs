@@ -1,5 +1,6 @@
 //! The `upload` action. Unlike a failure of the remote cache, a failure here fails the step.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,7 @@ use gates_exec::events::Strictness;
 use gates_exec::remote::configured_bucket;
 use gates_exec::step::{Context, Failure, expand_from};
 use gates_host::files::{self, At};
+use gates_host::s3;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{first} and {second} would both become {key}")]
@@ -54,8 +56,7 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
 
     let mut objects = list_objects(context, upload, key)?;
 
-    // Pages go last, so that none ever links to a file that is not there yet.
-    objects.sort_by_key(|object| (object.key.ends_with(".html"), object.key.clone()));
+    objects.sort_by_cached_key(|object| (object.turn(), object.key.clone()));
     if let Some([first, second]) = objects.windows(2).find(|pair| pair[0].key == pair[1].key) {
         return Err(Failure::error(SameKey {
             first: context.shown(&first.path),
@@ -82,12 +83,25 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
     let total = objects.iter().map(|object| object.size).sum();
     let meter = context.meter(format!("uploading to {name}"), total);
 
-    for LocalObject { key, path, .. } in &objects {
+    let put = |LocalObject { key, path, .. }: &LocalObject| {
         let mut file = File::open(path).at("read", path)?;
         bucket.put(key, &mut file, content_type(path), &meter)?;
         context.say(&format!("{} -> s3://{name}/{key}", context.shown(path)));
+        Ok(())
+    };
+
+    for batch in objects.chunk_by(|one, next| one.turn() == next.turn()) {
+        s3::overlapped(batch, |object| object.size, put)?;
     }
     Ok(())
+}
+
+impl LocalObject {
+    /// Pages go last, and the outer after the inner, so that none links to what is not there yet.
+    fn turn(&self) -> Option<Reverse<usize>> {
+        let depth = self.key.matches('/').count();
+        self.key.ends_with(".html").then_some(Reverse(depth))
+    }
 }
 
 /// The bucket and the key of `s3://bucket/key`.

@@ -11,7 +11,7 @@ pub const KEY_VARIABLES: [&str; 3] = [
 ];
 
 /// What requests are signed with.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct AccessKeys {
     pub id: String,
     pub secret: String,

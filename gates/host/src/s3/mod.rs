@@ -27,11 +27,16 @@ pub use self::profile::Profile;
 use self::request::{PART_BYTES, Request, Response};
 use crate::cancel::CancelToken;
 use crate::env::Env;
-use crate::http::header;
+use crate::http::{REQUESTS_AT_ONCE, header};
 use crate::meter::Meter;
+use crate::threads;
 
 /// For the first request, which decides whether the store is used at all.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Each of these holds several parts in memory.
+const LARGE_OBJECTS_AT_ONCE: usize = 3;
+const LARGEST_SMALL_OBJECT: u64 = 2 << 20;
 
 /// The regions outside `amazonaws.com`, by the start of their names.
 const OTHER_DOMAINS: [(&str, &str); 6] = [
@@ -219,11 +224,32 @@ impl Bucket {
         }
     }
 
+    /// Whether there is such an object.
+    pub fn has(&self, key: &str, cancel: &CancelToken) -> io::Result<bool> {
+        // The answer to a HEAD has no body, and so would not say why it refuses.
+        let request = Request::new(Method::GET, key).header("range", "bytes=0-0");
+        Ok(self.send(&request, cancel)?.is_some())
+    }
+
     /// Removes an object. A missing one is no error.
     pub fn delete(&self, key: &str, cancel: &CancelToken) -> io::Result<()> {
         self.send(&Request::new(Method::DELETE, key), cancel)?;
         Ok(())
     }
+}
+
+/// Does `transfer` for several objects at once. None is started after an error.
+pub fn overlapped<T: Sync>(
+    objects: &[T],
+    size_of: impl Fn(&T) -> u64,
+    transfer: impl Fn(&T) -> io::Result<()> + Sync,
+) -> io::Result<()> {
+    let (small, large): (Vec<&T>, Vec<&T>) = objects
+        .iter()
+        .partition(|object| size_of(object) <= LARGEST_SMALL_OBJECT);
+
+    threads::try_each_on(REQUESTS_AT_ONCE, &small, |object| transfer(object))?;
+    threads::try_each_on(LARGE_OBJECTS_AT_ONCE, &large, |object| transfer(object))
 }
 
 fn amazons_endpoint(region: &str) -> String {

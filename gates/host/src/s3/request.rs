@@ -222,6 +222,7 @@ impl Bucket {
         loop {
             tries += 1;
             let signed_for = self.region().to_owned();
+            let signed_with = lock(&self.renewed_keys).clone();
             let had_checksum = self.sends_checksums.load(Ordering::Relaxed);
             tracing::trace!("{method} {}/{key}", self.name);
 
@@ -249,7 +250,12 @@ impl Bucket {
                 && refusal.has_expired_keys()
             {
                 debug!("trying again with new keys");
-                *lock(&self.renewed_keys) = Some(renew()?);
+
+                // A request beside this one may have renewed them.
+                let mut keys = lock(&self.renewed_keys);
+                if *keys == signed_with {
+                    *keys = Some(renew()?);
+                }
                 has_renewed = true;
                 continue;
             }
