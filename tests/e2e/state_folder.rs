@@ -64,10 +64,7 @@ fn a_full_result_store_evicts_only_results() {
     let gate = "[[gate]]\nname = 'g'\nsources = ['a']\noutputs = ['out']\nsteps = ['cp a out']";
     let project = with_foreign_files(&format!("cache.results-size = '2K'\n{gate}"));
     project.write("a", "one").settle().run("gate").passes();
-    assert_eq!(
-        fs::read_dir(project.home.join("results")).unwrap().count(),
-        3
-    );
+    project.run("cache stats").passes().says("gate results (1)");
     assert_foreign_files_are_there(&project);
 }
 
@@ -129,7 +126,11 @@ fn a_prune_holds_the_results_to_the_size_in_the_config() {
     project.run("cache prune").passes().never_says("results");
 
     project.config(&format!("cache.results-size = '0.01K'\n{gate}"));
-    project.run("cache prune").passes().says("gate results (1)");
+    project
+        .run("cache prune")
+        .passes()
+        .says("gate results (1)")
+        .says("parts of results (1)");
 }
 
 /// Checks a commit in a second checkout that shares the project's state folder, and removes it.

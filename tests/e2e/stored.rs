@@ -377,6 +377,7 @@ mod by_key {
     #[test]
     fn a_result_is_restored() {
         let project = hermetic_project_with("3/results", |_| "results".to_owned());
+        plant_all(&project, "3/parts", "results/parts");
         plant_all(&project, "3/reads", "reads");
 
         project

@@ -251,7 +251,7 @@ fn write_pack(
     let manifest = MANIFEST_FORMAT.encode(manifest).map_err(io::Error::from)?;
 
     let out = files::AtomicFile::create(to)?;
-    pack::write(out.file(), &manifest, context.root(), listed, &[], &meter)?;
+    pack::write(out.file(), &manifest, context.root(), listed, &meter)?;
     Ok(out.commit()?)
 }
 

@@ -53,6 +53,31 @@ pub fn digest_of_file(path: &Path, cancel: &CancelToken) -> io::Result<Digest> {
     Ok(hasher.finalize().into())
 }
 
+/// Digests what is read through it.
+pub struct Hashing<R> {
+    source: R,
+    hasher: blake3::Hasher,
+}
+
+impl<R> Hashing<R> {
+    pub fn new(source: R) -> Hashing<R> {
+        let hasher = blake3::Hasher::new();
+        Hashing { source, hasher }
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.hasher.finalize().into()
+    }
+}
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read(buffer)?;
+        self.hasher.update(&buffer[..count]);
+        Ok(count)
+    }
+}
+
 /// Two lower-case digits for each byte.
 pub fn hex(bytes: impl AsRef<[u8]>) -> String {
     const DIGITS: &[u8; 16] = b"0123456789abcdef";

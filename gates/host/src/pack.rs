@@ -4,12 +4,9 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use aho_corasick::AhoCorasick;
-
 use crate::file_set::Stamped;
 use crate::files::{self, At};
 use crate::meter::Meter;
-use crate::search::Searching;
 use crate::stamp::Kind;
 use crate::{RelPath, threads};
 
@@ -35,20 +32,16 @@ impl From<PackError> for io::Error {
     }
 }
 
-/// Writes a pack, and says whether the files hold any of `needles`.
 pub fn write(
     file: &File,
     manifest: &[u8],
     root: &Path,
     listed: &[Stamped],
-    needles: &[String],
     meter: &Meter,
-) -> io::Result<bool> {
+) -> io::Result<()> {
     let mut packer = Packer {
         tar: writer(file, COMPRESSION_LEVEL)?,
         root,
-        needles: AhoCorasick::new(needles).map_err(io::Error::other)?,
-        found: false,
         meter,
     };
 
@@ -58,15 +51,12 @@ pub fn write(
         packer.append(entry)?;
     }
 
-    packer.tar.into_inner()?.finish()?;
-    Ok(packer.found)
+    packer.tar.into_inner()?.finish().map(drop)
 }
 
 struct Packer<'a> {
     tar: tar::Builder<zstd::Encoder<'static, &'a File>>,
     root: &'a Path,
-    needles: AhoCorasick,
-    found: bool,
     meter: &'a Meter<'a>,
 }
 
@@ -92,7 +82,6 @@ impl Packer<'_> {
 
     fn append_link(&mut self, name: &str, path: &Path) -> io::Result<()> {
         let target = files::slashed(&path.read_link().at("read", path)?);
-        self.found |= self.needles.is_match(&target);
 
         let mut header = new_header(0, 0o755);
         header.set_entry_type(tar::EntryType::Symlink);
@@ -103,14 +92,10 @@ impl Packer<'_> {
         let source = File::open(path).at("read", path)?;
         let mode = files::mode(&source.metadata().at("read", path)?).unwrap_or(0o644);
 
-        let mut searching = Searching::new(&self.needles, self.meter.reader(source).take(size));
-        let content =
-            BufReader::with_capacity(size.clamp(1, LARGEST_READ_BYTES) as usize, &mut searching);
+        let capacity = size.clamp(1, LARGEST_READ_BYTES) as usize;
+        let content = BufReader::with_capacity(capacity, self.meter.reader(source).take(size));
         self.tar
-            .append_data(&mut new_header(size, mode), name, content)?;
-
-        self.found |= searching.found.is_some();
-        Ok(())
+            .append_data(&mut new_header(size, mode), name, content)
     }
 }
 

@@ -91,15 +91,6 @@ impl<'a> Search<'a> {
         self.in_open_file(&file).at("read", path)
     }
 
-    /// As `in_file`, but of a file that is not packed only the start is read.
-    pub fn in_packed_file(&self, path: &Path) -> io::Result<Option<Found>> {
-        let mut file = files::open_regular(path)?;
-        match Packing::of(&start_of(&mut file).at("read", path)?) {
-            Some(_) => self.in_file(path),
-            None => Ok(None),
-        }
-    }
-
     fn in_open_file(&self, mut file: &File) -> io::Result<Option<Found>> {
         // This also finds a zip behind a program, as in a self-extracting installer.
         if let Some(found) = unless_damaged(self.in_zip(file, MOST_LAYERS))? {
@@ -241,7 +232,7 @@ fn unless_damaged(result: io::Result<Option<Found>>) -> io::Result<Option<Found>
 }
 
 /// Searches what passes through a reader.
-pub(crate) struct Searching<'a, R> {
+struct Searching<'a, R> {
     needles: &'a AhoCorasick,
     source: R,
     /// The last read, after enough of the one before it to hold the start of any needle.

@@ -37,18 +37,23 @@ fn is_plain(part: Component) -> bool {
 
 /// Where an entry goes. Its name must be a plain relative path that passes through no link.
 pub fn place(folder: &Path, name: &str) -> io::Result<PathBuf> {
+    let path = lexical_place(folder, name)?;
+    let mut on_the_way = path.ancestors().take_while(|above| *above != folder);
+    if on_the_way.any(Path::is_symlink) {
+        return Err(outside(name));
+    }
+    Ok(path)
+}
+
+/// As [`place`], for a folder that holds no link.
+pub fn lexical_place(folder: &Path, name: &str) -> io::Result<PathBuf> {
     // By the rules of both systems, so that an archive is safe on both or on neither.
     let leaves_on_windows = name.starts_with('\\') || name.split('\\').any(|part| part == "..");
     if leaves_on_windows || !Path::new(name).components().all(is_plain) {
         return Err(outside(name));
     }
 
-    let path = files::normalize(&folder.join(name));
-    let mut on_the_way = path.ancestors().take_while(|above| *above != folder);
-    if on_the_way.any(Path::is_symlink) {
-        return Err(outside(name));
-    }
-    Ok(path)
+    Ok(files::normalize(&folder.join(name)))
 }
 
 /// Writes an entry's content, with the permission bits of `mode` that the umask allows.

@@ -23,8 +23,15 @@ pub fn is_folder(file_digest: &str) -> bool {
     file_digest.starts_with(&(Kind::Folder as u8).to_string())
 }
 
+/// Whether it is that of a file with this content, of whatever kind.
+pub(crate) fn has_digest(file_digest: &str, content: &Digest) -> bool {
+    file_digest.get(1..) == Some(&hash::hex(content)[..32])
+}
+
 #[derive(Default)]
 pub struct Listing {
+    /// A reading of the file clock from before the stamps were taken.
+    pub listed_after: i64,
     /// Sorted by name.
     pub files: Vec<Stamped>,
     digests: Vec<Digest>,
@@ -115,6 +122,7 @@ impl FileHashes {
         cache.stamps_taken_after(started);
         let named: Vec<_> = files.iter().map(|file| (&file.path, file.stamp)).collect();
         Ok(Listing {
+            listed_after: started,
             digests: cache.hashes(&self.root, &named, cancel)?,
             files,
             unmatched,

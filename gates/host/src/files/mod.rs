@@ -13,14 +13,14 @@ use tracing::debug;
 
 pub(crate) use self::atomic::UNFINISHED;
 pub use self::atomic::{AtomicFile, write_atomic};
-pub(crate) use self::remove::remove_if_possible;
+pub use self::remove::remove_if_possible;
 pub use self::remove::{make_writable, remove, remove_if_empty, remove_unless_stopped};
 pub use self::resolve::{canonical, link_target, locate, normalize, relative};
 use crate::cancel::TICK;
 use crate::sys::files as sys;
 pub use crate::sys::files::{
-    NULL_DEVICE, create_private_dir, device_of, file_clock, is_private_dir, link_to_existing, mode,
-    set_mode, symlink, umask,
+    NULL_DEVICE, create_private_dir, create_with_mode, device_of, file_clock, is_private_dir,
+    link_to_existing, mode, set_mode, symlink, umask,
 };
 use crate::{Os, walk};
 

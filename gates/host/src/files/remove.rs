@@ -25,7 +25,7 @@ pub fn make_writable(folder: &Path) -> io::Result<()> {
 }
 
 /// As `remove`, for tidying up after another error, which is the one to report.
-pub(crate) fn remove_if_possible(path: &Path) {
+pub fn remove_if_possible(path: &Path) {
     if let Err(error) = remove(path) {
         debug!("{error}");
     }

@@ -114,6 +114,11 @@ impl Home {
         self.0.join("results")
     }
 
+    /// The content of those results' files.
+    pub fn result_parts(&self) -> PathBuf {
+        self.results().join("parts")
+    }
+
     /// The folder that holds the snapshot of `source`. On Windows its path is as short as can be,
     /// since many programs there cannot open one of over 260 characters.
     pub fn snapshot(&self, source: &Path) -> PathBuf {

@@ -90,6 +90,8 @@ pub fn prune(home: &Home, which: Prune, results_size: Option<u64>) -> io::Result
         cancel: &CancelToken::default(),
     };
 
+    let evicted = results_size.map_or(Vec::new(), |most| evict_results(home, most));
+
     let mut removed = Vec::new();
     for section in Section::ALL {
         if section == Section::Journals {
@@ -111,34 +113,35 @@ pub fn prune(home: &Home, which: Prune, results_size: Option<u64>) -> io::Result
             pruner.remove(section, &item)?;
         }
 
-        if let (Section::Results, Some(most)) = (section, results_size) {
-            let evicted = evict_results(home, most);
-            usage.items += evicted.len();
-            usage.bytes += evicted.iter().sum::<u64>();
+        for (_, size) in evicted.iter().filter(|(from, _)| *from == section) {
+            usage.items += 1;
+            usage.bytes += size;
         }
         removed.push(usage);
     }
     Ok(removed)
 }
 
-/// Removes the results that were used least recently, until the rest fit. Returns their sizes.
-pub fn evict_results(home: &Home, most_bytes: u64) -> Vec<u64> {
-    let mut results = Vec::new();
-    for path in Section::Results.items(home) {
-        if let Ok(meta) = path.metadata() {
-            results.push((meta.modified().ok(), meta.len(), path));
+/// Removes the results and parts that were used least recently, until the rest fit. Returns their sizes.
+pub fn evict_results(home: &Home, most_bytes: u64) -> Vec<(Section, u64)> {
+    let mut items = Vec::new();
+    for section in [Section::Results, Section::ResultParts] {
+        for path in section.items(home) {
+            if let Ok(meta) = path.metadata() {
+                items.push((meta.modified().ok(), meta.len(), path, section));
+            }
         }
     }
-    results.sort();
+    items.sort_by_key(|&(used, ..)| used);
 
     let mut evicted = Vec::new();
     let mut total = 0;
-    for (_, size, path) in results.iter().rev() {
+    for (_, size, path, section) in items.iter().rev() {
         total += size;
 
         // On Windows, one that another run has open stays.
         if total > most_bytes && files::remove(path).is_ok() {
-            evicted.push(*size);
+            evicted.push((*section, *size));
         }
     }
     evicted
@@ -167,6 +170,7 @@ pub(super) fn sweep(home: &Home, cancel: &CancelToken) -> io::Result<()> {
         Section::Snapshots,
         Section::Logs,
         Section::Results,
+        Section::ResultParts,
         Section::Reads,
         Section::Passes,
     ] {
@@ -295,6 +299,7 @@ fn is_needed(home: &Home, section: Section, item: &Path) -> io::Result<bool> {
                 journal.origin.starts_with(&*name) || journal.root.starts_with(&*name)
             }
             Section::Results
+            | Section::ResultParts
             | Section::Reads
             | Section::Compiler
             | Section::Hooks

@@ -26,6 +26,7 @@ const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Section {
     Results,
+    ResultParts,
     Reads,
     Compiler,
     Dirs,
@@ -41,8 +42,9 @@ pub enum Section {
 }
 
 impl Section {
-    pub const ALL: [Section; 13] = [
+    pub const ALL: [Section; 14] = [
         Section::Results,
+        Section::ResultParts,
         Section::Reads,
         Section::Compiler,
         Section::Dirs,
@@ -61,6 +63,7 @@ impl Section {
     pub fn description(self) -> &'static str {
         match self {
             Section::Results => "gate results",
+            Section::ResultParts => "parts of results",
             Section::Reads => "lists of observed inputs",
             Section::Compiler => "compiler caches",
             Section::Dirs => "lasting folders",
@@ -79,6 +82,7 @@ impl Section {
     fn folder(self, home: &Home) -> PathBuf {
         match self {
             Section::Results => home.results(),
+            Section::ResultParts => home.result_parts(),
             Section::Reads => home.reads(),
             Section::Compiler => home.compiler(),
             Section::Dirs => home.dirs(),
@@ -119,10 +123,12 @@ impl Section {
         let (kind, key) = name.rsplit_once('-').unwrap_or_default();
         match self {
             Section::Results => {
-                name.strip_suffix(".tar.zst")
-                    .is_some_and(|key| is_hex(key, 32))
-                    && starts_with(path, ZSTD_MAGIC)
+                let key = name
+                    .strip_suffix(".json.zst")
+                    .or(name.strip_suffix(".tar.zst"));
+                key.is_some_and(|key| is_hex(key, 32)) && starts_with(path, ZSTD_MAGIC)
             }
+            Section::ResultParts => name.strip_suffix(".zst").is_some_and(|id| is_hex(id, 32)),
             Section::Reads => is_hex(name, 32) && starts_with(path, &READS_FORMAT.signature()),
             Section::Passes => is_hex(name, 32) && starts_with(path, &PASS_FORMAT.signature()),
             Section::Compiler => {

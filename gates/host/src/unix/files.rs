@@ -19,6 +19,16 @@ pub fn mode(meta: &Metadata) -> Option<u32> {
     Some(meta.mode() & 0o7777)
 }
 
+/// A new file with those of the permission bits that the umask allows.
+pub fn create_with_mode(path: &Path, mode: u32) -> io::Result<File> {
+    let mut options = File::options();
+    options
+        .write(true)
+        .create_new(true)
+        .mode(mode & 0o777)
+        .open(path)
+}
+
 pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
     file.set_permissions(Permissions::from_mode(mode))
 }

@@ -29,6 +29,10 @@ pub fn mode(_: &Metadata) -> Option<u32> {
     None
 }
 
+pub fn create_with_mode(path: &Path, _: u32) -> io::Result<File> {
+    File::create_new(path)
+}
+
 pub fn set_mode(_: &File, _: u32) -> io::Result<()> {
     Ok(())
 }

@@ -16,12 +16,14 @@ pub(super) enum NotStored {
     SecretInName,
     #[error("its outputs changed while they were being read")]
     OutputsChanged,
+    #[error("an output's name is not Unicode")]
+    NotUnicode,
+    #[error("the output {0} is neither a file, a folder nor a link")]
+    SpecialFile(String),
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum BadEntry {
-    #[error("it is empty")]
-    Empty,
     #[error("it is of another format, or for another key")]
     OtherFormatOrKey,
     #[error("`{0}` is not among the gate's outputs")]
@@ -33,6 +35,12 @@ pub(super) enum BadEntry {
 impl From<NotStored> for Failure {
     fn from(error: NotStored) -> Failure {
         Failure::error(error)
+    }
+}
+
+impl From<NotStored> for io::Error {
+    fn from(error: NotStored) -> io::Error {
+        io::Error::other(error)
     }
 }
 

@@ -1,18 +1,22 @@
 //! Skipping a gate whose result still holds, and restoring its outputs. When in doubt, the gate
 //! runs.
 
-mod entry;
 mod error;
 mod failures;
+mod fetch;
+mod keep;
 mod key;
 mod later;
 mod lookup;
+mod manifest;
 mod observed;
+mod parts;
 mod predict;
 mod reads_index;
 mod reason;
 mod record;
 mod restore;
+mod staged;
 mod state;
 mod store;
 #[cfg(test)]

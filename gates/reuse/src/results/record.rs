@@ -24,7 +24,7 @@ use super::observed::Observed;
 use super::reads_index::ReadsIndex;
 use super::reason::{self, Change};
 use super::state::{Key, Provenance, State};
-use super::{GateResult, Needs, Purpose, failures, store};
+use super::{GateResult, Needs, Purpose, failures, keep};
 use crate::contents::is_outside;
 use crate::record::{
     Ending, Findings, GateContext, OverwrittenFile, ReadFile, Reason, Touch, Turn, names,
@@ -329,7 +329,7 @@ impl<'a> GateResult<'a> {
         if states.may_come_from_a_store(self.index) && !partial && is_all_made {
             // The pass itself holds, even if it cannot be stored.
             if let Err(Failure::Error(reason)) =
-                store::keep(context, remote, &key.text, &captures, &outputs)
+                keep::keep(context, remote, &key.text, &captures, &outputs)
             {
                 context
                     .events

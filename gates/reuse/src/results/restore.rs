@@ -4,14 +4,17 @@ use std::collections::BTreeSet;
 
 use gates_host::activity::{parent, prefixes};
 
+use super::fetch::Fetch;
 use super::lookup::{Hit, Lookup, Miss, OutputsInPlace};
 use super::observed::Observed;
 use super::reads_index::ReadsIndex;
 use super::reason::{HitReason, NotRestored};
+use super::staged::Staged;
 use super::state::{Key, State};
-use super::store::{self, Staged};
+use super::store;
 use super::{GateResult, Needs};
 
+use crate::declared::output_set;
 use crate::listing::is_folder;
 use gates_exec::remote::Remote;
 use gates_exec::step::Context;
@@ -35,11 +38,15 @@ impl GateResult<'_> {
 
     /// For `xtask plan`.
     pub(super) fn is_in_local_store(&self, key: &mut Key) -> bool {
+        let Ok(outputs) = output_set(self.scope, self.gate()) else {
+            return false;
+        };
+
         self.reads_index(self.index).local().iter().any(|observed| {
             self.key_builder(Needs::AsFound)
                 .set_reads(key, self.index, observed)
                 .is_ok()
-                && store::is_local(self.results.home, &key.text, self.scope.root())
+                && store::is_local(self.results.home, &key.text, &outputs)
                 && self
                     .later_user_of(&observed.extras, |job| self.reads_index(job).local())
                     .is_none()
@@ -77,13 +84,20 @@ impl GateResult<'_> {
             }
 
             if let Some(later) = self.later_user_of(&observed.extras, lists_of) {
-                if store::is_local(self.results.home, &key.text, self.scope.root()) {
+                if store::is_local(self.results.home, &key.text, &in_place.set) {
                     refusal = Some(NotRestored::NeededBy(later));
                 }
                 continue;
             }
 
-            if let Some(staged) = store::fetch(context, remote, &key.text, &in_place.set) {
+            let fetch = Fetch {
+                context,
+                remote,
+                key: &key.text,
+                outputs: &in_place.set,
+                present: &in_place.now.digests(),
+            };
+            if let Some(staged) = fetch.run() {
                 return self
                     .put_in_place(context, &staged, key, observed, in_place)
                     .map(Some);

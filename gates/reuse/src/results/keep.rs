@@ -1,0 +1,219 @@
+//! Putting a result into the local store, and into the remote one if that may be written.
+//!
+//! Only the parts that a store lacks are read, so the cost follows what has changed.
+
+use std::fs::File;
+use std::io;
+use std::sync::Mutex;
+
+use gates_config::eval::Captures;
+use gates_exec::events::Strictness;
+use gates_exec::remote::Remote;
+use gates_exec::step::{Context, Failure};
+use gates_host::file_set::Stamped;
+use gates_host::files::{self, At};
+use gates_host::search::Search;
+use gates_host::store::{Passed, StatCache, prune};
+use gates_host::{hash, lock, s3, threads};
+use tracing::debug;
+
+use super::manifest::Manifest;
+use super::parts::Part;
+use super::store;
+use crate::listing::Listing;
+
+const CONTENT_TYPE: &str = "application/zstd";
+/// The search for the root ends with the first batch that has it.
+const FILES_IN_A_BATCH: usize = 256;
+
+pub(super) fn keep(
+    context: &Context,
+    remote: &Remote,
+    key: &str,
+    captures: &Captures,
+    outputs: &Listing,
+) -> Result<(), Failure> {
+    let Context { home, scope, .. } = context;
+    let (root, cancel) = (context.root(), context.cancel());
+    let manifest = Manifest::of(key, captures, root, outputs)?;
+
+    let most = scope.cache_size(scope.config.cache.results_size.as_ref())?;
+    let fits = manifest.parts.iter().map(Part::bytes).sum::<u64>() <= most;
+    let to_upload = lacking_in(remote, &manifest, context);
+    if !fits && to_upload.is_none() {
+        debug!("the outputs of {} are larger than the store", context.label);
+        return Ok(());
+    }
+
+    let mut to_pack = match &to_upload {
+        Some(parts) if !fits => parts.clone(),
+        _ => distinct(&manifest),
+    };
+    to_pack.retain(|part| !store::note_use(&store::local_part(home, part)));
+
+    // A part that is here already may be from before a secret was set.
+    let leaving = to_pack.iter().chain(to_upload.iter().flatten());
+    let mut names = Vec::from_iter(leaving.flat_map(|part| part.names()));
+    names.extend(manifest.links.keys());
+    names.sort();
+    names.dedup();
+    let leaks = context.leak_check(Strictness::AnyValue)?;
+    leaks.refuse(names.iter().map(|name| root.join(name)))?;
+
+    let name = if holds_root(context, &manifest, outputs)? {
+        store::name_for_root(key, root)
+    } else {
+        store::name_for_any_root(key)
+    };
+    pack(context, &manifest, &to_pack)?;
+
+    let encoded = manifest.encode()?;
+    if let Some(parts) = to_upload {
+        upload(context, remote, &parts, &name, &encoded);
+    }
+
+    if fits {
+        // It is older than its parts, so that an eviction takes it before them.
+        files::write_atomic(&home.results().join(name), &encoded)?;
+        for part in &manifest.parts {
+            store::note_use(&store::local_part(home, part));
+        }
+        prune::evict_results(home, most);
+    } else {
+        for part in to_pack {
+            files::remove(&store::local_part(home, part))?;
+        }
+    }
+    Ok(cancel.check()?)
+}
+
+/// Files with the same content give the same part.
+fn distinct(manifest: &Manifest) -> Vec<&Part> {
+    let mut parts = Vec::from_iter(&manifest.parts);
+    parts.sort_by_key(|part| &part.id);
+    parts.dedup_by_key(|part| &part.id);
+    parts
+}
+
+/// The parts that the remote store lacks. `None` if there is none to write to.
+fn lacking_in<'m>(
+    remote: &Remote,
+    manifest: &'m Manifest,
+    context: &Context,
+) -> Option<Vec<&'m Part>> {
+    let cancel = context.cancel();
+    remote.with(cancel, |store| {
+        if !store.writable {
+            return Ok(None);
+        }
+
+        let lacking = Mutex::new(Vec::new());
+        let ask = |part: &&'m Part| {
+            if !store
+                .bucket
+                .has(&store::remote_part(&store.prefix, part), cancel)?
+            {
+                lock(&lacking).push(*part);
+            }
+            Ok(())
+        };
+        s3::overlapped(&distinct(manifest), |_| 0, ask)?;
+        Ok(Some(std::mem::take(&mut *lock(&lacking))))
+    })?
+}
+
+fn pack(context: &Context, manifest: &Manifest, parts: &[&Part]) -> io::Result<()> {
+    let total = parts.iter().map(|part| part.bytes()).sum();
+    debug!(
+        "storing {} of {} parts, with {total} bytes",
+        parts.len(),
+        manifest.parts.len()
+    );
+
+    let meter = context.meter(format!("storing {}", context.label), total);
+    threads::try_each_on(threads::cores(), parts, |part| {
+        let path = context.scratch.unused_path("");
+        part.write(&path, context.root(), &manifest.outputs, &meter)?;
+
+        let place = store::local_part(context.home, part);
+        context.scratch.move_file(&path, &place, meter.cancel)
+    })
+}
+
+/// The manifest goes last, so that nobody finds it before its parts.
+fn upload(context: &Context, remote: &Remote, parts: &[&Part], name: &str, manifest: &[u8]) {
+    let sizes = parts
+        .iter()
+        .map(|part| store::local_part(context.home, part).metadata());
+    let total = sizes.flatten().map(|meta| meta.len()).sum();
+    let meter = context.meter(format!("uploading {}", context.label), total);
+
+    remote.with(meter.cancel, |store| {
+        let put = |part: &&Part| {
+            let path = store::local_part(context.home, part);
+            let mut file = File::open(&path).at("read", &path)?;
+            let key = store::remote_part(&store.prefix, part);
+            store.bucket.put(&key, &mut file, CONTENT_TYPE, &meter)
+        };
+        s3::overlapped(parts, |part| part.bytes(), put)?;
+
+        let key = store::remote_manifest(&store.prefix, name);
+        store
+            .bucket
+            .put(&key, &mut &*manifest, CONTENT_TYPE, &meter)
+    });
+}
+
+/// Whether the root's path is in an output, even a packed one, or in a capture.
+fn holds_root(context: &Context, manifest: &Manifest, outputs: &Listing) -> io::Result<bool> {
+    // The root as CMake writes it, as the system does, and as a string literal would hold that.
+    let root = context.root();
+    let native = root.to_string_lossy();
+    let spellings = [
+        files::slashed(root),
+        native.to_string(),
+        native.replace('\\', r"\\"),
+    ];
+    let search = Search::new(&spellings, context.scratch.path(), context.cancel())?;
+
+    let captured = manifest.captures.values().map(|capture| &capture.text);
+    let mut texts = captured.chain(manifest.links.values());
+    if texts.any(|text| search.in_bytes(text.as_bytes()).is_some()) {
+        return Ok(true);
+    }
+
+    // The answer for a file is remembered under its name, with a letter behind it.
+    let label = hash::short(context.label.to_string().as_bytes());
+    let file = context.home.checkout(root).join(format!("root-in-{label}"));
+    let mut known = StatCache::<Passed>::open(&file);
+    known.stamps_taken_after(outputs.listed_after);
+    let entry =
+        |file: &Stamped, has_root: bool| [file.path.as_bytes(), &[0, has_root.into()]].concat();
+
+    let mut unknown = Vec::new();
+    for file in outputs.files.iter().filter(|file| file.stamp.is_file()) {
+        if known.get(&entry(file, true), &file.stamp).is_some() {
+            return Ok(true);
+        }
+        if known.get(&entry(file, false), &file.stamp).is_none() {
+            unknown.push(file);
+        }
+    }
+
+    let mut has_any = false;
+    for batch in unknown.chunks(FILES_IN_A_BATCH) {
+        let found = threads::parallel(batch, |file| search.in_file(&file.path.under(root)));
+        for (file, found) in batch.iter().zip(found) {
+            let has_root = found?.is_some();
+            known.set(&entry(file, has_root), &file.stamp, &Passed);
+            has_any |= has_root;
+        }
+
+        if has_any {
+            break;
+        }
+    }
+
+    known.save();
+    Ok(has_any)
+}
