@@ -67,34 +67,6 @@ fn is_toolkits_error(speaker: &str) -> bool {
     speaker.ends_with(" fatal   ") || speaker.ends_with(" error   ")
 }
 
-/// A quick look at much output at once. It holds for every error, or for the line with which the
-/// driver follows it, and for every line that leads into a template.
-pub(super) fn may_hold_an_error(output: &[u8]) -> bool {
-    const PARTS: [&str; 10] = [
-        "Assertion `",
-        "terminate called",
-        "ASan runtime",
-        "Unable to find",
-        "rror",
-        "fatal",
-        "undefined ref",
-        "multiple def",
-        "cannot find",
-        "from here",
-    ];
-
-    // One search for each is several times as fast as Aho-Corasick, which stops at every `r`
-    // and `f`.
-    memchr::memchr(b':', output).is_some()
-        && PARTS
-            .iter()
-            .any(|part| memchr::memmem::find(output, part.as_bytes()).is_some())
-}
-
-pub(super) fn may_hold_a_warning(output: &[u8]) -> bool {
-    memchr::memmem::find(output, b"arning").is_some()
-}
-
 /// Splits `error C2065: text`, `warning #177-D: text` or `error[E0308]: text` into whether it
 /// is an error, and the text.
 fn severity(text: &str) -> Option<(bool, &str)> {

@@ -1,18 +1,16 @@
-//! The first errors of compilers, linkers and programs that crash, and how many warnings there were.
+//! The first errors of compilers, linkers and programs that crash.
 
 use std::collections::HashSet;
 
 use super::selection::{Line, Selection, identity};
-use crate::events::Warnings;
-use crate::step::diagnostics::{self, Diagnostic, Scanner};
+use super::signs;
+use crate::step::diagnostics::{self, Scanner};
 
 const MOST_ERRORS: usize = 4;
 /// Enough for the quoted source and its caret, or the text of CMake's message.
 const MOST_LINES_AFTER_AN_ERROR: usize = 6;
 /// Of the lines in which clang names the templates that led to an error.
 const MOST_REQUESTS: usize = 12;
-/// Reading more warnings would hold up the step that prints them.
-pub(super) const MOST_WARNINGS_READ: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Compilers {
@@ -28,18 +26,13 @@ pub(super) struct Compilers {
     is_inside_error: bool,
     /// gcc is saying why an overload does not fit, which it words as another error.
     is_explaining: bool,
-    /// The identities of the warnings. A header's warning comes again for each file that includes
-    /// the header.
-    warnings: HashSet<u64>,
-    warnings_read: usize,
 }
 
 impl Compilers {
     pub fn cares_for(&self, output: &[u8]) -> bool {
         self.is_inside_error
             || self.scanner.is_waiting()
-            || (self.warnings_read < MOST_WARNINGS_READ && diagnostics::may_hold_a_warning(output))
-            || (self.errors.len() < MOST_ERRORS && diagnostics::may_hold_an_error(output))
+            || (self.errors.len() < MOST_ERRORS && signs::may_hold_an_error(output))
     }
 
     pub fn read(&mut self, line: &Line, selection: &mut Selection) {
@@ -49,25 +42,13 @@ impl Compilers {
             Some(error) if error.is_error => {
                 self.keep_error(identity(&error), line, began_earlier, selection);
             }
-            Some(warning) => self.count_warning(&warning),
+            Some(_) => self.leave_error(),
             None => self.read_other_line(line, selection),
         }
     }
 
-    /// How many different warnings there were.
-    pub fn warnings(&self) -> Warnings {
-        Warnings {
-            count: self.warnings.len(),
-            are_more: self.warnings_read >= MOST_WARNINGS_READ,
-        }
-    }
-
-    fn count_warning(&mut self, warning: &Diagnostic) {
-        self.warnings_read += 1;
-        if self.warnings_read <= MOST_WARNINGS_READ {
-            self.warnings.insert(identity(warning));
-        }
-
+    /// After a warning, or lines that were not read and may have held one.
+    pub fn leave_error(&mut self) {
         self.is_inside_error = false;
         self.instantiation = None;
     }

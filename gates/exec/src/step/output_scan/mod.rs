@@ -11,6 +11,8 @@ mod edges;
 mod parts;
 mod sanitizers;
 mod selection;
+mod signs;
+mod warnings;
 
 use self::assertions::Assertions;
 use self::backlog::Backlog;
@@ -19,6 +21,7 @@ use self::edges::Edge;
 use self::parts::Parts;
 use self::sanitizers::Sanitizers;
 use self::selection::{Line, Selection};
+use self::warnings::WarningCount;
 use super::ctest;
 use super::lines::Lines;
 use crate::events::{Excerpt, Warnings};
@@ -29,17 +32,6 @@ const SHORT_OUTPUT: usize = 20;
 const LAST_LINES_AFTER_CAUSES: usize = 4;
 const MOST_LINES_OF_A_FAILED_PART: usize = 40;
 const MOST_LINES_OF_FAILED_PARTS: usize = 200;
-
-/// Each failed part, failed check and sanitizer's report has one of these in it, or soon after it.
-const SIGNS_OF_FAILURE: [&str; 7] = [
-    "FAIL",
-    "ERROR",
-    "***",
-    ": Failure",
-    "Sanitizer",
-    "========= ",
-    "runtime error",
-];
 
 /// Reads one attempt's output, and keeps what the report of a failure would show.
 #[derive(Default)]
@@ -53,6 +45,7 @@ pub struct OutputScan {
     assertions: Assertions,
     sanitizers: Sanitizers,
     parts: Parts,
+    warnings: WarningCount,
     /// What the step itself has said to have failed.
     failed_parts: Vec<String>,
     pub ctest: ctest::Watch,
@@ -68,6 +61,8 @@ impl OutputScan {
 
     /// Reads the next bytes of the output.
     pub(super) fn push(&mut self, mut bytes: &[u8]) {
+        self.warnings.push(bytes);
+
         if self.reader.is_inside_line() {
             let end = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |at| at + 1);
             self.read(&bytes[..end]);
@@ -82,7 +77,7 @@ impl OutputScan {
         if is_following
             || self.ctest.cares_for(new)
             || self.compilers.cares_for(new)
-            || (seeks_failures && may_hold_a_failure(new))
+            || (seeks_failures && signs::may_hold_a_failure(new))
         {
             self.read_backlog();
         }
@@ -98,6 +93,7 @@ impl OutputScan {
         let (dropped_lines, bytes) = self.backlog.take();
         if dropped_lines > 0 {
             self.parts.skip(&mut self.selection);
+            self.compilers.leave_error();
             self.selection.forget_recent();
             self.line_count += dropped_lines;
         }
@@ -150,7 +146,7 @@ impl OutputScan {
 
     /// How many different warnings there were.
     pub fn warnings(&self) -> Warnings {
-        self.compilers.warnings()
+        self.warnings.total()
     }
 
     /// What to show of a failed step's output.
@@ -203,15 +199,9 @@ impl OutputScan {
     }
 }
 
-fn may_hold_a_failure(output: &[u8]) -> bool {
-    SIGNS_OF_FAILURE
-        .iter()
-        .any(|sign| memchr::memmem::find(output, sign.as_bytes()).is_some())
-}
-
 #[cfg(test)]
 mod tests {
-    use super::compilers::MOST_WARNINGS_READ;
+    use super::warnings::MOST_WARNINGS_READ;
     use super::*;
 
     fn scan_of(output: &str, chunk: usize) -> OutputScan {
