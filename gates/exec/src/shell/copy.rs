@@ -1,16 +1,18 @@
 //! Copying files and folders, for `cp`, `mv` and the `copy` action.
 
-use std::fs::{self, Metadata};
+use std::fs::{self, Metadata, Permissions};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gates_host::files::{self, At};
+use gates_host::threads;
 
 use super::error::CopyError;
 use crate::step::Context;
 
 /// Ends a copy whose links lead in a circle.
 const MAX_DEPTH: usize = 200;
+const MOST_IN_A_BATCH: usize = 64;
 
 /// What a copy does with symbolic links.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +33,19 @@ pub struct Copier<'a> {
     pub keep_times: bool,
 }
 
+#[derive(Default)]
+struct Found {
+    files: Vec<FileToCopy>,
+    /// Of the folders, each after those inside it.
+    modes: Vec<(PathBuf, Permissions)>,
+}
+
+struct FileToCopy {
+    from: PathBuf,
+    to: PathBuf,
+    is_link: bool,
+}
+
 impl Copier<'_> {
     /// Makes `to` a copy of `from`. A folder is merged into the one that is there.
     pub fn copy(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -41,7 +56,24 @@ impl Copier<'_> {
             let to = self.context.shown(to);
             return Err(CopyError::IntoItself { from, to }.into());
         }
-        self.copy_entry(from, to, 0)
+
+        let mut found = Found::default();
+        self.find(from, to, 0, &mut found)?;
+
+        // Threads that write into one folder would wait for each other.
+        let batches = found
+            .files
+            .chunk_by(|one, next| one.to.parent() == next.to.parent());
+        let batches = Vec::from_iter(batches.flat_map(|batch| batch.chunks(MOST_IN_A_BATCH)));
+        threads::try_each_on(threads::cores(), &batches, |batch| {
+            batch.iter().try_for_each(|file| self.copy_file(file))
+        })?;
+
+        // This comes last, since a mode may forbid writing.
+        for (folder, permissions) in found.modes {
+            fs::set_permissions(&folder, permissions).at("set the mode of", &folder)?;
+        }
+        Ok(())
     }
 
     fn is_onto_or_into_itself(&self, from: &Path, to: &Path) -> io::Result<bool> {
@@ -59,7 +91,8 @@ impl Copier<'_> {
         Ok(is_inside_source || files::locate(to)? == files::locate(from)?)
     }
 
-    fn copy_entry(&self, from: &Path, to: &Path, depth: usize) -> io::Result<()> {
+    /// Makes the folders, and lists the rest.
+    fn find(&self, from: &Path, to: &Path, depth: usize, found: &mut Found) -> io::Result<()> {
         self.context.cancel().check()?;
 
         let meta = self.metadata(from, depth).at("read", from)?;
@@ -67,18 +100,30 @@ impl Copier<'_> {
             return Err(CopyError::TooDeep(self.context.shown(from)).into());
         }
         if meta.is_dir() {
-            return self.copy_folder(from, to, &meta, depth);
+            return self.find_in_folder(from, to, &meta, depth, found);
         }
 
         if !meta.is_file() && !meta.is_symlink() {
             return Err(CopyError::SpecialFile(self.context.shown(from)).into());
         }
+
+        found.files.push(FileToCopy {
+            from: from.to_owned(),
+            to: to.to_owned(),
+            is_link: meta.is_symlink(),
+        });
+        Ok(())
+    }
+
+    fn copy_file(&self, file: &FileToCopy) -> io::Result<()> {
+        let FileToCopy { from, to, is_link } = file;
+        self.context.cancel().check()?;
         self.check_replaceable(from, to)?;
 
         // The copy takes the target's place only when it is whole. So a failure loses nothing, no
         // link is written through, and a read-only or running file can be replaced.
         let scratch = self.context.scratch;
-        if meta.is_symlink() {
+        if *is_link {
             scratch.create_link(&fs::read_link(from).at("read", from)?, to)
         } else {
             scratch.copy_file(from, to, self.keep_times, self.context.cancel())
@@ -93,14 +138,21 @@ impl Copier<'_> {
         }
     }
 
-    fn copy_folder(&self, from: &Path, to: &Path, meta: &Metadata, depth: usize) -> io::Result<()> {
+    fn find_in_folder(
+        &self,
+        from: &Path,
+        to: &Path,
+        meta: &Metadata,
+        depth: usize,
+        found: &mut Found,
+    ) -> io::Result<()> {
         files::create_dir_all(to)?;
         for entry in files::list(from)? {
-            self.copy_entry(&entry.path(), &to.join(entry.file_name()), depth + 1)?;
+            self.find(&entry.path(), &to.join(entry.file_name()), depth + 1, found)?;
         }
 
         if self.keep_times {
-            fs::set_permissions(to, meta.permissions()).at("set the mode of", to)?;
+            found.modes.push((to.to_owned(), meta.permissions()));
         }
         Ok(())
     }
