@@ -1,5 +1,11 @@
 //! Knowing that a file is unchanged without reading it.
 
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// So that the files of one large folder spread over the cores.
+const MOST_IN_A_BATCH: usize = 128;
+
 /// What an entry of a folder is. The order is stored in stamps and hashed into keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -24,6 +30,16 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// As `of`, for many files, and quickest if they are sorted.
+    pub fn of_each<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<io::Result<Stamp>> {
+        let paths = Vec::from_iter(paths.into_iter().map(PathBuf::as_path));
+        let folders = paths.chunk_by(|one, next| folder_part(one) == folder_part(next));
+        let batches = Vec::from_iter(folders.flat_map(|files| files.chunks(MOST_IN_A_BATCH)));
+
+        let stamps = crate::parallel(&batches, |batch| Stamp::of_neighbours(batch));
+        stamps.into_iter().flatten().collect()
+    }
+
     pub fn is_file(&self) -> bool {
         matches!(self.kind, Kind::File | Kind::Executable)
     }
@@ -41,4 +57,10 @@ impl Stamp {
         bytes.copy_from_slice(fields.map(u64::to_le_bytes).as_flattened());
         bytes
     }
+}
+
+/// `Path::parent` would parse each path.
+fn folder_part(path: &Path) -> &[u8] {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    &bytes[..memchr::memrchr(b'/', bytes).unwrap_or(0)]
 }

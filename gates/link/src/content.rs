@@ -60,7 +60,7 @@ impl Content {
         let mut cache = StatCache::<Digest>::open(hashes.unwrap_or("".as_ref()));
 
         let paths = Vec::from_iter(paths);
-        let stamps = gates_host::parallel(&paths, |path| Stamp::of(&path.under(folder)));
+        let stamps = Stamp::of_each(&Vec::from_iter(paths.iter().map(|it| it.under(folder))));
         let mut found = Vec::new();
         for (path, stamp) in paths.into_iter().zip(stamps) {
             if let Some(stamp) = files::if_present(stamp).at("read", &path.under(folder))? {

@@ -38,17 +38,14 @@ impl FromIterator<(PathBuf, Option<Stamp>)> for Stamps {
 impl Stamps {
     /// Of the tracked files and of HEAD.
     pub fn take(repo: &Repo) -> io::Result<Stamps> {
-        let mut paths: Vec<PathBuf> = repo
-            .tracked_files()?
-            .iter()
-            .map(|path| path.under(&repo.top))
-            .collect();
+        let tracked = repo.tracked_in_order()?;
+        let mut paths = Vec::from_iter(tracked.iter().map(|path| path.under(&repo.top)));
         paths.push(repo.git_dir.join("HEAD"));
         Ok(Stamps::of(paths))
     }
 
     pub fn of(paths: Vec<PathBuf>) -> Stamps {
-        let stamps = gates_host::parallel(&paths, |path| Stamp::of(path).ok());
+        let stamps = Stamp::of_each(&paths).into_iter().map(Result::ok);
         Stamps(paths.into_iter().zip(stamps).collect())
     }
 
@@ -75,15 +72,16 @@ impl Stamps {
             touches.entry(path).or_default().push(touch);
         }
 
-        let changed = gates_host::parallel(&self.0, |(path, stamp)| {
+        let now = Stamp::of_each(self.0.iter().map(|(path, _)| path));
+        let changed = self.0.iter().zip(now).filter_map(|((path, stamp), now)| {
             let mut expected = *stamp;
             for touch in touches.get(path).into_iter().flatten() {
                 if expected == Some(touch.before) {
                     expected = Some(touch.after);
                 }
             }
-            (Stamp::of(path).ok() != expected).then(|| path.clone())
+            (now.ok() != expected).then(|| path.clone())
         });
-        changed.into_iter().flatten().collect()
+        changed.collect()
     }
 }

@@ -159,7 +159,7 @@ impl Tree {
 
             if file.is_among(wanted)
                 && config.includes(&file.name)?
-                && let Some(stamp) = stamp_if_present(&file.path)
+                && let Some(stamp) = if_present(&file.path, Stamp::of(&file.path))
             {
                 return Ok((Some(stamp), file.read_tags(&stamp, file_system)));
             }
@@ -196,9 +196,14 @@ impl Tree {
 
     /// Takes new stamps of the files at these positions.
     pub(crate) fn restamp(&mut self, positions: &[usize]) {
-        let stamps = gates_host::parallel(positions, |&position| {
-            stamp_if_present(&self.files[position].path)
-        });
+        let paths = Vec::from_iter(positions.iter().map(|&position| &self.files[position].path));
+        let taken = Stamp::of_each(paths.iter().copied());
+        let stamps = Vec::from_iter(
+            paths
+                .iter()
+                .zip(taken)
+                .map(|(path, it)| if_present(path, it)),
+        );
 
         for (&position, stamp) in positions.iter().zip(stamps) {
             self.files[position].stamp = stamp;
@@ -313,8 +318,8 @@ fn read_start(path: &Path, buffer: &mut Vec<u8>) -> io::Result<usize> {
 }
 
 /// A file that cannot be looked at counts as missing, as it does for pre-commit.
-fn stamp_if_present(path: &Path) -> Option<Stamp> {
-    files::if_present(Stamp::of(path)).unwrap_or_else(|error| {
+fn if_present(path: &Path, stamp: io::Result<Stamp>) -> Option<Stamp> {
+    files::if_present(stamp).unwrap_or_else(|error| {
         debug!("{} counts as missing: {error}", path.display());
         None
     })

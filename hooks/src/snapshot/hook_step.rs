@@ -7,6 +7,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use gates_exec::step::{Context, Failure, StepReport};
 use gates_host::files::At;
@@ -38,6 +39,8 @@ pub struct HookSteps<'a> {
     copy: &'a Repo,
     content: Content,
     files: Vec<CheckedOut>,
+    /// No step has run since those were stamped.
+    is_untouched: AtomicBool,
     /// Untracked entries. Later steps may need them, and the next run must not find them.
     made_by_hooks: Mutex<Vec<PathBuf>>,
     /// The fixes that could not be written.
@@ -58,9 +61,7 @@ struct Before {
 }
 
 impl Before {
-    fn of(file: &CheckedOut) -> Before {
-        let stamp = Stamp::of(&file.path).ok();
-
+    fn of(file: &CheckedOut, stamp: Option<Stamp>) -> Before {
         let mut content = None;
         if stamp != file.stamp && stamp.is_some_and(|now| now.size <= LARGEST_KEPT_FILE) {
             content = std::fs::read(&file.path).ok();
@@ -71,20 +72,24 @@ impl Before {
 
 impl<'a> HookSteps<'a> {
     /// Call this before any step has run in `copy`.
-    pub fn new(origin: &'a Repo, copy: &'a Repo, content: Content) -> io::Result<HookSteps<'a>> {
-        let files = gates_host::parallel(&copy.index()?, |entry| {
-            let path = entry.path.under(&copy.top);
-            CheckedOut {
-                entry: entry.clone(),
-                stamp: Stamp::of(&path).ok(),
-                path,
-            }
-        });
+    pub fn new(
+        origin: &'a Repo,
+        copy: &'a Repo,
+        content: Content,
+        has_only_hooks: bool,
+    ) -> io::Result<HookSteps<'a>> {
+        let index = copy.index()?;
+        let paths = Vec::from_iter(index.iter().map(|entry| entry.path.under(&copy.top)));
+        let stamps = Stamp::of_each(&paths).into_iter().map(Result::ok);
+
+        let files = index.into_iter().zip(paths).zip(stamps);
+        let files = files.map(|((entry, path), stamp)| CheckedOut { entry, path, stamp });
         Ok(HookSteps {
             origin,
             copy,
             content,
-            files,
+            files: files.collect(),
+            is_untouched: AtomicBool::new(has_only_hooks),
             made_by_hooks: Mutex::default(),
             patch: Mutex::default(),
         })
@@ -95,7 +100,14 @@ impl<'a> HookSteps<'a> {
         context: &Context,
         hooks: impl FnOnce() -> Result<StepReport, Failure>,
     ) -> Result<StepReport, Failure> {
-        let before = gates_host::parallel(&self.files, Before::of);
+        let stamps = if self.is_untouched.swap(false, Ordering::Relaxed) {
+            self.files.iter().map(|file| file.stamp).collect()
+        } else {
+            self.stamps()
+        };
+        let before = self.files.iter().zip(stamps);
+        let before = Vec::from_iter(before.map(|(file, stamp)| Before::of(file, stamp)));
+
         if self.content == Content::Index {
             return self.run_for_a_commit(context, &before, hooks);
         }
@@ -111,6 +123,11 @@ impl<'a> HookSteps<'a> {
                 .warn(format!("the fixes could not be handed back: {error}"));
         }
         result
+    }
+
+    fn stamps(&self) -> Vec<Option<Stamp>> {
+        let stamps = Stamp::of_each(self.files.iter().map(|file| &file.path));
+        stamps.into_iter().map(Result::ok).collect()
     }
 
     fn run_for_a_commit(
@@ -133,7 +150,7 @@ impl<'a> HookSteps<'a> {
 
         let result = hooks();
         let handed_back = self.hand_back_and_stage(context, &index, before, &mirror);
-        gates_host::lock(&self.made_by_hooks).extend(mirror.added_entries());
+        gates_host::lock(&self.made_by_hooks).extend(mirror.added_entries().iter().cloned());
 
         let cleared = mirror.clear(|path| match &handed_back {
             Ok(staged) => staged.has(&RelPath::from(path)),
@@ -229,7 +246,7 @@ impl<'a> HookSteps<'a> {
         staged: &IndexChanges,
         mirror: Option<&UntrackedMirror>,
     ) -> io::Result<()> {
-        let stamps = gates_host::parallel(&self.files, |file| Stamp::of(&file.path).ok());
+        let stamps = self.stamps();
         let mut fixes = Vec::new();
         for ((file, before), now) in self.files.iter().zip(before).zip(stamps) {
             fixes.extend(self.fix_of(file, before, now)?);

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 
+use gates_host::files;
 use gates_host::git::{Entry, IndexChanges, Repo};
 use gates_host::stamp::Stamp;
-use gates_host::{RelPath, files};
 
 /// Returns false if the user has saved a file meanwhile, so that the snapshot has lost the index's
 /// content.
@@ -16,51 +16,55 @@ pub(super) fn sync_metadata(origin: &Repo, copy: &Repo) -> io::Result<bool> {
         return Ok(true);
     }
 
-    // These may differ from the index, so the snapshot keeps its own.
-    let mut left_alone: HashSet<RelPath> = origin.edited()?.into_iter().collect();
-    for entry in origin.index()? {
-        if entry.unwatched {
-            left_alone.insert(entry.path);
-        }
-    }
-
     let index = copy.index()?;
-    let was_synced = gates_host::parallel(&index, |entry| {
-        !left_alone.contains(&entry.path) && sync_file(origin, copy, entry)
+    let [users, own] = [origin, copy].map(|repo| {
+        let paths = Vec::from_iter(index.iter().map(|entry| entry.path.under(&repo.top)));
+        Stamp::of_each(&paths)
     });
 
-    let mut synced = Vec::new();
-    for (entry, was_synced) in index.iter().zip(was_synced) {
-        if was_synced {
-            synced.push(&entry.path);
+    let mut differing = Vec::new();
+    for ((entry, users), own) in index.iter().zip(users).zip(own) {
+        if let (Ok(users), Ok(own)) = (users, own)
+            && users.is_file()
+            && users.kind == own.kind
+            && (users.size, users.mtime) != (own.size, own.mtime)
+        {
+            differing.push((&entry.path, users, own));
         }
     }
+
+    // A file that may differ from the index keeps the snapshot's own.
+    let staged = origin.index()?;
+    let mut edited = HashSet::new();
+    if staged.iter().any(|entry| entry.seen.is_none()) {
+        edited.extend(origin.edited()?);
+    }
+    differing.retain(|(path, users, _)| {
+        let found = staged.binary_search_by(|entry| entry.path.cmp(path));
+        found.is_ok_and(|position| {
+            let Entry {
+                unwatched, seen, ..
+            } = &staged[position];
+            let is_as_seen = seen.is_none_or(|seen| seen == (users.size as u32, users.mtime));
+            is_as_seen && !unwatched && !edited.contains(*path)
+        })
+    });
+
+    let synced = gates_host::parallel(&differing, |&(path, users, own)| {
+        let (from, to) = (path.under(&origin.top), path.under(&copy.top));
+
+        // Errors can be ignored, since git reads the file afterwards and sees any wrong content.
+        if users.size != own.size {
+            let _ = std::fs::copy(&from, &to);
+        }
+        let _ = copy_time(&from, &to);
+        path
+    });
     if synced.is_empty() {
         return Ok(true);
     }
 
     Ok(copy.reread(&synced).is_ok() && IndexChanges::between(&index, &copy.index()?).is_empty())
-}
-
-/// Returns whether the snapshot's file may have changed.
-fn sync_file(origin: &Repo, copy: &Repo, entry: &Entry) -> bool {
-    let from = entry.path.under(&origin.top);
-    let to = entry.path.under(&copy.top);
-    let (Ok(users), Ok(own)) = (Stamp::of(&from), Stamp::of(&to)) else {
-        return false;
-    };
-
-    let is_in_sync = users.size == own.size && users.mtime == own.mtime;
-    if !users.is_file() || users.kind != own.kind || is_in_sync {
-        return false;
-    }
-
-    // Errors can be ignored, since git reads the file afterwards and sees any wrong content.
-    if users.size != own.size {
-        let _ = std::fs::copy(&from, &to);
-    }
-    let _ = copy_time(&from, &to);
-    true
 }
 
 fn copy_time(from: &Path, to: &Path) -> io::Result<()> {

@@ -4,9 +4,11 @@
 //! Small files are copied, so that a hook can move one, or back it up and overwrite it, as it would
 //! the original. The rest is linked.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use gates_host::files::{self, At};
 use gates_host::git::{self, Entry};
@@ -35,7 +37,9 @@ pub struct UntrackedMirror {
     /// The folders with tracked files. Hooks' work shows there as a new entry.
     tracked_folders: BTreeSet<PathBuf>,
     /// What the tracked folders held before anything was mirrored.
-    own_entries: BTreeSet<PathBuf>,
+    own_entries: HashSet<OsString>,
+    /// Is set when it is first asked for, which is after the hooks.
+    added_entries: OnceLock<Vec<PathBuf>>,
     files: BTreeMap<PathBuf, Mirrored>,
     /// The folders that were created, each after its parent. They are never links, since an ignore
     /// pattern such as `.venv/` does not match a link.
@@ -70,6 +74,15 @@ fn entries(top: &Path, folder: &Path) -> Vec<PathBuf> {
         .filter(|name| name != ".git")
         .map(|name| folder.join(name))
         .collect()
+}
+
+fn entries_of_all(
+    top: &Path,
+    folders: &BTreeSet<PathBuf>,
+) -> impl Iterator<Item = PathBuf> + use<> {
+    let folders = Vec::from_iter(folders);
+    let listed = gates_host::parallel(&folders, |folder| entries(top, folder));
+    listed.into_iter().flatten()
 }
 
 impl Size {
@@ -107,7 +120,13 @@ impl UntrackedMirror {
     /// `index` is the snapshot's.
     pub fn new(snapshot: &Path, checkout: &Path, index: &[Entry]) -> UntrackedMirror {
         let mut tracked_folders = BTreeSet::from([PathBuf::new()]);
-        for entry in index {
+        for (position, entry) in index.iter().enumerate() {
+            let has_known_folder =
+                position > 0 && index[position - 1].path.parent() == entry.path.parent();
+            if has_known_folder && entry.mode != git::SUBMODULE {
+                continue;
+            }
+
             let path = entry.path.as_path();
             let mut folders = path.ancestors();
             if entry.mode != git::SUBMODULE {
@@ -124,10 +143,10 @@ impl UntrackedMirror {
         UntrackedMirror {
             snapshot: snapshot.to_owned(),
             checkout: checkout.to_owned(),
-            own_entries: tracked_folders
-                .iter()
-                .flat_map(|folder| entries(snapshot, folder))
+            own_entries: entries_of_all(snapshot, &tracked_folders)
+                .map(PathBuf::into_os_string)
                 .collect(),
+            added_entries: OnceLock::new(),
             tracked_folders,
             files: BTreeMap::new(),
             folders: Vec::new(),
@@ -137,10 +156,7 @@ impl UntrackedMirror {
 
     /// Mirrors all that the snapshot lacks. Returns the errors, each of which leaves one entry out.
     pub fn fill(&mut self) -> Vec<io::Error> {
-        let users = self
-            .tracked_folders
-            .iter()
-            .flat_map(|folder| entries(&self.checkout, folder));
+        let users = entries_of_all(&self.checkout, &self.tracked_folders);
         let missing: Vec<PathBuf> = users.filter(|path| self.lacks(path)).collect();
 
         let mut errors = Vec::new();
@@ -155,7 +171,7 @@ impl UntrackedMirror {
     /// The snapshot may have the entry in another letter case, and may itself lie inside it, if
     /// `GATES_HOME` is in the checkout.
     fn lacks(&self, path: &Path) -> bool {
-        !self.own_entries.contains(path)
+        !self.own_entries.contains(path.as_os_str())
             && Stamp::of(&self.snapshot.join(path)).is_err()
             && !self.snapshot.starts_with(self.checkout.join(path))
     }
@@ -260,19 +276,19 @@ impl UntrackedMirror {
     }
 
     /// The entries that are mirrored, or that hooks have made.
-    pub fn added_entries(&self) -> Vec<PathBuf> {
-        let now = self
-            .tracked_folders
-            .iter()
-            .flat_map(|folder| entries(&self.snapshot, folder));
-        now.filter(|path| !self.own_entries.contains(path))
-            .collect()
+    pub fn added_entries(&self) -> &[PathBuf] {
+        self.added_entries.get_or_init(|| {
+            let now = entries_of_all(&self.snapshot, &self.tracked_folders);
+            now.filter(|path| !self.own_entries.contains(path.as_os_str()))
+                .collect()
+        })
     }
 
     /// Whether an untracked `path` was there before the hooks, or lies in a folder that was.
     pub fn was_there_before(&self, path: &Path) -> bool {
-        path.ancestors()
-            .any(|above| self.own_entries.contains(above) && !self.tracked_folders.contains(above))
+        path.ancestors().any(|above| {
+            self.own_entries.contains(above.as_os_str()) && !self.tracked_folders.contains(above)
+        })
     }
 
     fn added_files(&self) -> io::Result<Vec<PathBuf>> {

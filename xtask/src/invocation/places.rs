@@ -117,6 +117,7 @@ impl Invocation<'_> {
                 repo,
                 &copy,
                 self.content(ready.users_builds),
+                plan.only_checks(),
             )?);
         }
 

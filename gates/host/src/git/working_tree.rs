@@ -23,16 +23,27 @@ pub fn tracked(top: &Path, env: &Env, owner: &Owner) -> io::Result<Vec<Entry>> {
 /// The paths from `root` of all files that git tracks, in submodules too. Outside a repository
 /// there are none.
 pub fn tracked_from(root: &Path, env: &Env, owner: &Owner) -> io::Result<HashSet<RelPath>> {
-    let mut names = HashSet::new();
+    Ok(tracked_in_order(root, env, owner)?.into_iter().collect())
+}
+
+/// The files of one folder mostly follow each other.
+fn tracked_in_order(root: &Path, env: &Env, owner: &Owner) -> io::Result<Vec<RelPath>> {
+    let mut names = Vec::new();
     let mut tops = Vec::from_iter(top_of(root).map(Path::to_owned));
 
     while let Some(top) = tops.pop() {
+        let is_root = top == root;
         for entry in tracked(&top, env, owner)? {
+            if is_root && entry.mode != SUBMODULE {
+                names.push(entry.path);
+                continue;
+            }
+
             let path = entry.path.under(&top);
             if entry.mode == SUBMODULE && path.join(".git").exists() {
                 tops.push(path);
             } else {
-                names.insert(RelPath::from(&*files::relative(&path, root)));
+                names.push(RelPath::from(&*files::relative(&path, root)));
             }
         }
     }
@@ -114,6 +125,11 @@ impl Repo {
     /// The paths of all tracked files, those of submodules included.
     pub fn tracked_files(&self) -> io::Result<HashSet<RelPath>> {
         tracked_from(&self.top, &self.env, &self.owner)
+    }
+
+    /// As `tracked_files`, in the order of the indexes.
+    pub fn tracked_in_order(&self) -> io::Result<Vec<RelPath>> {
+        tracked_in_order(&self.top, &self.env, &self.owner)
     }
 
     /// Whether the working tree holds exactly the index. When git may not be looking, it does not.

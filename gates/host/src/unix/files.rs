@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, StatxFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags};
 
 use crate::stamp::{Kind, Stamp};
 
@@ -105,21 +105,47 @@ impl Stamp {
         stamp_from(&fs::metadata(path)?)
     }
 
+    /// As `of`, for files of one folder. The walk along its path is most of a stamp's cost.
+    pub(crate) fn of_neighbours(paths: &[&Path]) -> Vec<io::Result<Stamp>> {
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let parent = paths.first().and_then(|path| path.parent());
+        let folder = parent.filter(|_| paths.len() > 2);
+        let folder = folder.and_then(|folder| rustix::fs::open(folder, flags, Mode::empty()).ok());
+
+        let of = |path: &&Path| match (&folder, path.file_name()) {
+            (Some(folder), Some(name)) => {
+                let stat = rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?;
+                Ok(Stamp {
+                    kind: kind_of(stat.st_mode),
+                    size: stat.st_size as u64,
+                    mtime: nanoseconds(stat.st_mtime, stat.st_mtime_nsec as i64),
+                    ctime: nanoseconds(stat.st_ctime, stat.st_ctime_nsec as i64),
+                    inode: stat.st_ino,
+                })
+            }
+            _ => Stamp::of(path),
+        };
+        paths.iter().map(of).collect()
+    }
+
     /// From the open folder, which spares the walk along the path.
     pub(crate) fn of_entry(entry: &fs::DirEntry) -> io::Result<Stamp> {
         stamp_from(&entry.metadata()?)
     }
 }
 
-fn stamp_from(meta: &Metadata) -> io::Result<Stamp> {
-    let kind = match meta.mode() & libc::S_IFMT {
-        libc::S_IFREG if meta.mode() & 0o100 != 0 => Kind::Executable,
+fn kind_of(mode: u32) -> Kind {
+    match mode & libc::S_IFMT {
+        libc::S_IFREG if mode & 0o100 != 0 => Kind::Executable,
         libc::S_IFREG => Kind::File,
         libc::S_IFDIR => Kind::Folder,
         libc::S_IFLNK => Kind::Link,
         _ => Kind::Other,
-    };
+    }
+}
 
+fn stamp_from(meta: &Metadata) -> io::Result<Stamp> {
+    let kind = kind_of(meta.mode());
     let mtime = nanoseconds(meta.mtime(), meta.mtime_nsec());
     let ctime = nanoseconds(meta.ctime(), meta.ctime_nsec());
     Ok(Stamp {

@@ -142,6 +142,11 @@ pub fn bytes_as_path(bytes: &[u8]) -> Cow<'_, Path> {
 }
 
 impl Stamp {
+    /// As `of`, for files of one folder.
+    pub(crate) fn of_neighbours(paths: &[&Path]) -> Vec<io::Result<Stamp>> {
+        paths.iter().map(|path| Stamp::of(path)).collect()
+    }
+
     /// Does not follow a link.
     pub fn of(path: &Path) -> io::Result<Stamp> {
         let file = File::options()
