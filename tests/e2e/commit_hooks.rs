@@ -428,3 +428,35 @@ fn neither_an_earlier_steps_work_nor_the_users_late_staging_slips_into_the_commi
 
     running.finish().exits(1).says("a lacks `ugly`");
 }
+
+#[test]
+fn a_submodule_is_written_again_only_if_it_has_changed() {
+    let script = "helper mark $(helper show part/file)\n\
+                  if [ -n \"$SPOIL\" ]; then echo spoilt > part/file; fi";
+    let project = about_to_commit(LINT, script).env("GATES_LOG", "gates_host=debug");
+    project.write("../part/file", "first").git(
+        "-C ../part init; -C ../part add .; -C ../part commit -m first; submodule add ../part part",
+    );
+    project.write("b", "unstaged");
+
+    let is_written = |spoils: &str| {
+        let mut hook = project.settle().command("hook run pre-commit");
+        let outcome = crate::support::finish(hook.env("SPOIL", spoils));
+        outcome.all().contains("prøject/part\n")
+    };
+
+    // The first update may be too fresh to be noted.
+    assert!(is_written(""));
+    is_written("");
+    assert!(!is_written("yes"));
+    assert!(is_written(""));
+
+    project
+        .write("part/file", "second")
+        .git("-C part commit -am second; add part");
+    assert!(is_written(""));
+    assert_eq!(
+        project.marks(),
+        ["first", "first", "first", "first", "second"]
+    );
+}

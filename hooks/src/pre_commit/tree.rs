@@ -213,7 +213,8 @@ impl Tree {
     /// Takes a stamp of git's index file, if there is one.
     pub(crate) fn index_stamp(&self) -> Option<Stamp> {
         let repo = self.repo.as_ref()?;
-        stamp_if_present(&repo.index_path())
+        let path = repo.index_path();
+        if_present(&path, Stamp::of(&path))
     }
 }
 

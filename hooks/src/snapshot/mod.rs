@@ -104,6 +104,7 @@ pub fn prepare(
     let update = Update {
         checkout: plan.config.checkout,
         untracked,
+        spares_submodules: content == Content::Index && plan.only_checks(),
         events,
     };
     let copy = update_or_start_again(folder, || update.apply(repo, folder, head, tree))?;

@@ -1,16 +1,20 @@
 //! Writing a tree and its submodules into a snapshot's folder, and emptying that folder.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gates_config::Checkout;
 use gates_exec::events::Events;
 use gates_host::files::{self, At};
 use gates_host::git::{self, Entry, Repo, Untracked};
+use gates_host::hash;
+use gates_host::stamp::{Kind, Stamp};
 
 pub(super) struct Update<'a> {
     pub checkout: Checkout,
     pub untracked: Untracked,
+    /// A submodule whose files are as the last update has left them keeps its old tags and settings.
+    pub spares_submodules: bool,
     pub events: &'a Events,
 }
 
@@ -26,12 +30,64 @@ impl Update<'_> {
         let wants_lfs = self.checkout.lfs != Some(false);
         let copy = repo.check_out(folder, head, tree, wants_lfs, self.untracked)?;
 
-        for entry in copy.index()? {
-            if entry.mode == git::SUBMODULE {
-                self.submodule(repo, &copy, folder, &entry)?;
+        let mut submodules = copy.index()?;
+        submodules.retain(|entry| entry.mode == git::SUBMODULE);
+        if self.spares_submodules {
+            let are_current = gates_host::parallel(&submodules, |it| self.is_current(folder, it));
+            let mut are_current = are_current.into_iter();
+            submodules.retain(|_| are_current.next() == Some(false));
+        }
+
+        for entry in &submodules {
+            self.submodule(repo, &copy, folder, entry)?;
+        }
+
+        for entry in submodules.iter().filter(|_| self.spares_submodules) {
+            let note = note_of(folder, entry);
+            if note.with_file_name("objects").is_dir()
+                && let Some(state) = self.state_of(folder, entry)
+            {
+                files::write_atomic(&note, state.as_bytes())?;
             }
         }
         Ok(copy)
+    }
+
+    fn is_current(&self, folder: &Path, submodule: &Entry) -> bool {
+        files::read_if_readable(&note_of(folder, submodule)).is_some_and(|noted| {
+            self.state_of(folder, submodule)
+                .is_some_and(|state| state.as_bytes() == noted)
+        })
+    }
+
+    /// A digest of what the submodule is to hold, and of the stamps of all that it does hold. `None`
+    /// if a file is so new that another write could leave its stamp as it is.
+    fn state_of(&self, folder: &Path, submodule: &Entry) -> Option<String> {
+        let Checkout { submodules, lfs } = self.checkout;
+        let wanted = format!(
+            "{} {submodules:?} {lfs:?} {:?}",
+            submodule.id(),
+            self.untracked
+        );
+        let mut state = wanted.into_bytes();
+
+        let now = files::file_clock();
+        let mut unlisted = vec![submodule.path.under(folder)];
+        while let Some(inner) = unlisted.pop() {
+            let listed = files::list(&inner).ok()?;
+            let entries = listed.iter().filter(|entry| entry.file_name() != ".git");
+            let paths = Vec::from_iter(entries.map(|entry| entry.path()));
+
+            for (stamp, path) in Stamp::of_each(&paths).into_iter().zip(paths) {
+                let stamp = stamp.ok().filter(|stamp| stamp.ctime < now)?;
+                state.extend(path.as_os_str().as_encoded_bytes());
+                state.extend(stamp.bytes());
+                if stamp.kind == Kind::Folder {
+                    unlisted.push(path);
+                }
+            }
+        }
+        Some(hash::hex(hash::digest(&state)))
     }
 
     fn submodule(&self, repo: &Repo, copy: &Repo, folder: &Path, entry: &Entry) -> io::Result<()> {
@@ -69,6 +125,11 @@ impl Update<'_> {
             (Some(false), _) => leave_empty(&path),
         }
     }
+}
+
+/// Holds the state in which an update has left a submodule.
+fn note_of(folder: &Path, submodule: &Entry) -> PathBuf {
+    submodule.path.under(folder).join(".git/xtask-state")
 }
 
 pub(super) fn leave_empty(submodule: &Path) -> io::Result<()> {
