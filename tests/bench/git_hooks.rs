@@ -79,6 +79,39 @@ pub fn commit(work: &Work) {
     }
 }
 
+/// The commit hook with a hook that is not built in, and does nothing.
+pub fn program_hook(work: &Work) {
+    let config = format!(
+        "hooks.pre-commit = ['g']\n{}",
+        gate_of("{ pre-commit = true }")
+    );
+    let hooks =
+        "repos:\n- repo: local\n  hooks: [{id: a, name: a, entry: 'true', language: system}]\n";
+    let (project, size) = tree(work, &config, hooks);
+
+    let compare = |edits: &str, unstaged: usize| {
+        time(&mut stage_five_edits(&project, unstaged).command("hook run pre-commit"));
+        work.compare(
+            &format!("A hook that is a program, for 5 of {size}{edits}"),
+            "prek",
+            || stage_five_edits(&project, unstaged).command("hook run pre-commit"),
+            || external(stage_five_edits(&project, unstaged), "prek run"),
+        );
+    };
+    stage_five_edits(&project, 1).git("add --all; commit --quiet -m start");
+    compare("", 0);
+    compare(", with an unstaged edit", 1);
+
+    project
+        .write("../part/file", "")
+        .git("-C ../part init; -C ../part add .; -C ../part commit -m a");
+    for number in 0..50 {
+        project.git(&format!("submodule add ../part parts/{number}"));
+    }
+    project.git("commit --quiet -m parts");
+    compare(", with that edit and 50 submodules", 1);
+}
+
 /// Ten stock hooks on every file.
 pub fn hooks(work: &Work) {
     let (project, size) = tree(work, &gate_of("{ pre-commit = true }"), TEN_STOCK_HOOKS);

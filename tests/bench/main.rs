@@ -6,6 +6,8 @@
 #[cfg(unix)]
 mod builds;
 #[cfg(unix)]
+mod files;
+#[cfg(unix)]
 mod git_hooks;
 #[cfg(unix)]
 mod hosts;
@@ -26,7 +28,7 @@ mod workload;
 type Case = fn(&measure::Work);
 
 #[cfg(unix)]
-const CASES: [(&str, Case); 17] = [
+const CASES: [(&str, Case); 22] = [
     ("steps", runner::steps),
     ("output", runner::output),
     ("unchanged", runner::unchanged),
@@ -34,11 +36,16 @@ const CASES: [(&str, Case); 17] = [
     ("watch", runner::watch),
     ("hooks", git_hooks::hooks),
     ("commit", git_hooks::commit),
+    ("program-hook", git_hooks::program_hook),
     ("clang-format", git_hooks::clang_format),
     ("push", git_hooks::push),
     ("archive", packages::archive),
     ("audit", packages::audit),
     ("s3", packages::s3),
+    ("store", files::store),
+    ("restore", files::restore),
+    ("copy", files::copy),
+    ("upload", files::upload),
     ("cuda", builds::cuda),
     ("cmake", builds::cmake),
     ("ssh", hosts::ssh),

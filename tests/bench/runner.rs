@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use gates_host::files;
 
 use crate::measure::{Medians, Round, Work, time};
-use crate::support::{Dice, Project, Running, gate_of};
+use crate::support::{Project, Running, finish, gate_of};
 use crate::workload::{external, tree, wait_for_next_second};
 
 /// Steps that do nothing, so that only the cost of starting them is left.
@@ -37,7 +37,7 @@ pub fn output(work: &Work) {
         Project::new("[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = ['/bin/cat ../text']")
             .env("TOKEN", "ghp_0123456789abcdefghij");
 
-    let block = compiler_warnings();
+    let block = build_log(&project);
     let mut file = fs::File::create(project.outside.join("text")).unwrap();
     for _ in 0..200_000_000 * work.scale / block.len() {
         file.write_all(block.as_bytes()).unwrap();
@@ -51,16 +51,27 @@ pub fn output(work: &Work) {
     );
 }
 
-fn compiler_warnings() -> String {
-    let mut dice = Dice(2);
+/// What `ninja -v` and GoogleTest print, around real warnings of the compiler's.
+fn build_log(project: &Project) -> String {
+    let source =
+        "__attribute__((deprecated)) void old(void);\nvoid f(void) { int unused; old(); }\n";
+    project.write("../old.c", source);
+    let mut compile = project.tool("cc");
+    let warnings = finish(compile.args(["-Wall", "-fsyntax-only", "../old.c"])).stderr;
+
     let mut text = String::new();
-    for n in 0..10_000 {
-        let part = n % 15;
-        let line = dice.below(900);
+    for n in 0..6000 {
+        let file = format!("src/part{}/file{n}.cpp", n % 15);
         text += &format!(
-            "/work/src/part{part}/file{n}.cpp:{line}:7: \
-             warning: unused variable 'total' [-Wunused-variable] {n:>8}\n"
+            "[{n}/6000] /usr/bin/c++ -DNDEBUG -I/work/include -O3 -std=c++17 -Wall -Wextra -Werror \
+             -Wno-error=deprecated -MD -MT out/{file}.o -o out/{file}.o -c /work/{file}\n"
         );
+        if n % 40 == 0 {
+            text += &warnings.replace("../old.c", &file);
+        }
+        if n % 3 == 0 {
+            text += &format!("[ RUN      ] Io.error{n}\n[       OK ] Io.error{n} (0 ms)\n");
+        }
     }
     text
 }
