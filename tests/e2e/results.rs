@@ -509,6 +509,10 @@ fn outputs_that_are_larger_than_the_store_are_not_packed() {
     outcome
         .says("are larger than the store")
         .never_says("storing ");
+
+    // These compress.
+    fate(project.write("src/a.c", "a".repeat(90_000)), "");
+    assert_eq!(fate(project.remove("out"), ""), RESTORED);
 }
 
 #[cfg(unix)]

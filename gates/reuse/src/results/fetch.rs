@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind::{
+    AlreadyExists, InvalidData, InvalidInput, IsADirectory, NotADirectory, Other, UnexpectedEof,
+};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
@@ -12,11 +15,10 @@ use gates_exec::step::Context;
 use gates_host::activity::parent;
 use gates_host::file_set::FileSet;
 use gates_host::files::{self, At};
-use gates_host::store::prune;
 use gates_host::{s3, threads, unpack};
 
 use super::manifest::Manifest;
-use super::parts::Part;
+use super::parts::{Part, distinct};
 use super::reason::Place;
 use super::staged::Staged;
 use super::store;
@@ -43,12 +45,9 @@ impl Fetch<'_> {
                     continue;
                 };
 
-                match self.stage(&bytes, from) {
+                match self.stage(name, &bytes, from) {
                     Ok(None) => {}
-                    Ok(Some(staged)) => {
-                        self.keep_here(&staged, &bytes, &path);
-                        return Some(staged);
-                    }
+                    Ok(staged) => return staged,
                     Err(_) if self.context.cancel().is_stopped() => return None,
                     Err(error) => self.warn(from, &error, &path),
                 }
@@ -88,7 +87,7 @@ impl Fetch<'_> {
     }
 
     /// `None` if a part is gone, as after an eviction.
-    fn stage(&self, bytes: &[u8], from: Place) -> io::Result<Option<Staged>> {
+    fn stage(&self, name: &str, bytes: &[u8], from: Place) -> io::Result<Option<Staged>> {
         let staged = Staged {
             folder: self.context.scratch.unused_path(""),
             manifest: Manifest::decode(bytes, self.key, self.outputs)?,
@@ -100,15 +99,17 @@ impl Fetch<'_> {
             parts,
             ..
         } = &staged.manifest;
+        let home = self.context.home;
         let is_wanted = |name: &str| self.present.get(name) != outputs.get(name);
 
         let mut wanted = Vec::from_iter(parts);
         wanted.retain(|part| part.names().any(|name| is_wanted(name)));
-        let mut missing = wanted.clone();
-        missing.retain(|part| !store::note_use(&self.place_of(part)));
+        let mut missing = distinct(wanted.iter().copied());
+        missing.retain(|part| !store::local_part(home, part).is_file());
 
-        let has_all =
-            missing.is_empty() || matches!(from, Place::Remote) && self.download(&missing);
+        let downloads = self.context.scratch.unused_path("");
+        let has_all = missing.is_empty()
+            || matches!(from, Place::Remote) && self.download(&missing, &downloads);
         if !has_all {
             return Ok(None);
         }
@@ -124,46 +125,70 @@ impl Fetch<'_> {
         // Build tools trust times. So all get one, which is after that of all that was built before.
         let time = SystemTime::now();
         let meter = self.context.meter(self.work(), 0);
-        threads::try_each_on(threads::cores(), &wanted, |part| {
-            let path = self.place_of(part);
+        let unpacked = threads::try_each_on(threads::cores(), &wanted, |part| {
+            let is_downloaded = missing.iter().any(|other| other.id == part.id);
+            let path = if is_downloaded {
+                downloads.join(&part.id)
+            } else {
+                store::local_part(home, part)
+            };
+
             let file = File::open(&path).at("read", &path)?;
             let unpacked = part.unpack(file, &staged.folder, outputs, is_wanted, time, &meter);
-
-            if unpacked.as_ref().is_err_and(is_corruption) && !meter.cancel.is_stopped() {
-                self.discard(part, missing.iter().any(|other| other.id == part.id));
+            if is_downloaded && unpacked.as_ref().is_err_and(is_damage) {
+                self.delete_remote(part);
             }
             unpacked
-        })?;
+        });
+
+        // A store is never given a part that it has. The others may be damaged too, and the gate's run
+        // brings them all back.
+        if unpacked.as_ref().is_err_and(is_damage) && !meter.cancel.is_stopped() {
+            for part in &wanted {
+                files::remove_if_possible(&store::local_part(home, part));
+            }
+        }
+        unpacked?;
 
         // These come last, so that nothing is written through one.
         for (name, target) in links.iter().filter(|(name, _)| is_wanted(name)) {
             let path = unpack::place(&staged.folder, name)?;
             files::symlink(target.as_ref(), &path).at("create the link", &path)?;
         }
+
+        // It has been unpacked, so it serves now even if it cannot be kept.
+        if let Place::Local = from {
+            store::note_use(home, name, &staged.manifest);
+        } else if let Err(error) = store::add(
+            self.context,
+            &staged.manifest,
+            &missing,
+            &downloads,
+            name,
+            bytes,
+        ) {
+            tracing::debug!("the result is not kept here: {error}");
+        }
+        files::remove_if_possible(&downloads);
         Ok(Some(staged))
     }
 
-    fn place_of(&self, part: &Part) -> PathBuf {
-        store::local_part(self.context.home, part)
-    }
-
-    /// Into the local store. Says whether the remote one has had them all.
-    fn download(&self, parts: &[&Part]) -> bool {
-        let Context { scratch, .. } = self.context;
+    /// Into `folder`, under their ids. Says whether the remote store has had them all.
+    fn download(&self, parts: &[&Part], folder: &Path) -> bool {
         let meter = self.context.meter(self.work(), 0);
         let has_all = AtomicBool::new(true);
 
         let downloaded = self.remote.with(meter.cancel, |store| {
+            files::create_dir_all(folder)?;
             let download = |part: &&Part| {
-                let key = store::remote_part(&store.prefix, part);
-                let path = scratch.unused_path("");
+                let (key, path) = (
+                    store::remote_part(&store.prefix, part),
+                    folder.join(&part.id),
+                );
                 let mut file = File::create(&path).at("write", &path)?;
-
-                if has_all.load(Ordering::Relaxed) && store.bucket.get(&key, &mut file, &meter)? {
-                    drop(file);
-                    return scratch.move_file(&path, &self.place_of(part), meter.cancel);
+                if !has_all.load(Ordering::Relaxed) || !store.bucket.get(&key, &mut file, &meter)? {
+                    has_all.store(false, Ordering::Relaxed);
                 }
-                has_all.store(false, Ordering::Relaxed);
                 Ok(())
             };
             s3::overlapped(parts, |part| part.bytes(), download)
@@ -171,59 +196,29 @@ impl Fetch<'_> {
         downloaded.is_some() && has_all.into_inner()
     }
 
-    /// A store that has a part is never given it again, so a corrupt one must go.
-    fn discard(&self, part: &Part, was_downloaded: bool) {
-        files::remove_if_possible(&self.place_of(part));
-
-        if was_downloaded {
-            let cancel = self.context.cancel();
-            self.remote.with(cancel, |store| {
-                if !store.writable {
-                    return Ok(());
-                }
-                store
-                    .bucket
-                    .delete(&store::remote_part(&store.prefix, part), cancel)
-            });
-        }
-    }
-
-    /// It has been unpacked, so it serves now even if it cannot be kept.
-    fn keep_here(&self, staged: &Staged, manifest: &[u8], path: &Path) {
-        let Context { scope, home, .. } = self.context;
-        if let Place::Local = staged.from {
-            store::note_use(path);
-        } else if let Err(error) = files::write_atomic(path, manifest) {
-            tracing::debug!("the result is not kept here: {error}");
-        }
-
-        for part in &staged.manifest.parts {
-            store::note_use(&self.place_of(part));
-        }
-        if let (Place::Remote, Ok(most)) = (
-            staged.from,
-            scope.cache_size(scope.config.cache.results_size.as_ref()),
-        ) {
-            prune::evict_results(home, most);
-        }
+    fn delete_remote(&self, part: &Part) {
+        let cancel = self.context.cancel();
+        self.remote.with(cancel, |store| {
+            if !store.writable || cancel.is_stopped() {
+                return Ok(());
+            }
+            store
+                .bucket
+                .delete(&store::remote_part(&store.prefix, part), cancel)
+        });
     }
 }
 
 /// Whether an error is the stored files' fault, and not the host's, such as a full disk.
 fn is_corruption(error: &io::Error) -> bool {
-    use io::ErrorKind::{
-        AlreadyExists, InvalidData, InvalidInput, IsADirectory, NotADirectory, Other, UnexpectedEof,
-    };
+    // These come from names in the manifest that collide.
+    is_damage(error) || matches!(error.kind(), AlreadyExists | IsADirectory | NotADirectory)
+}
 
-    // The last three come from names in the manifest that collide.
+/// Whether stored bytes are not what they should be.
+fn is_damage(error: &io::Error) -> bool {
     matches!(
         error.kind(),
-        Other
-            | InvalidData
-            | InvalidInput
-            | UnexpectedEof
-            | AlreadyExists
-            | IsADirectory
-            | NotADirectory
+        Other | InvalidData | InvalidInput | UnexpectedEof
     )
 }

@@ -1,9 +1,11 @@
 //! Putting a result into the local store, and into the remote one if that may be written.
 //!
-//! Only the parts that a store lacks are read, so the cost follows what has changed.
+//! Only the parts that a store lacks are packed, so the cost follows what has changed.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io;
+use std::path::Path;
 use std::sync::Mutex;
 
 use gates_config::eval::Captures;
@@ -13,18 +15,19 @@ use gates_exec::step::{Context, Failure};
 use gates_host::file_set::Stamped;
 use gates_host::files::{self, At};
 use gates_host::search::Search;
-use gates_host::store::{Passed, StatCache, prune};
+use gates_host::store::{Passed, StatCache};
 use gates_host::{hash, lock, s3, threads};
 use tracing::debug;
 
 use super::manifest::Manifest;
-use super::parts::Part;
+use super::parts::{Part, distinct};
 use super::store;
 use crate::listing::Listing;
 
 const CONTENT_TYPE: &str = "application/zstd";
 /// The search for the root ends with the first batch that has it.
 const FILES_IN_A_BATCH: usize = 256;
+const SAMPLED_PARTS: usize = 32;
 
 pub(super) fn keep(
     context: &Context,
@@ -36,71 +39,69 @@ pub(super) fn keep(
     let Context { home, scope, .. } = context;
     let (root, cancel) = (context.root(), context.cancel());
     let manifest = Manifest::of(key, captures, root, outputs)?;
+    let parts = distinct(&manifest.parts);
 
     let most = scope.cache_size(scope.config.cache.results_size.as_ref())?;
-    let fits = manifest.parts.iter().map(Part::bytes).sum::<u64>() <= most;
-    let to_upload = lacking_in(remote, &manifest, context);
-    if !fits && to_upload.is_none() {
+    let may_fit = may_fit(&parts, root, most)?;
+    let to_upload = lacking_in(remote, &parts, context);
+    if !may_fit && to_upload.is_none() {
         debug!("the outputs of {} are larger than the store", context.label);
         return Ok(());
     }
 
-    let mut to_pack = match &to_upload {
-        Some(parts) if !fits => parts.clone(),
-        _ => distinct(&manifest),
-    };
-    to_pack.retain(|part| !store::note_use(&store::local_part(home, part)));
-
-    // A part that is here already may be from before a secret was set.
-    let leaving = to_pack.iter().chain(to_upload.iter().flatten());
-    let mut names = Vec::from_iter(leaving.flat_map(|part| part.names()));
-    names.extend(manifest.links.keys());
-    names.sort();
-    names.dedup();
-    let leaks = context.leak_check(Strictness::AnyValue)?;
-    leaks.refuse(names.iter().map(|name| root.join(name)))?;
-
+    let paths = outputs.files.iter().map(|file| file.path.under(root));
+    context.leak_check(Strictness::AnyValue)?.refuse(paths)?;
     let name = if holds_root(context, &manifest, outputs)? {
         store::name_for_root(key, root)
     } else {
         store::name_for_any_root(key)
     };
-    pack(context, &manifest, &to_pack)?;
+
+    // What other machines get is packed afresh, since the local store's copy may be damaged or evicted.
+    let mut to_pack = to_upload.clone().unwrap_or_default();
+    if may_fit {
+        to_pack.extend(
+            parts
+                .iter()
+                .filter(|part| !store::local_part(home, part).is_file()),
+        );
+    }
+    let to_pack = distinct(to_pack);
+    let packed = context.scratch.unused_path("");
+    pack(context, &manifest, &to_pack, &packed)?;
 
     let encoded = manifest.encode()?;
     if let Some(parts) = to_upload {
-        upload(context, remote, &parts, &name, &encoded);
+        upload(context, remote, &parts, &packed, &name, &encoded);
     }
+    cancel.check()?;
 
-    if fits {
-        // It is older than its parts, so that an eviction takes it before them.
-        files::write_atomic(&home.results().join(name), &encoded)?;
-        for part in &manifest.parts {
-            store::note_use(&store::local_part(home, part));
-        }
-        prune::evict_results(home, most);
-    } else {
-        for part in to_pack {
-            files::remove(&store::local_part(home, part))?;
-        }
+    if may_fit {
+        store::add(context, &manifest, &to_pack, &packed, &name, &encoded)?;
     }
-    Ok(cancel.check()?)
+    Ok(files::remove(&packed)?)
 }
 
-/// Files with the same content give the same part.
-fn distinct(manifest: &Manifest) -> Vec<&Part> {
-    let mut parts = Vec::from_iter(&manifest.parts);
-    parts.sort_by_key(|part| &part.id);
-    parts.dedup_by_key(|part| &part.id);
-    parts
+/// Judges by the start of the larger files how well they would compress.
+fn may_fit(parts: &[&Part], root: &Path, most: u64) -> io::Result<bool> {
+    let total: u64 = parts.iter().map(|part| part.bytes()).sum();
+    if total <= most {
+        return Ok(true);
+    }
+
+    let mut largest = parts.to_vec();
+    largest.sort_by_key(|part| Reverse(part.bytes()));
+
+    let (mut raw, mut compressed) = (0.0, 0.0);
+    for part in largest.iter().take(SAMPLED_PARTS) {
+        raw += part.bytes() as f64;
+        compressed += part.bytes() as f64 * part.likely_ratio(root)?;
+    }
+    Ok(total as f64 * compressed / raw <= most as f64)
 }
 
 /// The parts that the remote store lacks. `None` if there is none to write to.
-fn lacking_in<'m>(
-    remote: &Remote,
-    manifest: &'m Manifest,
-    context: &Context,
-) -> Option<Vec<&'m Part>> {
+fn lacking_in<'m>(remote: &Remote, parts: &[&'m Part], context: &Context) -> Option<Vec<&'m Part>> {
     let cancel = context.cancel();
     remote.with(cancel, |store| {
         if !store.writable {
@@ -117,40 +118,48 @@ fn lacking_in<'m>(
             }
             Ok(())
         };
-        s3::overlapped(&distinct(manifest), |_| 0, ask)?;
+        s3::overlapped(parts, |_| 0, ask)?;
         Ok(Some(std::mem::take(&mut *lock(&lacking))))
     })?
 }
 
-fn pack(context: &Context, manifest: &Manifest, parts: &[&Part]) -> io::Result<()> {
+/// Writes each part into `folder`, under its id.
+fn pack(context: &Context, manifest: &Manifest, parts: &[&Part], folder: &Path) -> io::Result<()> {
     let total = parts.iter().map(|part| part.bytes()).sum();
     debug!(
         "storing {} of {} parts, with {total} bytes",
         parts.len(),
         manifest.parts.len()
     );
+    files::create_dir_all(folder)?;
 
     let meter = context.meter(format!("storing {}", context.label), total);
     threads::try_each_on(threads::cores(), parts, |part| {
-        let path = context.scratch.unused_path("");
-        part.write(&path, context.root(), &manifest.outputs, &meter)?;
-
-        let place = store::local_part(context.home, part);
-        context.scratch.move_file(&path, &place, meter.cancel)
+        part.write(
+            &folder.join(&part.id),
+            context.root(),
+            &manifest.outputs,
+            &meter,
+        )
     })
 }
 
 /// The manifest goes last, so that nobody finds it before its parts.
-fn upload(context: &Context, remote: &Remote, parts: &[&Part], name: &str, manifest: &[u8]) {
-    let sizes = parts
-        .iter()
-        .map(|part| store::local_part(context.home, part).metadata());
+fn upload(
+    context: &Context,
+    remote: &Remote,
+    parts: &[&Part],
+    packed: &Path,
+    name: &str,
+    manifest: &[u8],
+) {
+    let sizes = parts.iter().map(|part| packed.join(&part.id).metadata());
     let total = sizes.flatten().map(|meta| meta.len()).sum();
     let meter = context.meter(format!("uploading {}", context.label), total);
 
     remote.with(meter.cancel, |store| {
         let put = |part: &&Part| {
-            let path = store::local_part(context.home, part);
+            let path = packed.join(&part.id);
             let mut file = File::open(&path).at("read", &path)?;
             let key = store::remote_part(&store.prefix, part);
             store.bucket.put(&key, &mut file, CONTENT_TYPE, &meter)
@@ -182,7 +191,7 @@ fn holds_root(context: &Context, manifest: &Manifest, outputs: &Listing) -> io::
         return Ok(true);
     }
 
-    // The answer for a file is remembered under its name, with a letter behind it.
+    // The answer for a file is remembered as a byte behind its name.
     let label = hash::short(context.label.to_string().as_bytes());
     let file = context.home.checkout(root).join(format!("root-in-{label}"));
     let mut known = StatCache::<Passed>::open(&file);

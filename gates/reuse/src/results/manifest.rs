@@ -9,11 +9,12 @@ use gates_host::file_set::FileSet;
 use gates_host::files::{self, At};
 use gates_host::stamp::Kind;
 use gates_host::store::{Format, FormatError};
+use gates_host::{hash, unpack};
 use serde::{Deserialize, Serialize};
 
 use super::error::{BadEntry, NotStored};
 use super::parts::{self, COMPRESSION_LEVEL, Part};
-use crate::listing::{FileDigests, Listing, is_folder};
+use crate::listing::{FileDigests, Listing, has_digest, is_folder};
 
 const FORMAT: Format = Format::with_version_field(2);
 
@@ -99,6 +100,9 @@ impl Manifest {
         let expected = self.outputs.iter().filter(|(_, mark)| !is_folder(mark));
 
         expected.map(|(name, _)| name).eq(with_content)
+            && self.links.iter().all(|(name, target)| {
+                has_digest(&self.outputs[name], &hash::digest(target.as_bytes()))
+            })
             && self
                 .parts
                 .iter()
@@ -111,9 +115,8 @@ impl Manifest {
         for name in self.outputs.keys() {
             let is_output = outputs.has(name.as_bytes());
             let is_in_git = name.split('/').any(|part| part == ".git");
-            let is_plain = name
-                .split(['/', '\\'])
-                .all(|part| !["", ".", ".."].contains(&part));
+            let is_plain = name.split('/').all(|part| !["", "."].contains(&part))
+                && unpack::lexical_place(outputs.root(), name).is_ok();
 
             if !is_plain || name.starts_with(".git/") || (is_in_git && !is_output) {
                 return Some(name);

@@ -22,6 +22,7 @@ pub(super) const COMPRESSION_LEVEL: i32 = 3;
 const USUAL_BYTES: u64 = 1 << 20;
 /// What a file weighs beside its content, so that a part holds some hundred tiny ones.
 const BYTES_FOR_A_NAME: u64 = 2 << 10;
+const SAMPLE_BYTES: u64 = 256 << 10;
 /// A larger part is compressed on several threads.
 const MOST_FOR_ONE_THREAD: u64 = 32 << 20;
 
@@ -65,6 +66,8 @@ pub(super) fn split(files: Vec<Member>, digests: &FileDigests) -> Vec<Part> {
         let by_name = u64::from_le_bytes(hash::digest(file.name.as_bytes()).as_chunks().0[0]);
         let last = parts.last_mut().expect("there is always one");
         last.files.push(file);
+
+        // The chance grows with the size, and a large file is sure to end its part.
         if by_name % USUAL_BYTES < size + BYTES_FOR_A_NAME {
             parts.push(Part::default());
         }
@@ -77,7 +80,30 @@ pub(super) fn split(files: Vec<Member>, digests: &FileDigests) -> Vec<Part> {
     parts
 }
 
+/// Files with the same content give the same part.
+pub(super) fn distinct<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Vec<&'a Part> {
+    let mut parts = Vec::from_iter(parts);
+    parts.sort_by_key(|part| &part.id);
+    parts.dedup_by_key(|part| &part.id);
+    parts
+}
+
 impl Part {
+    /// The share of its size that is left after compression, going by the start of its largest file.
+    pub fn likely_ratio(&self, root: &Path) -> io::Result<f64> {
+        let mut sample = Vec::new();
+        if let Some(largest) = self.files.iter().max_by_key(|file| file.size) {
+            let path = root.join(&largest.name);
+            File::open(&path)
+                .at("read", &path)?
+                .take(SAMPLE_BYTES)
+                .read_to_end(&mut sample)?;
+        }
+
+        let compressed = zstd::bulk::compress(&sample, COMPRESSION_LEVEL)?;
+        Ok((compressed.len() as f64 / sample.len().max(1) as f64).min(1.0))
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.files.iter().map(|file| &file.name)
     }
