@@ -17,13 +17,16 @@ const OF_FAILURES: [&str; 7] = [
 
 /// Every error has one of these, or the line with which the driver follows it. So does every line that
 /// leads into a template.
-const OF_ERRORS: [&str; 11] = [
+const OF_ERRORS: [&str; 14] = [
     "Assertion `",
     "terminate called",
     "ASan runtime",
     "Unable to find",
     "CMake Error",
+    "Error at ",
+    ": Error: ",
     "error",
+    ": fatal: ",
     "fatal   ",
     "undefined ref",
     "multiple def",
@@ -70,6 +73,9 @@ mod tests {
             "error[E0308]: x",
             "a.c(1): error C2065: x",
             "ptxas fatal   : x",
+            "ld: fatal: library -lfoo: not found",
+            "ld: Error: unable to disambiguate: -export",
+            "CMake Deprecation Error at a:1",
             "c++ -Werror a.c\nCMake Error at a:1",
         ];
         assert!(errors.iter().all(|text| may_hold_an_error(text.as_bytes())));
