@@ -71,6 +71,8 @@ pub struct Bucket {
     renewal: Option<Renewal>,
     /// Once `keys` have expired, requests are signed with these.
     renewed_keys: Mutex<Option<AccessKeys>>,
+    /// The requests that wait for new keys do not each ask again.
+    has_failed_to_renew: AtomicBool,
     /// Whether each PUT has a `Content-MD5`.
     sends_checksums: AtomicBool,
     /// For the proxy and the certificates.
@@ -118,6 +120,7 @@ impl Bucket {
             keys,
             renewal: None,
             renewed_keys: Mutex::default(),
+            has_failed_to_renew: AtomicBool::new(false),
             sends_checksums: AtomicBool::new(false),
             env: Env::default(),
             agent: OnceLock::new(),

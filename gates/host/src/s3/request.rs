@@ -253,8 +253,10 @@ impl Bucket {
 
                 // A request beside this one may have renewed them.
                 let mut keys = lock(&self.renewed_keys);
-                if *keys == signed_with {
-                    *keys = Some(renew()?);
+                if *keys == signed_with && !self.has_failed_to_renew.load(Ordering::Relaxed) {
+                    let failed =
+                        |_: &io::Error| self.has_failed_to_renew.store(true, Ordering::Relaxed);
+                    *keys = Some(renew().inspect_err(failed)?);
                 }
                 has_renewed = true;
                 continue;
