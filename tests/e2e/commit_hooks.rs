@@ -460,3 +460,19 @@ fn a_submodule_is_written_again_only_if_it_has_changed() {
         ["first", "first", "first", "first", "second"]
     );
 }
+
+#[test]
+fn a_nested_submodule_is_seen_once_it_is_initialised() {
+    let project = about_to_commit(LINT, "test -e part/inner/file");
+    project.write("../inner/file", "").write("../part/file", "").git(
+        "-C ../inner init; -C ../inner add .; -C ../inner commit -m a; -C ../part init; \
+         -C ../part submodule add ../inner inner; -C ../part commit -m a; submodule add ../part part",
+    );
+    project.write("b", "unstaged");
+    for _ in 0..2 {
+        project.settle().run("hook run pre-commit").exits(1);
+    }
+
+    project.git("submodule update --init --recursive");
+    project.run("hook run pre-commit").passes();
+}

@@ -33,9 +33,10 @@ impl Update<'_> {
         let mut submodules = copy.index()?;
         submodules.retain(|entry| entry.mode == git::SUBMODULE);
         if self.spares_submodules {
-            let are_current = gates_host::parallel(&submodules, |it| self.is_current(folder, it));
-            let mut are_current = are_current.into_iter();
-            submodules.retain(|_| are_current.next() == Some(false));
+            let outdated = gates_host::parallel(&submodules, |entry| {
+                (!self.is_current(folder, entry)).then(|| entry.clone())
+            });
+            submodules = outdated.into_iter().flatten().collect();
         }
 
         for entry in &submodules {
@@ -43,11 +44,11 @@ impl Update<'_> {
         }
 
         for entry in submodules.iter().filter(|_| self.spares_submodules) {
-            let note = note_of(folder, entry);
-            if note.with_file_name("objects").is_dir()
+            // One that was fetched, or left empty, has no git folder of its own.
+            if entry.path.under(folder).join(".git").is_dir()
                 && let Some(state) = self.state_of(folder, entry)
             {
-                files::write_atomic(&note, state.as_bytes())?;
+                files::write_atomic(&note_of(folder, entry), state.as_bytes())?;
             }
         }
         Ok(copy)
@@ -74,7 +75,10 @@ impl Update<'_> {
         let now = files::file_clock();
         let mut unlisted = vec![submodule.path.under(folder)];
         while let Some(inner) = unlisted.pop() {
-            let listed = files::list(&inner).ok()?;
+            // An empty folder is a nested submodule, which the user may fill at any time.
+            let listed = files::list(&inner)
+                .ok()
+                .filter(|listed| !listed.is_empty())?;
             let entries = listed.iter().filter(|entry| entry.file_name() != ".git");
             let paths = Vec::from_iter(entries.map(|entry| entry.path()));
 
