@@ -442,7 +442,7 @@ fn a_submodule_is_written_again_only_if_it_has_changed() {
     let is_written = |spoils: &str| {
         let mut hook = project.settle().command("hook run pre-commit");
         let outcome = crate::support::finish(hook.env("SPOIL", spoils));
-        outcome.all().contains("prøject/part\n")
+        outcome.all().replace('\\', "/").contains("prøject/part\n")
     };
 
     // The first update may be too fresh to be noted.
