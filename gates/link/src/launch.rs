@@ -5,6 +5,7 @@ use std::io::{self, BufRead, Read, Write};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use gates_config::syntax::quote;
 use gates_host::cancel::CancelToken;
 use gates_host::env::Env;
 use gates_host::files::At;
@@ -60,15 +61,11 @@ pub(crate) fn script(arguments: &[String], variables: &[(&str, String)]) -> io::
     script += &format!("set -- {}\n", arguments.join(" "));
     for (name, value) in variables {
         script += &match value.strip_prefix("~/") {
-            Some(rest) => format!("export {name}=\"$HOME\"/{}\n", quoted(rest)),
-            None => format!("export {name}={}\n", quoted(value)),
+            Some(rest) => format!("export {name}=\"$HOME\"/{}\n", quote(rest)),
+            None => format!("export {name}={}\n", quote(value)),
         };
     }
     Ok(script + &SCRIPT.replace('\r', "") + "}\n")
-}
-
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 fn own_digest_and_size() -> io::Result<&'static (String, u64)> {

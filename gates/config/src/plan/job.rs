@@ -82,7 +82,7 @@ impl Job {
     }
 
     /// Whether the job is one of a `[[gate]]`, and not `[setup]` or `[cleanup]`.
-    pub(super) fn is_gate(&self) -> bool {
+    pub fn is_gate(&self) -> bool {
         matches!(self.gate, GateId::Gate(_))
     }
 

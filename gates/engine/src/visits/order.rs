@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
+use gates_config::LOCAL_HOST;
 use gates_config::eval::{Captures, Scope, param_variable};
 use gates_config::plan::{Label, Plan, RemoteJob, Site};
-use gates_config::{GateId, LOCAL_HOST};
 use gates_exec::events::Secrets;
 use gates_exec::remote::all_secrets;
 use gates_host::{RelPath, files};
@@ -36,7 +36,7 @@ pub(super) fn for_jobs(
 
     let mut gates = Vec::new();
     for (index, job) in plan.jobs.iter().enumerate() {
-        if own.contains(&index) || !matches!(job.gate, GateId::Gate(_)) {
+        if own.contains(&index) || !job.is_gate() {
             gates.push(plan.gate(job));
         } else if site.job(index).is_some() {
             request.left_out.insert((*job.label).clone());
@@ -117,8 +117,7 @@ pub(super) fn labels<'a>(
     let mut labels = HashMap::new();
     for remote in &site.jobs {
         let job = &plan.jobs[remote.index];
-        let is_gate = matches!(job.gate, GateId::Gate(_));
-        if !is_gate || jobs.iter().any(|own| own.index == remote.index) {
+        if !job.is_gate() || jobs.iter().any(|own| own.index == remote.index) {
             labels.insert((*job.label).clone(), remote);
         }
     }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gates_config::GateId;
 use gates_config::eval::Captures;
 use gates_config::plan::{Plan, RemoteJob};
 
@@ -52,7 +51,7 @@ impl<'a> Progress<'a> {
     }
 
     fn is_gate(&self, index: usize) -> bool {
-        matches!(self.plan.jobs[index].gate, GateId::Gate(_))
+        self.plan.jobs[index].is_gate()
     }
 
     /// Without `[setup]` and `[cleanup]`, which are part of every visit.

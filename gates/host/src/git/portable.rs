@@ -171,10 +171,7 @@ impl Repo {
     /// Only what decides how files compare. Remotes and filters may hold keys.
     fn write_settings(&self, folder: &Path) -> io::Result<()> {
         let mut text = format!("[core]\n\tfilemode = {}\n", self.trusts_modes());
-        if self
-            .setting("core.autocrlf")?
-            .is_some_and(|it| it != "false")
-        {
+        if self.has_autocrlf()? {
             text += "\tautocrlf = input\n";
         }
 

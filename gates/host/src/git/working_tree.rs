@@ -194,7 +194,7 @@ impl Repo {
     }
 
     /// `input` counts as on.
-    fn has_autocrlf(&self) -> io::Result<bool> {
+    pub(super) fn has_autocrlf(&self) -> io::Result<bool> {
         let Some(value) = self.setting("core.autocrlf")? else {
             return Ok(false);
         };

@@ -35,8 +35,7 @@ impl Records<'_> {
 
                 // One that has changed since may be an artifact, which has arrived in its place.
                 for name in own_files(record) {
-                    let stamp = Stamp::of(&self.root().join(name));
-                    if stamp.is_ok_and(|stamp| ledger.has_left(name, &stamp)) {
+                    if ledger.is_as_left(self.root(), name) {
                         cleaner.take(id, name, false);
                     }
                 }
