@@ -198,6 +198,7 @@ pub struct JobEnding {
     pub label: Label,
     pub outcome: Outcome,
     pub exit_code: Option<i32>,
+    /// Empty if there is `Ending::trouble`.
     pub artifacts: Vec<Listed>,
 }
 

@@ -108,8 +108,8 @@ impl<'a> Visits<'a> {
             exit_code: None,
         };
 
-        let env = plan.scope.inherited_env();
         for site in &plan.sites {
+            let env = plan.scope.inherited_env();
             let unreachable = |error: LinkError| {
                 let name = site.name.clone();
                 io::Error::other(Unreachable { name, error })

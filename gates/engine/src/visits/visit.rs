@@ -142,9 +142,8 @@ impl<'a> Visit<'a> {
         returned.may_have_left_cleanup = result.is_err();
         self.keep_note(&note, &result);
 
-        let mut ending = result?;
+        let ending = result?;
         if ending.trouble.is_some() {
-            ending.jobs.iter_mut().for_each(|job| job.artifacts.clear());
             return Ok(ending);
         }
 

@@ -15,7 +15,7 @@ use super::store;
 use super::{GateResult, Needs};
 
 use crate::declared::output_set;
-use crate::listing::is_folder;
+use crate::listing::{FileDigests, is_folder};
 use gates_exec::remote::Remote;
 use gates_exec::step::Context;
 
@@ -90,16 +90,17 @@ impl GateResult<'_> {
                 continue;
             }
 
+            let present = in_place.now.digests();
             let fetch = Fetch {
                 context,
                 remote,
                 key: &key.text,
                 outputs: &in_place.set,
-                present: &in_place.now.digests(),
+                present: &present,
             };
             if let Some(staged) = fetch.run() {
                 return self
-                    .put_in_place(context, &staged, key, observed, in_place)
+                    .put_in_place(context, &staged, key, observed, in_place, &present)
                     .map(Some);
             }
         }
@@ -114,6 +115,7 @@ impl GateResult<'_> {
         key: &Key,
         observed: Observed,
         in_place: &OutputsInPlace,
+        present: &FileDigests,
     ) -> Result<Hit, NotRestored> {
         let records = &self.results.records;
         let gate = &self.job().label.gate;
@@ -129,12 +131,7 @@ impl GateResult<'_> {
             .filter(|folder| !context.root().join(folder).exists());
         let new_folders = new_folders.map(str::to_owned).collect();
 
-        staged.put_in_place(
-            context,
-            &in_place.set,
-            &in_place.now.digests(),
-            &may_replace,
-        )?;
+        staged.put_in_place(context, &in_place.set, present, &may_replace)?;
 
         let files = staged
             .manifest
