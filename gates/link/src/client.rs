@@ -101,7 +101,9 @@ impl Link {
             changed: Condvar::new(),
         });
 
-        let (own, name, events) = (link.clone(), address.name.clone(), events.clone());
+        let own = link.clone();
+        let name = address.name.clone();
+        let events = events.clone();
         let home = login.home.clone();
         threads::spawn(move || {
             let reason = own.carry(pipes, silence, name, home, events);
@@ -128,7 +130,8 @@ impl Link {
         } = pipes;
 
         // A login may print what to do for the second factor.
-        let (link, for_login) = (self.clone(), events.clone());
+        let link = self.clone();
+        let for_login = events.clone();
         let complaints = Complaints::collect(errors, move |line| {
             if !lock(&link.state).is_up {
                 for_login.info(line);

@@ -63,7 +63,8 @@ impl EventSender {
 
     fn send_output(&self, id: &StepId, bytes: &[u8]) {
         if !bytes.is_empty() {
-            let (id, bytes_apart) = (id.clone(), Vec::new());
+            let id = id.clone();
+            let bytes_apart = Vec::new();
             let event = SentEvent::of(Event::Output {
                 id,
                 bytes: bytes_apart,

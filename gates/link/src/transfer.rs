@@ -242,7 +242,8 @@ mod tests {
 
     #[test]
     fn files_of_each_size_arrive_in_place_of_whatever_was_there() {
-        let (from, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let from = tempfile::tempdir().unwrap();
+        let to = tempfile::tempdir().unwrap();
         let sizes = [0, 1, PIECE_BYTES - 1, PIECE_BYTES, 2 * PIECE_BYTES + 1];
         for size in sizes {
             let file = from.path().join(format!("was a file/{size}"));

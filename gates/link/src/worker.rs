@@ -67,7 +67,8 @@ impl Worker {
             env,
         };
 
-        let (cancel, on_stop) = (worker.cancel.clone(), worker.on_stop.clone());
+        let cancel = worker.cancel.clone();
+        let on_stop = worker.on_stop.clone();
         let stop = move || {
             cancel.cancel();
             lock(&on_stop).iter().for_each(|on_stop| on_stop());

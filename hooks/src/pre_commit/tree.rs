@@ -198,12 +198,11 @@ impl Tree {
     pub(crate) fn restamp(&mut self, positions: &[usize]) {
         let paths = Vec::from_iter(positions.iter().map(|&position| &self.files[position].path));
         let taken = Stamp::of_each(paths.iter().copied());
-        let stamps = Vec::from_iter(
-            paths
-                .iter()
-                .zip(taken)
-                .map(|(path, it)| if_present(path, it)),
-        );
+
+        let mut stamps = Vec::new();
+        for (path, stamp) in paths.into_iter().zip(taken) {
+            stamps.push(if_present(path, stamp));
+        }
 
         for (&position, stamp) in positions.iter().zip(stamps) {
             self.files[position].stamp = stamp;

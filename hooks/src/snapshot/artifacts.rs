@@ -75,7 +75,8 @@ pub fn accept_artifacts(
     let mut returned = Returned::load(checkout.home, checkout.root);
 
     for &path in paths {
-        let (from, to) = (path.under(folder), path.under(checkout.top()));
+        let from = path.under(folder);
+        let to = path.under(checkout.top());
         if tracked.as_ref().is_some_and(|names| names.contains(path)) {
             let message = format!("{path} is tracked, so it is left as you have it");
             checkout.events.warn(message);

@@ -62,7 +62,8 @@ impl WorkingTree<'_> {
             content.insert_below(&RelPath::default(), copies);
         }
 
-        let (has_modes, has_links) = (repo.trusts_modes(), repo.has_links());
+        let has_modes = repo.trusts_modes();
+        let has_links = repo.has_links();
         for entry in &selection.tracked {
             match entry.mode {
                 EXECUTABLE if !has_modes => kinds.push((entry.path.clone(), FileKind::Executable)),

@@ -12,7 +12,8 @@ use gates_host::git::Repo;
 pub(super) fn copy_with_lf(repo: &Repo, folder: &Path) -> io::Result<Vec<RelPath>> {
     let paths = repo.files_with_native_crlf()?;
     for path in &paths {
-        let (own, copy) = (path.under(&repo.top), path.under(folder));
+        let own = path.under(&repo.top);
+        let copy = path.under(folder);
         let converted = without_cr(&std::fs::read(&own).at("read", &own)?);
 
         // A file that keeps its time keeps its remembered digest.

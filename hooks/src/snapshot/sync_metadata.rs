@@ -51,7 +51,8 @@ pub(super) fn sync_metadata(origin: &Repo, copy: &Repo) -> io::Result<bool> {
     });
 
     let synced = gates_host::parallel(&differing, |&(path, users, own)| {
-        let (from, to) = (path.under(&origin.top), path.under(&copy.top));
+        let from = path.under(&origin.top);
+        let to = path.under(&copy.top);
 
         // Errors can be ignored, since git reads the file afterwards and sees any wrong content.
         if users.size != own.size {

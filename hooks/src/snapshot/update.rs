@@ -43,7 +43,11 @@ impl Update<'_> {
             self.submodule(repo, &copy, folder, entry)?;
         }
 
-        for entry in submodules.iter().filter(|_| self.spares_submodules) {
+        if !self.spares_submodules {
+            return Ok(copy);
+        }
+
+        for entry in &submodules {
             // One that was fetched, or left empty, has no git folder of its own.
             if entry.path.under(folder).join(".git").is_dir()
                 && let Some(state) = self.state_of(folder, entry)

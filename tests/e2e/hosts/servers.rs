@@ -7,7 +7,8 @@ use crate::support::{Lab, Project, provided, wait_until};
 
 /// The hosts `box`, `cluster` and `login`, whose nodes share a home, and `apart`, whose nodes do not.
 pub(super) fn hosts(lab: &Lab) -> String {
-    let (shared, own) = (lab.path("home/gates"), lab.path("local/gates"));
+    let shared = lab.path("home/gates");
+    let own = lab.path("local/gates");
     format!(
         "[hosts]\nbox = {{ ssh = 'box' }}\ncluster = {{ slurm = [], home = {shared:?} }}\n\
          login = {{ ssh = 'box', slurm = [] }}\napart = {{ slurm = [], home = {own:?} }}\n"

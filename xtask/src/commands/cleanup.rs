@@ -49,7 +49,8 @@ pub fn run(global: &Global, project: &Project, all: bool, of: Option<&str>) -> R
 /// Says whether nothing is pending there any more.
 fn finish_elsewhere(project: &Project, lost: &LostRun) -> bool {
     let events = project.engine.events();
-    let (host, node) = (&lost.address.name, &lost.node);
+    let host = &lost.address.name;
+    let node = &lost.node;
 
     match recover_on_node(project, lost) {
         Ok(true) => {

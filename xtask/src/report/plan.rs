@@ -73,8 +73,10 @@ impl JobViews<'_> {
                 .map(|(site, _)| site.name.as_str()),
         );
         let runs = runs || !hosts.is_empty();
-        for host in hosts.iter().filter(|_| !job.is_elsewhere()) {
-            reason += &format!("; also on {host}");
+        if !job.is_elsewhere() {
+            for host in &hosts {
+                reason += &format!("; also on {host}");
+            }
         }
 
         JobView {

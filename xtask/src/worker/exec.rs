@@ -54,7 +54,8 @@ fn run_to_the_end(
         let replies = replies.clone();
         OutputPipe::open(move |bytes, _, _| replies.send(&Message::Printed { is_error }, bytes))
     };
-    let (stdout, stderr) = (to_client(false)?, to_client(true)?);
+    let stdout = to_client(false)?;
+    let stderr = to_client(true)?;
 
     let stdio = Stdio::Files {
         stdin: Some(stdin),

@@ -159,7 +159,8 @@ impl Results<'_> {
             if path.starts_with(top) {
                 inside.push(RelPath::of(path, top));
             } else if path.exists() {
-                let (host, path) = (gates_host::host_name(), files::slashed(path));
+                let host = gates_host::host_name();
+                let path = files::slashed(path);
                 let message = format!("{path} lies outside the checkout, so it stays on {host}");
                 self.worker.replies.notice(Level::Warning, message);
             }

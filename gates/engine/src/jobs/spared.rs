@@ -45,7 +45,8 @@ impl Spared {
 
         let mut stamps = HashMap::new();
         for name in untracked(run, scope)?.difference(of_setup) {
-            let (path, link) = (name.under(&root), name.under(&links));
+            let path = name.under(&root);
+            let link = name.under(&links);
             let stamp = Stamp::of(&path).at("read", &path)?;
             if stamp.kind == Kind::Folder {
                 files::create_dir_all(&link)?;

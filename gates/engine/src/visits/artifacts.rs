@@ -105,7 +105,8 @@ impl<'a> Artifacts<'a> {
                 && earlier.job.label.cell.is_some()
                 && job.label.cell.is_some()
             {
-                let (path, other) = (file.path.clone(), earlier.job.label.clone());
+                let path = file.path.clone();
+                let other = earlier.job.label.clone();
                 return Err(io::Error::other(ArtifactsDiffer { path, other }));
             }
         }

@@ -180,7 +180,8 @@ impl<'a> Visits<'a> {
                     under_way.insert(site, visit.is_wanted.clone());
                     pool.expect(&visit.address);
 
-                    let (pool, sender) = (&pool, sender.clone());
+                    let pool = &pool;
+                    let sender = sender.clone();
                     threads.spawn(move || sender.send(visit.run(order, pool)).is_ok());
                 }
 
@@ -395,7 +396,8 @@ impl<'a> Visits<'a> {
                 }
                 Arc::make_mut(&mut scope.values.captures).extend(captures);
 
-                let (site, files) = (returned.site, &ended.artifacts);
+                let site = returned.site;
+                let files = &ended.artifacts;
                 if ended.outcome.is_ok() && ending.trouble.is_none() {
                     self.artifacts.note_all_of(&job.label, files);
                 }
@@ -429,7 +431,8 @@ impl<'a> Visits<'a> {
     }
 
     fn names_from_root(&self, artifacts: &[Listed]) -> Vec<String> {
-        let (top, root) = (self.checkout.top(), self.plan.scope.root());
+        let top = self.checkout.top();
+        let root = self.plan.scope.root();
         let paths = artifacts.iter().map(|file| file.path.under(top));
         paths.map(|path| files::shown(&path, root)).collect()
     }

@@ -148,7 +148,9 @@ impl<'a> Visit<'a> {
         }
 
         self.fetch_artifacts(&mut session, &ending, &returned.fetched)?;
-        returned.session = Some(session).filter(|_| !returned.is_out_of_time);
+        if !returned.is_out_of_time {
+            returned.session = Some(session);
+        }
         Ok(ending)
     }
 
@@ -250,7 +252,8 @@ impl<'a> Visit<'a> {
     /// For nodes that share no files: copies all that an earlier visit has left, by way of this machine.
     fn fetch_mirror(&self, stay: &Stay) -> Result<Content, LinkError> {
         let Run { events, cancel, .. } = self.run;
-        let (label, node) = (&self.jobs[0].label, &stay.node);
+        let label = &self.jobs[0].label;
+        let node = &stay.node;
         events.info(format!(
             "{label} gets the build from {node}, whose files its own node does not see"
         ));
@@ -327,7 +330,8 @@ impl<'a> Visit<'a> {
             if file.size == 0 || here.get(&file.path) != Some(file) {
                 wanted.push(file);
             } else if self.keeps_copies {
-                let (own, copy) = (file.path.under(&self.top), file.path.under(folder));
+                let own = file.path.under(&self.top);
+                let copy = file.path.under(folder);
                 files::create_parent(&copy)?;
                 std::fs::copy(&own, copy).at("copy", &own)?;
             }

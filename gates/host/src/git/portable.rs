@@ -274,7 +274,8 @@ pub fn adopt_index(top: &Path, env: &Env, owner: &Owner) -> io::Result<()> {
         files::remove(&git_dir.join(stale))?;
     }
 
-    let (sent, own) = (git_dir.join(SENT_INDEX), git_dir.join("index"));
+    let sent = git_dir.join(SENT_INDEX);
+    let own = git_dir.join("index");
     if let (Some(sent), Some(own)) = (index_file::read(&sent), index_file::read(&own))
         && IndexChanges::between(&own.entries, &sent.entries).is_empty()
     {

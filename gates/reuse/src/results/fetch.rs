@@ -181,10 +181,8 @@ impl Fetch<'_> {
         let downloaded = self.remote.with(meter.cancel, |store| {
             files::create_dir_all(folder)?;
             let download = |part: &&Part| {
-                let (key, path) = (
-                    store::remote_part(&store.prefix, part),
-                    folder.join(&part.id),
-                );
+                let key = store::remote_part(&store.prefix, part);
+                let path = folder.join(&part.id);
                 let mut file = File::create(&path).at("write", &path)?;
                 if !has_all.load(Ordering::Relaxed) || !store.bucket.get(&key, &mut file, &meter)? {
                     has_all.store(false, Ordering::Relaxed);

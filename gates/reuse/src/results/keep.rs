@@ -37,7 +37,8 @@ pub(super) fn keep(
     outputs: &Listing,
 ) -> Result<(), Failure> {
     let Context { home, scope, .. } = context;
-    let (root, cancel) = (context.root(), context.cancel());
+    let root = context.root();
+    let cancel = context.cancel();
     let manifest = Manifest::of(key, captures, root, outputs)?;
     let parts = distinct(&manifest.parts);
 
@@ -92,7 +93,8 @@ fn may_fit(parts: &[&Part], root: &Path, most: u64) -> io::Result<bool> {
     let mut largest = parts.to_vec();
     largest.sort_by_key(|part| Reverse(part.bytes()));
 
-    let (mut raw, mut compressed) = (0.0, 0.0);
+    let mut raw = 0.0;
+    let mut compressed = 0.0;
     for part in largest.iter().take(SAMPLED_PARTS) {
         raw += part.bytes() as f64;
         compressed += part.bytes() as f64 * part.likely_ratio(root)?;

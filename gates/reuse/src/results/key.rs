@@ -275,7 +275,8 @@ impl<'a> KeyBuilder<'a> {
         let plan = self.results.plan;
         plan.walk_needs(job, |need| {
             needs.push(need);
-            let (need, gate) = (&plan.jobs[need], plan.gate(&plan.jobs[need]));
+            let need = &plan.jobs[need];
+            let gate = plan.gate(need);
             if gate.only_checks() || gate.outputs.is_some() || plan.is_in_other_place(need) {
                 Walk::Deeper
             } else {

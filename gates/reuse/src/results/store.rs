@@ -71,7 +71,8 @@ pub(super) fn add(
     }
 
     for part in new {
-        let (from, to) = (folder.join(&part.id), local_part(home, part));
+        let from = folder.join(&part.id);
+        let to = local_part(home, part);
         context.scratch.move_file(&from, &to, context.cancel())?;
     }
     files::write_atomic(&home.results().join(name), encoded)?;

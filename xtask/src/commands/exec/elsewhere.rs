@@ -55,7 +55,8 @@ pub(super) fn run(
     };
 
     // Between two of its visits, a run counts on the files that it has left there.
-    let (root, cancel) = (&project.root, &project.engine.owner().cancel);
+    let root = &project.root;
+    let cancel = &project.engine.owner().cancel;
     let lock = CheckoutLock::take(
         &home,
         root,

@@ -49,7 +49,8 @@ pub(super) fn may_hold_an_error(output: &[u8]) -> bool {
     };
 
     search.find_iter(output).any(|found| {
-        let (before, after) = (&output[..found.start()], &output[found.end()..]);
+        let before = &output[..found.start()];
+        let after = &output[found.end()..];
         &output[found.range()] != b"error" || may_be_a_severity(before, after)
     })
 }
