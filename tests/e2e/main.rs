@@ -66,6 +66,7 @@ mod publish;
 mod python;
 mod real_tools;
 mod recovery;
+mod result_store;
 mod results;
 mod run;
 mod s3;
