@@ -255,3 +255,23 @@ fn a_project_in_a_subfolder_has_the_whole_repository_there() {
     let outcome = project.run("-C sub gate --format json").passes();
     assert_eq!(outcome.step_output(), "untracked above");
 }
+
+#[test]
+fn a_run_waits_until_a_killed_one_has_left_the_checkout_there() {
+    let gate = gate_on_box("'helper hold step'");
+    let project = with_box(&format!("{gate}cleanup = ['helper hold cleanup']"));
+    let mut killed = project.start("gate");
+    let _step = project.held("step");
+    killed.child.kill().unwrap();
+    killed.finish();
+    let cleanup = project.held("cleanup");
+
+    project.config(&format!("{BOX}{}", gate_on_box("'helper mark next'")));
+    let mut next = project.start("gate");
+    next.wait_for_notice("waiting for another run that holds the checkout on");
+    assert_eq!(project.marks(), [""; 0]);
+
+    cleanup.release();
+    next.finish().passes();
+    assert_eq!(project.marks(), ["next"]);
+}
