@@ -9,6 +9,7 @@ use gates_host::RelPath;
 use gates_host::files::At;
 use gates_host::git::{Index, Repo};
 use gates_host::hash::{self, Digest};
+use gates_host::stamp::KnownStamps;
 
 use crate::Stage;
 
@@ -40,6 +41,8 @@ pub struct HookInput {
     pub named_hooks: Vec<String>,
     /// `PRE_COMMIT_*` variables for the hooks.
     pub variables: Vec<(String, String)>,
+    /// Remembers only in a run that has no steps but hooks.
+    pub known_stamps: KnownStamps,
 }
 
 impl HookInput {

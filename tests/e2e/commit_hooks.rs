@@ -430,6 +430,52 @@ fn neither_an_earlier_steps_work_nor_the_users_late_staging_slips_into_the_commi
 }
 
 #[test]
+fn the_snapshot_follows_the_index_without_a_checkout() {
+    let script = "helper mark $(git ls-files -co --exclude-standard '[a-f]*' | xargs helper show)\n\
+                  if [ -n \"$SPOIL\" ]; then echo spoilt > b; fi";
+    let project = about_to_commit(LINT, script).env("GATES_LOG", "xtask_hooks=debug");
+    project.write("z", "staged").git("add z");
+    project.write("z", "unstaged");
+    project.run("hook run pre-commit").passes();
+    project.take_marks();
+
+    let seen = |spoils: &str| {
+        let mut hook = project.command("hook run pre-commit");
+        crate::support::finish(hook.env("SPOIL", spoils))
+            .says("in a snapshot")
+            .never_says("updating the snapshot");
+        project.take_marks().concat()
+    };
+
+    project.write("c/d", "new\n").git("add c");
+    assert_eq!(seen(""), "ugly 1 new");
+
+    project.remove("c").write("c", "file\n").git("add c");
+    assert_eq!(seen("yes"), "ugly 1 file");
+
+    project.write("b", "1\n").write("a", "part\n").git("add a");
+    project.write("a", "rest\n");
+    assert_eq!(seen(""), "part 1 file");
+
+    project.git("rm --quiet --force b; mv c e");
+    assert_eq!(seen(""), "part file");
+}
+
+#[cfg(unix)]
+#[test]
+fn an_unstaged_edit_that_keeps_size_and_time_is_not_checked() {
+    let project = about_to_commit(LINT, "helper mark $(helper show b)");
+    project.write_with_old_time("b", "1\n").git("add b");
+    let time = project.path("b").metadata().unwrap().modified().unwrap();
+
+    project.settle().write("b", "2\n");
+    gates_host::files::set_modified(&project.path("b"), time).unwrap();
+
+    project.run("hook run pre-commit").passes();
+    assert_eq!(project.marks(), ["1"]);
+}
+
+#[test]
 fn a_submodule_is_written_again_only_if_it_has_changed() {
     let script = "helper mark $(helper show part/file)\n\
                   if [ -n \"$SPOIL\" ]; then echo spoilt > part/file; fi";

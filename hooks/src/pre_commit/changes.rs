@@ -72,7 +72,7 @@ impl HookRun<'_> {
     pub(super) fn baseline(&mut self, positions: &[usize]) -> io::Result<Baseline> {
         // A stat cache must be opened before the stamps that it stores are taken.
         let mut digest_cache = StatCache::open(&self.context.home.hashes(self.tree.top()));
-        self.tree.restamp(positions);
+        self.tree.restamp(positions, &self.hook_input.known_stamps);
 
         let mut watched = Vec::new();
         let mut stamped: Vec<(&RelPath, Stamp)> = Vec::new();
@@ -94,7 +94,8 @@ impl HookRun<'_> {
         let mut copied_bytes = 0;
         for ((position, (_, stamp)), digest) in watched.into_iter().zip(stamped).zip(digests) {
             let file = &self.tree.files[position];
-            let may_be_edited = file.entry.seen != Some((stamp.size as u32, stamp.mtime));
+            let seen = file.entry.seen;
+            let may_be_edited = !seen.is_some_and(|seen| seen.has_size_and_time_of(&stamp));
 
             let mut copy = None;
             if may_be_edited && can_be_diffed(&stamp) && copied_bytes < MAX_COPIED_BYTES {
@@ -124,7 +125,8 @@ impl HookRun<'_> {
     /// A result with a finding for each file that differs from the baseline.
     pub(super) fn changes_since(&mut self, baseline: Baseline) -> io::Result<HookResult> {
         let positions: Vec<usize> = baseline.files.iter().map(|file| file.position).collect();
-        self.tree.restamp(&positions);
+        self.hook_input.known_stamps.forget_all();
+        self.tree.restamp(&positions, &self.hook_input.known_stamps);
         let staging = self.reread_index(&baseline)?;
 
         let mut result = HookResult::default();

@@ -90,7 +90,13 @@ impl HookRun<'_> {
         let cache = self.open_verdict_cache(&native::cache_key(hooks));
         self.identify_files()?;
 
-        native::Group::new(self, hooks).run(cache)
+        let results = native::Group::new(self, hooks).run(cache);
+
+        // These hooks fix only the files that they are given.
+        for file in self.tree.files.iter().filter(|file| !file.tags.is_empty()) {
+            self.hook_input.known_stamps.forget(&file.path);
+        }
+        results
     }
 
     /// Runs a hook that is not native. `None` if it has no files.

@@ -37,7 +37,7 @@ impl HookRun<'_> {
         let mut cache = self.clang_format_cache(hook, &command)?;
 
         let baseline = if let Some(cache) = &cache {
-            self.tree.restamp(&files);
+            self.tree.restamp(&files, &self.hook_input.known_stamps);
             files.retain(|&position| self.needs_check(position, cache));
             debug!(
                 "hook {} has {} files without a cached verdict",

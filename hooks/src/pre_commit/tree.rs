@@ -12,7 +12,7 @@ use gates_host::cancel::{CancelToken, Stop};
 use gates_host::file_set::{FileSet, Stamped};
 use gates_host::git::{self, Entry, Repo};
 use gates_host::process::Owner;
-use gates_host::stamp::{Kind, Stamp};
+use gates_host::stamp::{Kind, KnownStamps, Stamp};
 use gates_host::{RelPath, files, glob};
 use tracing::debug;
 
@@ -194,15 +194,9 @@ impl Tree {
             .collect()
     }
 
-    /// Takes new stamps of the files at these positions.
-    pub(crate) fn restamp(&mut self, positions: &[usize]) {
-        let paths = Vec::from_iter(positions.iter().map(|&position| &self.files[position].path));
-        let taken = Stamp::of_each(paths.iter().copied());
-
-        let mut stamps = Vec::new();
-        for (path, stamp) in paths.into_iter().zip(taken) {
-            stamps.push(if_present(path, stamp));
-        }
+    /// Brings the stamps of the files at these positions up to date.
+    pub(crate) fn restamp(&mut self, positions: &[usize], known: &KnownStamps) {
+        let stamps = known.of_each(positions.iter().map(|&position| &self.files[position].path));
 
         for (&position, stamp) in positions.iter().zip(stamps) {
             self.files[position].stamp = stamp;

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use gates_exec::step::{Context, Failure, StepReport};
 use gates_host::files::At;
 use gates_host::git::{Entry, IndexChanges, Repo};
-use gates_host::stamp::{Kind, Stamp};
+use gates_host::stamp::{Kind, KnownStamps, Stamp};
 use gates_host::{RelPath, files};
 
 use super::Content;
@@ -39,8 +39,9 @@ pub struct HookSteps<'a> {
     copy: &'a Repo,
     content: Content,
     files: Vec<CheckedOut>,
-    /// No step has run since those were stamped.
-    is_untouched: AtomicBool,
+    known: &'a KnownStamps,
+    /// An empty marker says that there is no untracked file, so it is away until `finish`.
+    owes_marker: AtomicBool,
     /// Untracked entries. Later steps may need them, and the next run must not find them.
     made_by_hooks: Mutex<Vec<PathBuf>>,
     /// The fixes that could not be written.
@@ -76,11 +77,16 @@ impl<'a> HookSteps<'a> {
         origin: &'a Repo,
         copy: &'a Repo,
         content: Content,
-        has_only_hooks: bool,
+        known: &'a KnownStamps,
     ) -> io::Result<HookSteps<'a>> {
+        let owes_marker = content == Content::Index && super::has_only_seen_hooks(&copy.top);
+        if owes_marker {
+            super::mark_unusable(&copy.top)?;
+        }
+
         let index = copy.index()?;
         let paths = Vec::from_iter(index.iter().map(|entry| entry.path.under(&copy.top)));
-        let stamps = Stamp::of_each(&paths).into_iter().map(Result::ok);
+        let stamps = known.of_each(&paths);
 
         let files = index.into_iter().zip(paths).zip(stamps);
         let files = files.map(|((entry, path), stamp)| CheckedOut { entry, path, stamp });
@@ -89,7 +95,8 @@ impl<'a> HookSteps<'a> {
             copy,
             content,
             files: files.collect(),
-            is_untouched: AtomicBool::new(has_only_hooks),
+            known,
+            owes_marker: AtomicBool::new(owes_marker),
             made_by_hooks: Mutex::default(),
             patch: Mutex::default(),
         })
@@ -100,12 +107,7 @@ impl<'a> HookSteps<'a> {
         context: &Context,
         hooks: impl FnOnce() -> Result<StepReport, Failure>,
     ) -> Result<StepReport, Failure> {
-        let stamps = if self.is_untouched.swap(false, Ordering::Relaxed) {
-            self.files.iter().map(|file| file.stamp).collect()
-        } else {
-            self.stamps()
-        };
-        let before = self.files.iter().zip(stamps);
+        let before = self.files.iter().zip(self.stamps());
         let before = Vec::from_iter(before.map(|(file, stamp)| Before::of(file, stamp)));
 
         if self.content == Content::Index {
@@ -126,8 +128,7 @@ impl<'a> HookSteps<'a> {
     }
 
     fn stamps(&self) -> Vec<Option<Stamp>> {
-        let stamps = Stamp::of_each(self.files.iter().map(|file| &file.path));
-        stamps.into_iter().map(Result::ok).collect()
+        self.known.of_each(self.files.iter().map(|file| &file.path))
     }
 
     fn run_for_a_commit(
@@ -158,6 +159,7 @@ impl<'a> HookSteps<'a> {
         });
         drop(worktree);
         if cleared.is_err() {
+            self.owes_marker.store(false, Ordering::Relaxed);
             super::mark_unusable(&self.copy.top)?;
         }
 
@@ -177,7 +179,11 @@ impl<'a> HookSteps<'a> {
             .iter()
             .any(|path| files::remove(&self.copy.top.join(path)).is_err())
         {
-            super::mark_unusable(&self.copy.top)?;
+            return super::mark_unusable(&self.copy.top);
+        }
+
+        if self.owes_marker.load(Ordering::Relaxed) {
+            files::write_atomic(&super::marker(&self.copy.top), b"")?;
         }
         Ok(())
     }

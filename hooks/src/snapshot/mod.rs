@@ -12,6 +12,7 @@ mod hook_step;
 mod line_ends;
 mod returned;
 mod selection;
+mod staged_files;
 mod sync_metadata;
 mod untracked_mirror;
 mod update;
@@ -23,6 +24,7 @@ use std::path::{Path, PathBuf};
 use gates_config::plan::Plan;
 use gates_exec::events::Events;
 use gates_host::git::{Repo, Untracked};
+use gates_host::stamp::KnownStamps;
 use gates_host::store::Home;
 use gates_host::{files, letter_case};
 use tracing::debug;
@@ -57,9 +59,13 @@ pub fn folder(home: &Home, top: &Path, root: &Path, content: Content) -> PathBuf
 }
 
 /// This file is there only while the last update is complete. It holds the id of the tree that
-/// gates last ran on, or nothing if only hooks have run.
+/// gates last ran on, or nothing if only hooks have run, and have left no untracked file.
 fn marker(folder: &Path) -> PathBuf {
     folder.join(".git/xtask-snapshot")
+}
+
+fn has_only_seen_hooks(folder: &Path) -> bool {
+    files::read_if_readable(&marker(folder)).is_some_and(|id| id.is_empty())
 }
 
 /// Has the snapshot emptied before its next use.
@@ -67,27 +73,98 @@ fn mark_unusable(folder: &Path) -> io::Result<()> {
     files::remove(&marker(folder))
 }
 
-/// Makes `folder` hold `tree` for a plan. The caller holds the snapshot's lock.
-pub fn prepare(
+/// Makes `folder` hold a commit for a plan. The caller holds the snapshot's lock.
+pub fn prepare_commit(
     repo: &Repo,
     folder: &Path,
-    content: Content,
-    head: Option<&str>,
+    commit: &str,
     tree: &str,
     plan: &Plan,
     events: &Events,
 ) -> io::Result<Repo> {
-    // Of two files that differ only in letter case, Windows could check just one. A commit's hooks
-    // still run, or nothing could be committed.
-    if content == Content::Commit {
-        let entries = repo.tree_entries(tree)?;
-        letter_case::check_distinct(
-            entries
-                .iter()
-                .map(|entry| entry.path.as_path().into_owned()),
-        )?;
+    // Of two files that differ only in letter case, Windows could check just one. The index gets no
+    // such check, or nothing could be committed.
+    let entries = repo.tree_entries(tree)?;
+    letter_case::check_distinct(
+        entries
+            .iter()
+            .map(|entry| entry.path.as_path().into_owned()),
+    )?;
+
+    let (update, built) = plan_update(folder, tree, plan, events);
+    let copy = update_or_start_again(folder, || update.apply(repo, folder, Some(commit), tree))?;
+
+    files::write_atomic(&marker(folder), built.as_bytes())?;
+    Ok(copy)
+}
+
+/// Makes `folder` hold the index for a plan. The caller holds the snapshot's lock.
+pub fn prepare_index(
+    repo: &Repo,
+    folder: &Path,
+    plan: &Plan,
+    known: &KnownStamps,
+    events: &Events,
+) -> io::Result<Repo> {
+    let head = repo.resolve("HEAD")?;
+    let head = head.as_deref();
+
+    if plan.only_checks() && has_only_seen_hooks(folder) {
+        let update = Update {
+            checkout: plan.config.checkout,
+            untracked: Untracked::KeepIgnored,
+            spares_submodules: true,
+            events,
+        };
+        if let Some(copy) = follow_index(&update, repo, folder, head, known)? {
+            return Ok(copy);
+        }
     }
 
+    let tree = repo.staged_tree()?;
+    let (mut update, built) = plan_update(folder, &tree, plan, events);
+    update.spares_submodules = plan.only_checks();
+    let copy = update_or_start_again(folder, || update.apply(repo, folder, head, &tree))?;
+
+    if plan.only_checks() && !sync_metadata(repo, &copy)? {
+        update.apply(repo, folder, head, &tree)?;
+    }
+
+    known.forget_all();
+    files::write_atomic(&marker(folder), built.as_bytes())?;
+    Ok(copy)
+}
+
+/// Updates a snapshot without a checkout. `None` if that cannot be done, and then a checkout mends
+/// whatever was begun.
+fn follow_index(
+    update: &Update,
+    repo: &Repo,
+    folder: &Path,
+    head: Option<&str>,
+    known: &KnownStamps,
+) -> io::Result<Option<Repo>> {
+    mark_unusable(folder)?;
+
+    let followed = repo.open_copy(folder, head).and_then(|copy| {
+        let entries = staged_files::copy_changes(repo, &copy, update.wants_lfs(), known)?;
+        update.fill_submodules(repo, &copy, entries)?;
+        Ok(copy)
+    });
+
+    files::write_atomic(&marker(folder), b"")?;
+    Ok(followed
+        .inspect_err(|error| debug!("the snapshot needs a checkout: {error}"))
+        .ok())
+}
+
+/// Also returns what the marker is to hold afterwards.
+fn plan_update<'a, 't>(
+    folder: &Path,
+    tree: &'t str,
+    plan: &Plan,
+    events: &'a Events,
+) -> (Update<'a>, &'t str) {
     let last_built = files::read_if_readable(&marker(folder)).filter(|id| !id.is_empty());
     let was_built_here = last_built.as_deref() == Some(tree.as_bytes());
 
@@ -104,19 +181,11 @@ pub fn prepare(
     let update = Update {
         checkout: plan.config.checkout,
         untracked,
-        spares_submodules: content == Content::Index && plan.only_checks(),
+        spares_submodules: false,
         events,
     };
-    let copy = update_or_start_again(folder, || update.apply(repo, folder, head, tree))?;
-
-    if content == Content::Index && plan.only_checks() && !sync_metadata(repo, &copy)? {
-        update.apply(repo, folder, head, tree)?;
-    }
-
     let has_built_files = was_built_here || !plan.only_checks();
-    let built = if has_built_files { tree } else { "" };
-    files::write_atomic(&marker(folder), built.as_bytes())?;
-    Ok(copy)
+    (update, if has_built_files { tree } else { "" })
 }
 
 /// Makes `folder` hold the working tree. The caller holds the snapshot's lock.

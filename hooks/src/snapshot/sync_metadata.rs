@@ -45,7 +45,7 @@ pub(super) fn sync_metadata(origin: &Repo, copy: &Repo) -> io::Result<bool> {
             let Entry {
                 unwatched, seen, ..
             } = &staged[position];
-            let is_as_seen = seen.is_none_or(|seen| seen == (users.size as u32, users.mtime));
+            let is_as_seen = seen.is_none_or(|seen| seen.has_size_and_time_of(users));
             is_as_seen && !unwatched && !edited.contains(*path)
         })
     });

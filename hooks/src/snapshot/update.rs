@@ -27,10 +27,19 @@ impl Update<'_> {
         head: Option<&str>,
         tree: &str,
     ) -> io::Result<Repo> {
-        let wants_lfs = self.checkout.lfs != Some(false);
-        let copy = repo.check_out(folder, head, tree, wants_lfs, self.untracked)?;
+        let copy = repo.check_out(folder, head, tree, self.wants_lfs(), self.untracked)?;
+        self.fill_submodules(repo, &copy, copy.index()?)?;
+        Ok(copy)
+    }
 
-        let mut submodules = copy.index()?;
+    pub fn wants_lfs(&self) -> bool {
+        self.checkout.lfs != Some(false)
+    }
+
+    /// `index` is the copy's.
+    pub fn fill_submodules(&self, repo: &Repo, copy: &Repo, index: Vec<Entry>) -> io::Result<()> {
+        let folder = &copy.top;
+        let mut submodules = index;
         submodules.retain(|entry| entry.mode == git::SUBMODULE);
         if self.spares_submodules {
             let outdated = gates_host::parallel(&submodules, |entry| {
@@ -40,11 +49,11 @@ impl Update<'_> {
         }
 
         for entry in &submodules {
-            self.submodule(repo, &copy, folder, entry)?;
+            self.submodule(repo, copy, folder, entry)?;
         }
 
         if !self.spares_submodules {
-            return Ok(copy);
+            return Ok(());
         }
 
         for entry in &submodules {
@@ -55,7 +64,7 @@ impl Update<'_> {
                 files::write_atomic(&note_of(folder, entry), state.as_bytes())?;
             }
         }
-        Ok(copy)
+        Ok(())
     }
 
     fn is_current(&self, folder: &Path, submodule: &Entry) -> bool {

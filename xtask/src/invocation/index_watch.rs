@@ -3,14 +3,14 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gates_config::Action;
 use gates_config::plan::Plan;
 use gates_engine::RunReport;
 use gates_host::RelPath;
-use gates_host::git::{Entry, Index, IndexChanges, Repo};
-use gates_host::stamp::Stamp;
+use gates_host::git::{self, Entry, Index, IndexChanges, Repo};
+use gates_host::stamp::{KnownStamps, Stamp};
 use gates_reuse::clean_tree::Stamps;
 use hooks::pre_commit::ConfigFile;
 use hooks::{Files, HookInput};
@@ -22,6 +22,8 @@ pub struct IndexWatch<'a> {
     index: Index,
     /// In a run in place, the stamps of the files that the run can read.
     stamps: Option<Stamps>,
+    /// If the run has only hooks, those of the files that only a hook's program would read.
+    stamps_for_programs: Vec<(PathBuf, Option<Stamp>)>,
 }
 
 impl<'a> IndexWatch<'a> {
@@ -31,6 +33,7 @@ impl<'a> IndexWatch<'a> {
             index_stamp: Stamp::of(&repo.index_path()).ok(),
             index: repo.whole_index()?,
             stamps: None,
+            stamps_for_programs: Vec::new(),
         })
     }
 
@@ -75,8 +78,20 @@ impl<'a> IndexWatch<'a> {
     }
 
     /// Whether the index has changed under the run, or a file that stood for it has.
-    pub fn is_outdated(&self, root: &Path, report: &RunReport) -> io::Result<bool> {
+    pub fn is_outdated(
+        &self,
+        root: &Path,
+        report: &RunReport,
+        known: &KnownStamps,
+    ) -> io::Result<bool> {
         if self.index_has_changed()? {
+            return Ok(true);
+        }
+
+        // What happens to these after the last program has ended does not matter.
+        let before = &self.stamps_for_programs;
+        let after = known.of_each(before.iter().map(|(path, _)| path));
+        if !before.iter().map(|(_, stamp)| *stamp).eq(after) {
             return Ok(true);
         }
 
@@ -107,65 +122,68 @@ impl<'a> IndexWatch<'a> {
 
     /// Hooks may see untracked files, as they do under pre-commit.
     fn stamps_for_hooks(
-        &self,
+        &mut self,
         plan: &Plan,
         hook_input: &HookInput,
         staged: &HashSet<RelPath>,
     ) -> io::Result<Option<Stamps>> {
         let repo = self.repo;
         let entries = &self.index.entries;
+        let Some(configs) = hook_configs(plan) else {
+            return self.stamps_for_builds();
+        };
 
-        if let Some(configs) = configs_of_simple_hooks(plan, hook_input, &repo.top) {
-            let read: Vec<&Entry> = entries
-                .iter()
-                .filter(|entry| is_read_by_simple_hooks(&entry.path, staged, &configs))
-                .collect();
-            let stamps = Stamps::of(
-                read.iter()
-                    .map(|entry| entry.path.under(&repo.top))
-                    .collect(),
-            );
+        let config_paths =
+            Vec::from_iter(configs.iter().map(|it| RelPath::of(&it.path, &repo.top)));
+        let read: Vec<&Entry> = entries
+            .iter()
+            .filter(|entry| is_read_by_simple_hooks(&entry.path, staged, &config_paths))
+            .collect();
+        let mut paths = Vec::from_iter(read.iter().map(|entry| entry.path.under(&repo.top)));
+        paths.push(repo.git_dir.join("HEAD"));
+        let stamps = Stamps::of(paths);
 
-            if read.iter().all(|entry| repo.holds_as_stored(entry)) {
-                return Ok(Some(stamps));
-            }
+        let are_simple = configs
+            .iter()
+            .all(|it| it.reads_only_checked_files(hook_input));
+        if are_simple && read.iter().all(|entry| repo.holds_as_stored(entry)) {
+            return Ok(Some(stamps));
         }
 
-        let stamps = Stamps::take(repo)?;
-        let may_hide_an_edit = entries
+        let paths = Vec::from_iter(entries.iter().map(|entry| entry.path.under(&repo.top)));
+        let of_all = hook_input.known_stamps.of_each(&paths);
+        let may_hide_an_edit = read
             .iter()
             .any(|entry| entry.unwatched && staged.contains(&entry.path));
-        let is_as_staged = !may_hide_an_edit && repo.edited()?.is_empty();
-        Ok(is_as_staged.then_some(stamps))
+        if may_hide_an_edit || repo.has_edits(&self.index, &of_all)? {
+            return Ok(None);
+        }
+
+        // A submodule's stamp is a folder's, which changes with any file that a hook makes there.
+        let stamped = paths.into_iter().zip(of_all).zip(entries);
+        let of_files = stamped.filter(|(_, entry)| entry.mode != git::SUBMODULE);
+        self.stamps_for_programs = of_files.map(|(stamped, _)| stamped).collect();
+        Ok(Some(stamps))
     }
 }
 
+/// A simple hook is one that reads no file but those that it is given.
 fn is_read_by_simple_hooks(path: &RelPath, staged: &HashSet<RelPath>, configs: &[RelPath]) -> bool {
     staged.contains(path) || configs.contains(path) || path.as_bytes().ends_with(b".gitattributes")
 }
 
-/// The plan's `.pre-commit-config.yaml` files, if all their hooks are simple: such a hook reads no
-/// file but those that it is given.
-fn configs_of_simple_hooks(
-    plan: &Plan,
-    hook_input: &HookInput,
-    top: &Path,
-) -> Option<Vec<RelPath>> {
-    let mut paths = Vec::new();
+/// The `.pre-commit-config.yaml` files of a plan that has only hooks, if all can be read. The step
+/// itself reports a mistake in its file.
+fn hook_configs(plan: &Plan) -> Option<Vec<ConfigFile>> {
+    let mut configs = Vec::new();
 
     for job in plan.jobs.iter().filter(|job| job.runs()) {
         for step in plan.gate(job).all_steps() {
             let Action::PreCommit(keys) = &step.action else {
                 return None;
             };
-
-            // The step itself reports a mistake in its file.
-            let config = ConfigFile::for_step(&plan.scope_of_step(job, step)?, keys)?.ok()?;
-            if !config.reads_only_checked_files(hook_input) {
-                return None;
-            }
-            paths.push(RelPath::of(&config.path, top));
+            configs.push(ConfigFile::for_step(&plan.scope_of_step(job, step)?, keys)?.ok()?);
         }
     }
-    Some(paths)
+    Some(configs)
 }

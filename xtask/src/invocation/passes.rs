@@ -5,7 +5,7 @@ use gates_config::plan::{Job, Plan, Purpose};
 use gates_engine::RunReport;
 use gates_host::git::{self, Repo};
 use gates_reuse::passes::{Checked, Content, Look, Passes};
-use hooks::HookInput;
+use hooks::{HookInput, snapshot};
 use tracing::debug;
 
 use super::{Invocation, Ready};
@@ -61,24 +61,22 @@ impl Invocation<'_> {
         &'a self,
         plan: &'a Plan,
         copy: &'a Repo,
-        tree: Option<&str>,
+        content: snapshot::Content,
     ) -> Result<PendingPasses<'a>, Error> {
-        let Some(tree) = tree else {
+        if content == snapshot::Content::WorkingTree {
             return self.start_passes_in_copy(plan, copy);
-        };
-
-        let counts_for_a_push = self.target.commit().is_some()
-            && !self.project.has_config_override()
-            && !self.target.is_lint();
-        if !counts_for_a_push {
-            return Ok(PendingPasses::None);
         }
+
+        let counts_for_a_push = !self.project.has_config_override() && !self.target.is_lint();
+        let Some(commit) = self.target.commit().filter(|_| counts_for_a_push) else {
+            return Ok(PendingPasses::None);
+        };
 
         let passes = Box::new(self.passes(plan)?);
         passes.take_fingerprints();
         let checked = Checked {
             repo: copy,
-            content: Content::of_tree(tree),
+            content: Content::of_tree(&commit.tree),
             look: None,
         };
         Ok(PendingPasses::All(passes, checked))

@@ -8,6 +8,7 @@ use gates_engine::{Options, RunReport};
 use gates_exec::events::Work;
 use gates_exec::step::PreCommitAction;
 use gates_host::git::Repo;
+use gates_host::stamp::KnownStamps;
 use gates_host::{files, lock};
 use gates_reuse::results::RunKind;
 use hooks::snapshot::{self, Content, HookSteps, WorkingTree};
@@ -58,6 +59,9 @@ impl Invocation<'_> {
             hook: self.target.hook,
             ..index.hook_input()?
         };
+        if plan.only_checks() {
+            hook_input.known_stamps = KnownStamps::remembering();
+        }
         adjust(&mut hook_input);
 
         if ready.snapshot.is_none() && !index.can_run_in_place(plan, &hook_input)? {
@@ -78,7 +82,8 @@ impl Invocation<'_> {
         };
 
         let has_passed = report.exit_code == exit_code::PASSED;
-        if has_passed && lock(&index).is_outdated(&ready.lock.root, &report)? {
+        let known = &hook_input.known_stamps;
+        if has_passed && lock(&index).is_outdated(&ready.lock.root, &report, known)? {
             return Ok(CheckOutcome::Outdated);
         }
         Ok(self.conclude(plan, report))
@@ -104,11 +109,12 @@ impl Invocation<'_> {
     ) -> Result<RunReport, Error> {
         let plan = ready.plan;
         let checkout = self.working_tree(&ready.lock.home, ready.users_builds)?;
-        let (copy, tree) = self.events().span(None, Work::Snapshot, || {
-            self.prepare_snapshot(&checkout, folder, ready)
+        let copy = self.events().span(None, Work::Snapshot, || {
+            self.prepare_snapshot(&checkout, folder, ready, &hook_input.known_stamps)
         })?;
 
-        let passes = self.start_passes_in_snapshot(plan, &copy, tree.as_deref())?;
+        let content = self.content(ready.users_builds);
+        let passes = self.start_passes_in_snapshot(plan, &copy, content)?;
 
         let mut hook_steps = None;
         if plan.running_gates().any(|gate| gate.runs_pre_commit()) {
@@ -116,8 +122,8 @@ impl Invocation<'_> {
             hook_steps = Some(HookSteps::new(
                 repo,
                 &copy,
-                self.content(ready.users_builds),
-                plan.only_checks(),
+                content,
+                &hook_input.known_stamps,
             )?);
         }
 
@@ -145,25 +151,19 @@ impl Invocation<'_> {
         Ok(report)
     }
 
-    /// Makes `folder` hold the target. Returns the repository there, and the id of its tree, which
-    /// the working tree does not have.
+    /// Makes `folder` hold the target, and returns the repository there.
     fn prepare_snapshot(
         &self,
         checkout: &WorkingTree,
         folder: &Path,
         ready: Ready,
-    ) -> Result<(Repo, Option<String>), Error> {
-        let content = self.content(ready.users_builds);
-        if content == Content::WorkingTree {
-            return Ok((snapshot::prepare_working_tree(checkout, folder)?, None));
+        known: &KnownStamps,
+    ) -> Result<Repo, Error> {
+        if self.content(ready.users_builds) == Content::WorkingTree {
+            return Ok(snapshot::prepare_working_tree(checkout, folder)?);
         }
 
         let repo = self.project.require_repo("a snapshot")?;
-        let (head, tree) = match self.target.commit() {
-            Some(commit) => (Some(commit.id.clone()), commit.tree.clone()),
-            None => (repo.resolve("HEAD")?, repo.staged_tree()?),
-        };
-
         let events = self.events();
         if ready.users_builds.is_empty() {
             let what = match self.target.commit() {
@@ -175,9 +175,13 @@ impl Invocation<'_> {
             ));
         }
 
-        let head = head.as_deref();
-        let copy = snapshot::prepare(repo, folder, content, head, &tree, ready.plan, events)?;
-        Ok((copy, Some(tree)))
+        let plan = ready.plan;
+        Ok(match self.target.commit() {
+            Some(commit) => {
+                snapshot::prepare_commit(repo, folder, &commit.id, &commit.tree, plan, events)?
+            }
+            None => snapshot::prepare_index(repo, folder, plan, known, events)?,
+        })
     }
 
     fn run_gates(

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::library::Library;
-use super::program::{Program, path_list};
+use super::program::Program;
 use super::reader::Untracked;
 use super::settings::Borrowed;
 use super::{Backend, Entry, IndexChanges, PROMISORS, Repo, SUBMODULE, folders};
@@ -21,6 +21,9 @@ use crate::{Os, RelPath, hash};
 const OWN_SETTINGS: &str = "[include]\n\tpath = borrowed\n\
     [core]\n\thooksPath = no-hooks\n\tfsmonitor = false\n\tsparseCheckout = false\n\
     [gc]\n\tauto = 0\n";
+
+/// Holds the digest of the rules by which a copy's files were last written.
+const RULES_FILE: &str = "written-by";
 
 /// What is removed from a copy's git folder before each checkout. The caller holds the folder, so a
 /// lock can only be left from a run that was killed.
@@ -62,7 +65,13 @@ impl Repo {
         let skips_lfs = if lfs { "0" } else { "1" };
         let in_copy = copy.program()?.with_env("GIT_LFS_SKIP_SMUDGE", skips_lfs);
         let index = copy.git_dir.join("index");
-        let must_rewrite = note_rules(&copy.git_dir, &entries, lfs)? && index.exists();
+        let has_new_rules = !copy.follows_rules_of(&entries, lfs)?;
+        if has_new_rules {
+            let digest = digest_of_rules(&copy.git_dir, &entries, lfs)?;
+            files::write_atomic(&copy.git_dir.join(RULES_FILE), &digest)?;
+        }
+
+        let must_rewrite = has_new_rules && index.exists();
         in_copy.run(&["read-tree", "--reset", "-u", tree])?;
 
         // Git does not rewrite a file when only the rules for writing it have changed. Without its
@@ -110,6 +119,12 @@ impl Repo {
         Repo::open(folder, git_dir, env, owner)
     }
 
+    /// Whether this copy's files were written by the rules that hold for these entries.
+    pub fn follows_rules_of(&self, entries: &[Entry], lfs: bool) -> io::Result<bool> {
+        let noted = files::read_if_readable(&self.git_dir.join(RULES_FILE));
+        Ok(noted == Some(digest_of_rules(&self.git_dir, entries, lfs)?))
+    }
+
     /// Git leaves a submodule's folder when a tree no longer has it.
     fn remove_former_submodules(&self, entries: &[Entry]) -> io::Result<()> {
         let submodules = HashSet::<&RelPath>::from_iter(
@@ -152,11 +167,7 @@ impl Repo {
             library.update_index(&changes.removed, paths)?;
         } else {
             self.stage(changes)?;
-
-            // No commit is made from this index, so a lossy change of line ends does no harm.
-            let words = "-c core.safecrlf=false update-index --add --remove --replace -z --stdin";
-            self.program()?
-                .run_with_input(&Vec::from_iter(words.split(' ')), path_list(paths))?;
+            self.reread(paths)?;
         }
 
         self.remove_unindexed_objects()
@@ -344,8 +355,8 @@ impl Repo {
     }
 }
 
-/// Records the rules by which git writes a copy's files. Returns whether they have changed.
-fn note_rules(git_dir: &Path, entries: &[Entry], lfs: bool) -> io::Result<bool> {
+/// Of the rules by which git writes a copy's files.
+fn digest_of_rules(git_dir: &Path, entries: &[Entry], lfs: bool) -> io::Result<Vec<u8>> {
     let mut rules = Vec::new();
     for entry in entries {
         let path = entry.path.as_bytes();
@@ -361,14 +372,7 @@ fn note_rules(git_dir: &Path, entries: &[Entry], lfs: bool) -> io::Result<bool> 
     }
     rules.push(vec![u8::from(lfs)]);
 
-    let digest = hash::of_texts(rules).into_bytes();
-    let record = git_dir.join("written-by");
-    if files::read_if_readable(&record).as_ref() == Some(&digest) {
-        return Ok(false);
-    }
-
-    files::write_atomic(&record, &digest)?;
-    Ok(true)
+    Ok(hash::of_texts(rules).into_bytes())
 }
 
 /// A partial clone can fetch what it lacks, and a borrower of its objects cannot.

@@ -1,6 +1,7 @@
 //! One entry of the index, or of a tree.
 
-use crate::{RelPath, hash};
+use crate::stamp::{Kind, Stamp};
+use crate::{Os, RelPath, hash};
 
 /// The mode of a symbolic link.
 pub const LINK: u32 = 0o120000;
@@ -18,8 +19,30 @@ pub struct Entry {
     pub unwatched: bool,
     /// Unmerged, or added with `git add -N`.
     pub unmerged: bool,
-    /// The size and the mtime that git last saw, where known.
-    pub seen: Option<(u32, i64)>,
+    /// Known only for an index that xtask can read by itself.
+    pub seen: Option<Seen>,
+}
+
+/// A file's stamp when git last looked at it. Git cuts the size and the inode to 32 bits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Seen {
+    pub size: u32,
+    pub mtime: i64,
+    pub ctime: i64,
+    pub inode: u32,
+}
+
+impl Seen {
+    pub fn has_size_and_time_of(&self, stamp: &Stamp) -> bool {
+        self.size == stamp.size as u32 && self.mtime == stamp.mtime
+    }
+
+    fn matches(&self, stamp: &Stamp) -> bool {
+        // Git for Windows notes when a file was created, and no inode.
+        let is_same_file = Os::HERE == Os::Windows
+            || self.ctime == stamp.ctime && self.inode == stamp.inode as u32;
+        is_same_file && self.has_size_and_time_of(stamp)
+    }
 }
 
 /// Hex is made only on request, since most ids of a large index are never looked at.
@@ -42,6 +65,22 @@ impl Entry {
             Id::Short(id) => hash::hex(id),
             Id::Text(id) => id.clone(),
         }
+    }
+
+    pub fn is_file(&self) -> bool {
+        !matches!(self.mode, LINK | SUBMODULE)
+    }
+
+    /// Whether a stamp shows by itself that the file is as this entry has it. It does not for a file
+    /// that is as new as the index, which could have changed again within one tick of the clock.
+    pub fn is_as_seen(&self, stamp: &Stamp, index_mtime: i64) -> bool {
+        self.seen
+            .is_some_and(|seen| seen.matches(stamp) && seen.mtime < index_mtime)
+    }
+
+    /// Whether the file is executable if and only if the entry is.
+    pub fn has_mode_of(&self, stamp: &Stamp) -> bool {
+        (stamp.kind == Kind::Executable) == (self.mode & 0o100 != 0)
     }
 
     /// The same object, with the same mode.

@@ -6,8 +6,9 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::entry::{Entry, Id};
+use super::entry::{Entry, Id, Seen};
 use crate::files;
+use crate::stamp::Stamp;
 
 const ID_BYTES: usize = 20;
 /// Ten numbers, the id and the flags.
@@ -28,14 +29,24 @@ pub(super) type FolderIds = HashMap<Vec<u8>, [u8; ID_BYTES]>;
 pub struct Index {
     /// Sorted by path.
     pub entries: Vec<Entry>,
+    /// That of the index file, or of an older one. 0 if it is unknown.
+    pub mtime: i64,
     /// Git keeps these for the folders in which nothing was staged since it last wrote a tree.
     pub(super) folder_ids: FolderIds,
+}
+
+impl Index {
+    /// What the git program lists has no stamps, and does not show a `git add -N`.
+    pub fn is_known_in_full(&self) -> bool {
+        self.entries.iter().all(|entry| entry.seen.is_some())
+    }
 }
 
 impl From<Vec<Entry>> for Index {
     fn from(entries: Vec<Entry>) -> Index {
         Index {
             entries,
+            mtime: 0,
             folder_ids: FolderIds::new(),
         }
     }
@@ -43,8 +54,9 @@ impl From<Vec<Entry>> for Index {
 
 /// `None` for what only git can read: a split or sparse index, SHA-256, or a damaged file.
 pub(super) fn read(path: &Path) -> Option<Index> {
+    let mtime = Stamp::of(path).map_or(0, |stamp| stamp.mtime);
     let index = match std::fs::read(path) {
-        Ok(bytes) => parse(&bytes),
+        Ok(bytes) => parse(&bytes).map(|index| Index { mtime, ..index }),
         Err(error) if files::is_missing(&error) => Some(Index::default()),
         Err(_) => None,
     };
@@ -146,10 +158,13 @@ fn parse(bytes: &[u8]) -> Option<Index> {
 fn parse_entry(rest: &mut &[u8], version: u32, previous_path: &[u8]) -> Option<Entry> {
     let length_at_start = rest.len();
     let numbers = take::<40>(rest)?.as_chunks().0;
-    let mtime_seconds = u32::from_be_bytes(numbers[2]);
-    let mtime_nanoseconds = u32::from_be_bytes(numbers[3]);
     let mode = u32::from_be_bytes(numbers[6]);
-    let size = u32::from_be_bytes(numbers[9]);
+    let seen = Seen {
+        ctime: nanoseconds(numbers[0], numbers[1]),
+        mtime: nanoseconds(numbers[2], numbers[3]),
+        inode: u32::from_be_bytes(numbers[5]),
+        size: u32::from_be_bytes(numbers[9]),
+    };
 
     let id = *take(rest)?;
     let flags = u16::from_be_bytes(*take(rest)?);
@@ -175,15 +190,18 @@ fn parse_entry(rest: &mut &[u8], version: u32, previous_path: &[u8]) -> Option<E
         return None;
     }
 
-    let mtime = i64::from(mtime_seconds) * 1_000_000_000 + i64::from(mtime_nanoseconds);
     Some(Entry {
         path: path.into(),
         mode,
         id: Id::Short(id),
         unwatched: flags & ASSUME_VALID != 0 || extended_flags & SKIP_WORKTREE != 0,
         unmerged: flags & STAGE != 0 || extended_flags & INTENT_TO_ADD != 0,
-        seen: Some((size, mtime)),
+        seen: Some(seen),
     })
+}
+
+fn nanoseconds(seconds: [u8; 4], rest: [u8; 4]) -> i64 {
+    i64::from(u32::from_be_bytes(seconds)) * 1_000_000_000 + i64::from(u32::from_be_bytes(rest))
 }
 
 fn may_leave_the_top(path: &[u8]) -> bool {
@@ -240,9 +258,15 @@ mod tests {
                 panic!()
             };
 
+            let seen = Seen {
+                size: 9,
+                mtime: 3_000_000_004,
+                ctime: 1_000_000_002,
+                inode: 6,
+            };
             assert_eq!(
                 (last.mode, last.seen, last.id()),
-                (0o100755, Some((9, 3_000_000_004)), "ab".repeat(20))
+                (0o100755, Some(seen), "ab".repeat(20))
             );
             assert_eq!(
                 [skipped.unwatched, last.unmerged, last.unwatched],

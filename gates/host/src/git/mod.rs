@@ -30,7 +30,7 @@ use std::path::{Path, PathBuf};
 
 use tracing::debug;
 
-pub use self::entry::{Entry, LINK, SUBMODULE};
+pub use self::entry::{Entry, LINK, SUBMODULE, Seen};
 use self::error::GitError;
 pub use self::excludes::excludes_file;
 pub use self::folders::{borrowed_folders, common_dir_of, top_of};

@@ -7,10 +7,10 @@ use std::io;
 
 use super::program::{path_list, records};
 use super::reader::Listing;
-use super::{Backend, Entry, Index, LINK, Repo, SUBMODULE};
+use super::{Backend, Entry, Index, Repo};
 use crate::RelPath;
 use crate::files::{self, At};
-use crate::stamp::{Kind, Stamp};
+use crate::stamp::Stamp;
 
 /// What tells one list of entries from an earlier one.
 #[derive(Default)]
@@ -23,6 +23,7 @@ pub struct IndexChanges {
 impl IndexChanges {
     /// A file that is only announced, with `git add -N`, does not count.
     pub fn between(before: &[Entry], after: &[Entry]) -> IndexChanges {
+        let (before, after) = without_common_ends(before, after);
         let mut unmatched: HashMap<&RelPath, &Entry> = before
             .iter()
             .filter(|entry| !entry.unmerged)
@@ -54,6 +55,30 @@ impl IndexChanges {
             .chain(&self.removed)
             .any(|entry| entry.path == *path)
     }
+}
+
+/// Most lists differ in a few entries or in none, and this spares the others a lookup.
+fn without_common_ends<'a>(
+    mut one: &'a [Entry],
+    mut other: &'a [Entry],
+) -> (&'a [Entry], &'a [Entry]) {
+    while let ([first, rest @ ..], [other_first, other_rest @ ..]) = (one, other)
+        && are_alike(first, other_first)
+    {
+        one = rest;
+        other = other_rest;
+    }
+    while let ([rest @ .., last], [other_rest @ .., other_last]) = (one, other)
+        && are_alike(last, other_last)
+    {
+        one = rest;
+        other = other_rest;
+    }
+    (one, other)
+}
+
+fn are_alike(one: &Entry, other: &Entry) -> bool {
+    one.path == other.path && one.unmerged == other.unmerged && one.has_same_content(other)
 }
 
 /// `folders` are sorted, and none lies in another. So only the last one that sorts before a path
@@ -174,12 +199,10 @@ impl Repo {
         let Ok(stamp) = Stamp::of(&path) else {
             return false;
         };
-        if !stamp.is_file() || matches!(entry.mode, LINK | SUBMODULE) {
+        if !stamp.is_file() || !entry.is_file() {
             return false;
         }
-
-        let has_its_mode = (stamp.kind == Kind::Executable) == (entry.mode & 0o100 != 0);
-        if !has_its_mode && self.trusts_modes() {
+        if !entry.has_mode_of(&stamp) && self.trusts_modes() {
             return false;
         }
 
@@ -226,10 +249,12 @@ impl Repo {
         Ok(())
     }
 
-    /// Has git read tracked files again, and stage them as they are.
+    /// Makes a copy's index hold `paths` as they are on disk, where they may be new or gone.
     pub fn reread(&self, paths: &[&RelPath]) -> io::Result<()> {
+        // No commit is made from this index, so a lossy change of line ends does no harm.
+        let words = "-c core.safecrlf=false update-index --add --remove --replace -z --stdin";
         self.program()?
-            .run_with_input(&["update-index", "-z", "--stdin"], path_list(paths))?;
+            .run_with_input(&Vec::from_iter(words.split(' ')), path_list(paths))?;
         Ok(())
     }
 

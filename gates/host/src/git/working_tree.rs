@@ -10,7 +10,12 @@ use super::reader::Status;
 use super::{Backend, Entry, Index, Repo, SUBMODULE, folders, index_file, top_of};
 use crate::env::Env;
 use crate::process::Owner;
+use crate::stamp::Stamp;
 use crate::{RelPath, files, letter_case};
+
+/// Beyond these, `git status` is quicker.
+const MOST_FILES_TO_COMPARE: usize = 100;
+const MOST_BYTES_TO_COMPARE: u64 = 8 << 20;
 
 /// The entries of a working tree's index. The repository is opened only if it must be.
 pub fn tracked(top: &Path, env: &Env, owner: &Owner) -> io::Result<Vec<Entry>> {
@@ -97,6 +102,51 @@ impl Repo {
     /// As `unstaged`, without untracked files and submodules.
     pub fn edited(&self) -> io::Result<Vec<RelPath>> {
         self.status(Status::TrackedFiles)
+    }
+
+    /// Whether `edited` would name a file, given the stamp of each entry. Git is asked only if those
+    /// and the content of a few files leave a doubt.
+    pub fn has_edits(&self, index: &Index, stamps: &[Option<Stamp>]) -> io::Result<bool> {
+        if !index.is_known_in_full() {
+            return Ok(!self.edited()?.is_empty());
+        }
+
+        let trusts_modes = self.trusts_modes();
+        let mut doubtful = Vec::new();
+        for (entry, stamp) in index.entries.iter().zip(stamps) {
+            if entry.unwatched || entry.mode == SUBMODULE {
+                continue;
+            }
+            let Some(stamp) = stamp.filter(|_| !entry.unmerged) else {
+                return Ok(true);
+            };
+
+            let has_other_mode = trusts_modes && !entry.has_mode_of(&stamp);
+            if has_other_mode || !entry.is_as_seen(&stamp, index.mtime) {
+                doubtful.push((entry, stamp));
+            }
+        }
+
+        let bytes: u64 = doubtful.iter().map(|(_, stamp)| stamp.size).sum();
+        if doubtful.len() <= MOST_FILES_TO_COMPARE && bytes <= MOST_BYTES_TO_COMPARE {
+            doubtful.retain(|(entry, _)| !self.holds_as_stored(entry));
+            let Some((entry, _)) = doubtful.first() else {
+                return Ok(false);
+            };
+            if self.was_checked_out_as_stored(entry)? {
+                return Ok(true);
+            }
+        }
+        Ok(!self.edited()?.is_empty())
+    }
+
+    /// Line ends and filters change a file's size.
+    fn was_checked_out_as_stored(&self, entry: &Entry) -> io::Result<bool> {
+        let Some(seen) = entry.seen.filter(|_| entry.is_file()) else {
+            return Ok(false);
+        };
+        Ok(u64::from(seen.size) <= MOST_BYTES_TO_COMPARE
+            && self.stored_form(entry)?.len() == seen.size as usize)
     }
 
     /// Each untracked file that is not ignored. A repository among them counts as one path.
