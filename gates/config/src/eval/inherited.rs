@@ -62,11 +62,11 @@ const CI_JOB: &str = "
 
 /// What tells a hook and `cargo xtask` from `xtask` in a shell. PATH counts by the programs that it
 /// leads to, a param where it is read, and `SKIP` where there are hooks. Nix exports `name`, which
-/// the hook's script assigns.
+/// the hook's script assigns. hyperfine gives each run a variable of random length.
 const RUNNER: &str = "
     PATH GATES_* GIT_* SKIP PRE_COMMIT* HUSKY* LEFTHOOK* CARGO CARGO_HOME CARGO_BIN_* CARGO_CRATE_NAME
     CARGO_PRIMARY_PACKAGE CARGO_TERM_* RUSTUP_HOME RUSTUP_TOOLCHAIN_SOURCE RUST_RECURSION_COUNT
-    name";
+    name HYPERFINE_*";
 
 /// The session's, and what Git's shell sets for a hook. cmd keeps each drive's folder under a name
 /// that starts with `=`.
