@@ -5,7 +5,7 @@
 //! cells.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
+use std::fs::{File, FileType};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use gates_host::git::Repo;
 use gates_host::process::Owner;
 use gates_host::stamp::{Kind, Stamp};
 use gates_host::store::Format;
-use gates_host::{RelPath, hash, pack, unpack};
+use gates_host::{RelPath, hash, pack, unpack, walk};
 use gates_reuse::{GateReport, results};
 use serde::{Deserialize, Serialize};
 use tracing::debug;
@@ -399,22 +399,34 @@ impl Unpacked {
         time: SystemTime,
         senders: &mut Senders,
     ) -> io::Result<()> {
-        let mut entries = Vec::new();
-        files::walk(&self.folder, &mut |path, meta| {
-            entries.push((path.to_owned(), meta.file_type()));
-            Ok(())
-        })?;
+        let entries = entries_below(&self.folder)?;
+        let plain_files = Vec::from_iter(entries.iter().filter(|(_, kind)| kind.is_file()));
+        let timed = gates_host::parallel(&plain_files, |(path, _)| {
+            files::set_modified(path, time).at("write", path)
+        });
+        timed.into_iter().collect::<io::Result<()>>()?;
 
-        for (from, kind) in entries {
-            let name = RelPath::of(&from, &self.folder);
-            let to = files::normalize(&name.under(context.root()));
-            if kind.is_dir() {
-                files::create_dir_all(&to)?;
+        // The last folder that has moved as a whole, which is far quicker than a move for each file.
+        let mut moved: Option<&Path> = None;
+        for (from, kind) in &entries {
+            let name = RelPath::of(from, &self.folder);
+            let is_from_same_job =
+                !kind.is_dir() && senders.note(&name.to_string_lossy(), &self.job);
+            if moved.is_some_and(|folder| from.starts_with(folder)) {
                 continue;
             }
 
-            let is_from_same_job = senders.note(&name.to_string_lossy(), &self.job);
-            if is_from_same_job && differ_in_content(context, &from, &to)? {
+            let to = files::normalize(&name.under(context.root()));
+            if kind.is_dir() {
+                if Stamp::of(&to).is_err() && files::rename(from, &to).is_ok() {
+                    moved = Some(from);
+                } else {
+                    files::create_dir_all(&to)?;
+                }
+                continue;
+            }
+
+            if is_from_same_job && differ_in_content(context, from, &to)? {
                 if self.artifacts.contains(&*name.to_string_lossy()) {
                     return Err(HandoverError::ArtifactsDiffer(name).into());
                 }
@@ -422,14 +434,27 @@ impl Unpacked {
                     "several cells have made {name}, and only the last one's is here"
                 ));
             }
-
-            if kind.is_file() {
-                files::set_modified(&from, time).at("write", &from)?;
-            }
-            context.scratch.move_file(&from, &to, context.cancel())?;
+            context.scratch.move_file(from, &to, context.cancel())?;
         }
         Ok(())
     }
+}
+
+/// Each folder comes just before its content.
+fn entries_below(folder: &Path) -> io::Result<Vec<(PathBuf, FileType)>> {
+    let mut entries = Vec::new();
+    let mut walk = walk::Sorted::new();
+    walk.enter(folder, ()).at("list", folder)?;
+
+    while let Some((entry, ())) = walk.next() {
+        let path = entry.path();
+        let kind = entry.inner.file_type().at("read", &path)?;
+        if kind.is_dir() {
+            walk.enter(&path, ()).at("list", &path)?;
+        }
+        entries.push((path, kind));
+    }
+    Ok(entries)
 }
 
 /// Links are compared as links, since their targets may have moved on already.

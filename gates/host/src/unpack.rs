@@ -1,5 +1,7 @@
 //! Unpacking archives that come from elsewhere. No entry may land, or point, outside its folder.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Component, Path, PathBuf};
@@ -7,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use crate::cancel::CancelToken;
 use crate::files::{self, At};
 use crate::tar_reader::TarReader;
+use crate::threads;
 
 /// As a power of two. `zstd --long=31` needs this much, and memory is taken only for the window
 /// that a file states.
@@ -16,6 +19,9 @@ const LONGEST_NAME: usize = 4096;
 
 /// A tar has `ustar` here, and this much of a file tells every known format.
 const TAR_MAGIC_AT: std::ops::Range<usize> = 257..262;
+const LARGEST_SMALL_FILE: u64 = 64 << 10;
+const MOST_WAITING_BYTES: usize = 8 << 20;
+const FILES_IN_A_BATCH: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
 enum UnpackError {
@@ -200,30 +206,143 @@ pub fn read_entries(mut file: &File, cancel: &CancelToken, visit: Visit) -> io::
 
 /// Unpacks an archive into `folder`. False if the file is no archive.
 pub fn unpack(file: &File, folder: &Path, cancel: &CancelToken) -> io::Result<bool> {
-    read_entries(file, cancel, &mut |entry| unpack_entry(entry, folder))
+    let listed = files::if_present(files::list(folder))?;
+    let mut unpacker = Unpacker {
+        folder,
+        may_hold_links: listed.is_some_and(|entries| !entries.is_empty()),
+        small_files: SmallFiles::default(),
+    };
+
+    let is_archive = read_entries(file, cancel, &mut |entry| unpacker.add(entry))?;
+    unpacker.small_files.write()?;
+    Ok(is_archive)
 }
 
-fn unpack_entry(entry: Entry, folder: &Path) -> io::Result<()> {
-    let Entry { name, mode, kind } = entry;
-    match kind {
-        EntryKind::Folder => files::create_dir_all(&place(folder, &name)?),
-        EntryKind::Link(target) => link(folder, &name, target.as_ref()),
-        EntryKind::HardLink(original) => {
-            std::fs::hard_link(place(folder, &original)?, place(folder, &name)?)
-                .at("link", name.as_ref())
-        }
-        EntryKind::File(content) => {
-            let mut start = Vec::new();
-            content.take(4).read_to_end(&mut start)?;
+struct Unpacker<'a> {
+    folder: &'a Path,
+    may_hold_links: bool,
+    small_files: SmallFiles,
+}
 
-            // An archive that was made on Windows has no mode for its programs.
-            let mode = match mode {
-                Some(mode) if !files::starts_as_a_program(&start) => mode,
-                _ => 0o755,
-            };
-
-            let mut whole = start.as_slice().chain(content);
-            write_file(&place(folder, &name)?, mode, &mut whole)
+impl Unpacker<'_> {
+    fn place(&self, name: &str) -> io::Result<PathBuf> {
+        if self.may_hold_links {
+            place(self.folder, name)
+        } else {
+            lexical_place(self.folder, name)
         }
+    }
+
+    fn add(&mut self, Entry { name, mode, kind }: Entry) -> io::Result<()> {
+        match kind {
+            EntryKind::Folder => files::create_dir_all(&self.place(&name)?),
+            EntryKind::File(content) => self.add_file(self.place(&name)?, mode, content),
+            EntryKind::Link(target) => {
+                // Their places were checked before this link was there.
+                self.small_files.write()?;
+                self.may_hold_links = true;
+                link(self.folder, &name, target.as_ref())
+            }
+            EntryKind::HardLink(original) => {
+                self.small_files.write()?;
+                std::fs::hard_link(self.place(&original)?, self.place(&name)?)
+                    .at("link", name.as_ref())
+            }
+        }
+    }
+
+    fn add_file(
+        &mut self,
+        path: PathBuf,
+        mode: Option<u32>,
+        content: &mut dyn Read,
+    ) -> io::Result<()> {
+        let mut start = Vec::with_capacity(1 << 10);
+        content.take(LARGEST_SMALL_FILE).read_to_end(&mut start)?;
+
+        // An archive that was made on Windows has no mode for its programs.
+        let mode = match mode {
+            Some(mode) if !files::starts_as_a_program(&start) => mode,
+            _ => 0o755,
+        };
+
+        // Of two entries with one name, the later one counts.
+        if self.small_files.has(&path) {
+            self.small_files.write()?;
+        }
+        if start.len() as u64 == LARGEST_SMALL_FILE {
+            return write_file(&path, mode, &mut start.as_slice().chain(content));
+        }
+        self.small_files.add(path, mode, start)
+    }
+}
+
+/// Files that wait in memory. Creating a small file costs far more than decompressing it, so that is
+/// done on all cores.
+#[derive(Default)]
+struct SmallFiles {
+    /// The mode and the content of each, by its path.
+    waiting: BTreeMap<OsString, (u32, Vec<u8>)>,
+    bytes: usize,
+}
+
+impl SmallFiles {
+    fn has(&self, path: &Path) -> bool {
+        self.waiting.contains_key(path.as_os_str())
+    }
+
+    fn add(&mut self, path: PathBuf, mode: u32, content: Vec<u8>) -> io::Result<()> {
+        self.bytes += content.capacity();
+        self.waiting.insert(path.into(), (mode, content));
+        if self.bytes >= MOST_WAITING_BYTES {
+            self.write()?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        let waiting = Vec::from_iter(std::mem::take(self).waiting);
+
+        // Threads that write in one folder wait for each other, so each gets neighbours.
+        let batches = Vec::from_iter(waiting.chunks(FILES_IN_A_BATCH));
+        threads::try_each_on(threads::cores(), &batches, |batch| {
+            for (path, (mode, content)) in *batch {
+                write_file(path.as_ref(), *mode, &mut content.as_slice())?;
+            }
+            Ok(())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pack::new_header;
+
+    #[test]
+    fn the_last_entry_of_a_name_counts_whatever_its_size() {
+        let large = vec![b'x'; LARGEST_SMALL_FILE as usize + 1];
+        let entries: [(&str, &[u8]); 6] = [
+            ("a/small", b"1"),
+            ("a/small", b"2"),
+            ("grows", b"1"),
+            ("grows", &large),
+            ("shrinks", &large),
+            ("shrinks", b"3"),
+        ];
+
+        let mut tar = tar::Builder::new(tempfile::tempfile().unwrap());
+        for (name, content) in entries {
+            let mut header = new_header(content.len() as u64, 0o644);
+            tar.append_data(&mut header, name, content).unwrap();
+        }
+
+        let folder = tempfile::tempdir().unwrap();
+        let archive = tar.into_inner().unwrap();
+        assert!(unpack(&archive, folder.path(), &CancelToken::default()).unwrap());
+
+        let found = ["a/small", "grows", "shrinks"]
+            .map(|name| std::fs::read(folder.path().join(name)).unwrap());
+        assert!(found == [b"2".to_vec(), large, b"3".to_vec()]);
     }
 }
