@@ -189,6 +189,9 @@ fn leak_check<'a>(
     cancel: &'a CancelToken,
 ) -> io::Result<LeakCheck<'a>> {
     let secrets = run.events.secrets();
+    if !secrets.is_empty() {
+        run.open()?;
+    }
     LeakCheck::new(
         &secrets,
         Strictness::DistinctiveValues,

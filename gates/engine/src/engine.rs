@@ -226,6 +226,8 @@ impl Engine {
         work: impl FnOnce(&Context) -> Result<T, Failure>,
     ) -> io::Result<T> {
         self.in_new_run(scope, lock, |run, scope| {
+            run.open()?;
+
             // A mistake in `[env]` is the plan's to report.
             let with_env = scope.with_env().unwrap_or_else(|_| scope.clone());
 
@@ -259,7 +261,7 @@ impl Engine {
         }
     }
 
-    /// Gives `work` a journal and `tmp`, and leaves nothing behind however it ends.
+    /// Gives `work` a run, and leaves nothing behind however it ends.
     fn in_new_run<T>(
         &self,
         scope: &Scope,
@@ -305,8 +307,6 @@ fn prepare_and_work<T>(
     planned: &Scope,
     work: impl FnOnce(&Run, &Scope) -> io::Result<T>,
 ) -> io::Result<T> {
-    run.create_tmp()?;
-
     // `is_running` holds by now, so a cancel either prevents the run here or waits for its end.
     run.cancel.check()?;
 

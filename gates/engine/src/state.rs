@@ -58,6 +58,7 @@ pub(super) struct Run {
     /// The folder of the run's logs.
     pub logs: PathBuf,
     pub journal: Journal,
+    is_open: AtomicBool,
     /// The files that `archive` steps have written, each with its job.
     pub archives: Mutex<Vec<(Arc<Label>, PathBuf)>>,
     /// The files that were reported as the gates' artifacts.
@@ -66,17 +67,17 @@ pub(super) struct Run {
 }
 
 impl Run {
-    /// Opens the journal of a new run, and tells the guardian of it.
+    /// Starts a new run, and tells the guardian of it. Nothing is written before `open`.
     pub fn start(supervision: &Supervision, lock: &CheckoutLock) -> io::Result<Run> {
         let id = RunId::random();
         let header = Header::new(id, lock.root.clone(), logs::new_folder(lock, id));
-        let journal = Journal::create(lock, &header, &supervision.events)
-            .map_err(|error| lock.home.unusable(error))?;
+        let journal = Journal::for_new_run(lock, &header, &supervision.events)?;
         debug!("the run {id} has the journal {}", journal.path.display());
 
-        supervision
-            .guardian
-            .add(Watched::Journal(journal.path.clone()));
+        // Git may be started before there is a journal to name the run.
+        let guardian = &supervision.guardian;
+        guardian.add(Watched::Processes(id));
+        guardian.add(Watched::Journal(journal.path.clone()));
         Ok(Run {
             origin: lock.origin.clone(),
             ..Run::resume(supervision, &lock.home, header, journal)
@@ -102,17 +103,26 @@ impl Run {
             scratch: Scratch::at(home.tmp().join(header.run.to_string())),
             logs: header.logs,
             journal,
+            is_open: AtomicBool::new(false),
             archives: Mutex::default(),
             announced: Mutex::default(),
             cell_artifacts: Mutex::default(),
         }
     }
 
-    pub fn create_tmp(&self) -> io::Result<()> {
+    /// Creates the journal and `tmp`, unless that is done. Call it before any work that uses them.
+    pub fn open(&self) -> io::Result<()> {
+        if self.is_open.load(Ordering::Acquire) {
+            return Ok(());
+        }
+
         let tmp = self.scratch.path();
-        files::create_private_dir(tmp)
-            .at("create", tmp)
-            .map_err(|error| self.home.unusable(error))
+        self.journal
+            .open()
+            .and_then(|()| files::create_private_dir(tmp).at("create", tmp))
+            .map_err(|error| self.home.unusable(error))?;
+        self.is_open.store(true, Ordering::Release);
+        Ok(())
     }
 
     /// A plan's scope as this run's steps see it.

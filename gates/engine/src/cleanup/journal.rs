@@ -44,7 +44,7 @@ pub(crate) struct Journal {
 }
 
 struct JournalWriter {
-    file: File,
+    file: JournalFile,
     /// How many cleanups have been registered, which gives the next one its id.
     registered: usize,
     pending_cleanups: BTreeSet<CleanupId>,
@@ -56,6 +56,12 @@ struct JournalWriter {
     torn: bool,
 }
 
+enum JournalFile {
+    /// A run that has nothing to do never gets one. This is its first line.
+    NotCreated(String),
+    Open(File),
+}
+
 /// Whether a record must survive a power cut.
 #[derive(Clone, Copy, PartialEq)]
 enum Durability {
@@ -64,33 +70,28 @@ enum Durability {
 }
 
 impl Journal {
-    pub fn create(lock: &CheckoutLock, header: &Header, events: &Events) -> io::Result<Journal> {
-        let folder = lock.home.journals();
-        let path = folder.join(JournalName::new(&lock.origin, &lock.root, header.run).to_string());
-        files::create_private_dir(&folder).at("create", &folder)?;
+    /// The file is created by `open`, or by the first record.
+    pub fn for_new_run(
+        lock: &CheckoutLock,
+        header: &Header,
+        events: &Events,
+    ) -> io::Result<Journal> {
+        let name = JournalName::new(&lock.origin, &lock.root, header.run);
+        let path = lock.home.journals().join(name.to_string());
 
-        // The file takes its name only once it is locked, or it would look like a dead run's.
-        let unnamed = path.with_extension("new");
-        let mut file = File::options()
-            .read(true)
-            .write(true)
-            .create_new(true)
-            .open(&unnamed)
-            .at("create", &unnamed)?;
-
-        let named =
-            lock_and_write_header(&mut file, header).and_then(|()| files::rename(&unnamed, &path));
-        if let Err(error) = named.at("write", &path) {
-            if let Err(error) = files::remove(&unnamed) {
-                debug!("an unfinished journal stays: {error}");
-            }
-            return Err(error);
-        }
-
-        Ok(Journal::new(file, &path, events))
+        let first_line = serde_json::to_string(header)? + "\n";
+        Ok(Journal::new(
+            JournalFile::NotCreated(first_line),
+            &path,
+            events,
+        ))
     }
 
-    fn new(file: File, path: &Path, events: &Events) -> Journal {
+    pub fn open(&self) -> io::Result<()> {
+        lock(&self.writer).file.open(&self.path).map(drop)
+    }
+
+    fn new(file: JournalFile, path: &Path, events: &Events) -> Journal {
         let writer = JournalWriter {
             file,
             registered: 0,
@@ -115,7 +116,7 @@ impl Journal {
         cleanups: impl Iterator<Item = CleanupId>,
         containers: impl Iterator<Item = &'a Container>,
     ) -> Journal {
-        let journal = Journal::new(file, path, events);
+        let journal = Journal::new(JournalFile::Open(file), path, events);
 
         let mut writer = lock(&journal.writer);
         writer.pending_cleanups = cleanups.collect();
@@ -143,16 +144,14 @@ impl Journal {
             text += &record.to_line(&secrets)?;
         }
 
+        let mut file = writer.file.open(&self.path)?;
         writer.torn = true;
-        writer.file.seek(SeekFrom::End(0)).at("write", &self.path)?;
-        writer
-            .file
-            .write_all(text.as_bytes())
-            .at("write", &self.path)?;
+        file.seek(SeekFrom::End(0)).at("write", &self.path)?;
+        file.write_all(text.as_bytes()).at("write", &self.path)?;
         writer.torn = false;
 
         if durability == Durability::Synced {
-            writer.file.sync_data().at("write", &self.path)?;
+            file.sync_data().at("write", &self.path)?;
         }
         Ok(())
     }
@@ -288,16 +287,52 @@ impl Journal {
             return;
         }
 
+        let JournalFile::Open(file) = &lock(&self.writer).file else {
+            return;
+        };
+
         // The file is emptied first, for whoever already has it open. If either call fails, a
         // recovery finds nothing pending, and removes the file.
-        let emptied = lock(&self.writer).file.set_len(0).at("empty", &self.path);
+        let emptied = file.set_len(0).at("empty", &self.path);
         if let Err(error) = emptied.and(files::remove(&self.path)) {
             debug!("the journal is left to a recovery: {error}");
         }
     }
 }
 
-fn lock_and_write_header(file: &mut File, header: &Header) -> io::Result<()> {
-    file.lock()?;
-    file.write_all((serde_json::to_string(header)? + "\n").as_bytes())
+impl JournalFile {
+    fn open(&mut self, path: &Path) -> io::Result<&File> {
+        match self {
+            JournalFile::Open(file) => Ok(file),
+            JournalFile::NotCreated(first_line) => {
+                *self = JournalFile::Open(create_locked(path, first_line)?);
+                self.open(path)
+            }
+        }
+    }
+}
+
+fn create_locked(path: &Path, first_line: &str) -> io::Result<File> {
+    if let Some(folder) = path.parent() {
+        files::create_private_dir(folder).at("create", folder)?;
+    }
+
+    // The file takes its name only once it is locked, or it would look like a dead run's.
+    let unnamed = path.with_extension("new");
+    let mut file = File::options()
+        .read(true)
+        .write(true)
+        .create_new(true)
+        .open(&unnamed)
+        .at("create", &unnamed)?;
+
+    let named = file
+        .lock()
+        .and_then(|()| file.write_all(first_line.as_bytes()))
+        .and_then(|()| files::rename(&unnamed, path));
+    if let Err(error) = named.at("write", path) {
+        files::remove_if_possible(&unnamed);
+        return Err(error);
+    }
+    Ok(file)
 }

@@ -265,7 +265,7 @@ impl Recovery<'_> {
         run.guardian.add(Watched::Journal(run.journal.path.clone()));
 
         let _in_use = self.hold_tools_and_dirs();
-        if let Err(error) = run.create_tmp() {
+        if let Err(error) = run.open() {
             debug!("the cleanup goes on without `tmp`: {error}");
         }
 

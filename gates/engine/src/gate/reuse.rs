@@ -56,6 +56,7 @@ impl<'a> GateRun<'a> {
             }
         }
 
+        self.run.open()?;
         let share_of_jobs = self.take_job_slots(gate)?;
         let is_forced = self.caches.force && self.caches.purpose == Purpose::Verdict;
         let mut started =

@@ -65,6 +65,9 @@ pub(super) fn run_all(
     pre_commit: &PreCommitAction,
     checkout: &dyn Checkout,
 ) -> io::Result<Finished> {
+    if !may_have_nothing_to_do(plan, options) {
+        run.open()?;
+    }
     let visits = Visits::connect(run, plan, checkout, options)?;
 
     let mut scope = scope.clone();
@@ -149,6 +152,12 @@ pub(super) fn run_all(
         outcome,
         is_abandoned,
     })
+}
+
+/// Whether the run could end after it has looked its gates' results up, here and in the checkout.
+fn may_have_nothing_to_do(plan: &Plan, options: Options) -> bool {
+    let is_plain = plan.sites.is_empty() && !options.force && !options.kind.is_in_snapshot;
+    is_plain && plan.running_gates().all(|gate| gate.sources.is_some())
 }
 
 /// Makes the folders that last from run to run, and keeps a prune away from them.

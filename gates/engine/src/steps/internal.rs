@@ -42,6 +42,7 @@ impl StepRunner<'_> {
         cancel: CancelToken,
         work: impl FnOnce(&Context) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
+        self.run.open()?;
         let id = StepId {
             label: self.label.clone(),
             step: 0,
