@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::mpsc;
 
 use crate::results::{BUILD, RESTORED, built, fate};
-use crate::support::server::Minio;
+use crate::support::server::{self, Minio};
 use crate::support::{Dice, Project};
 
 /// The files in a folder of the local result store.
@@ -157,6 +158,57 @@ fn prune_keeps_what_a_live_run_or_a_pending_cleanup_needs() {
     project.run("cleanup").passes();
     project.run("cache prune --all").passes();
     project.run("cache stats").passes().says("0 B  in");
+}
+
+#[test]
+fn a_run_with_nothing_to_do_makes_no_journal_and_no_tmp() {
+    let project = built(BUILD);
+    fate(project.settle(), "");
+
+    let folders = ["journal", "tmp"].map(|name| project.home.join(name));
+    for folder in &folders {
+        fs::remove_dir(folder).unwrap();
+    }
+
+    assert!(fate(&project, "").starts_with("cached"));
+    assert_eq!(folders.map(|folder| folder.exists()), [false, false]);
+}
+
+#[test]
+fn the_next_gate_runs_while_a_result_is_uploaded() {
+    let (next_has_started, wait_for_next) = mpsc::channel();
+    let (report_put, puts) = mpsc::channel();
+    let endpoint = server::http(move |head| {
+        let request = head.lines().next().unwrap_or_default();
+        if request.contains('?') {
+            return (200, b"<ListBucketResult/>".to_vec());
+        }
+        if !request.starts_with("PUT") {
+            return (404, b"<Error><Code>NoSuchKey</Code></Error>".to_vec());
+        }
+
+        if request.contains("/parts/") {
+            wait_for_next.recv().unwrap();
+        }
+        report_put.send(request.to_owned()).unwrap();
+        (200, Vec::new())
+    });
+
+    let config = format!(
+        "{BUILD}\n[[gate]]\nname = 'next'\nsteps = ['helper hold next']\n\
+         [cache.remote]\nbucket = 'cache'\nendpoint = '{endpoint}'\nwrite = true"
+    );
+    let project = built(&config)
+        .env("AWS_ACCESS_KEY_ID", server::KEY_ID)
+        .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY);
+
+    let running = project.start("gate");
+    project.held("next").release();
+    next_has_started.send(()).unwrap();
+    drop(next_has_started);
+
+    running.finish().passes().never_says("warning");
+    assert!(puts.try_iter().any(|put| put.contains(".json.zst")));
 }
 
 /// A new checkout with its own state, which shares only the bucket with the others.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
+use std::thread;
 
 use gates_compiler_cache::{
     CacheKind, Choice, Cluster, ClusterError, CompilerCache, HiddenCompiles, Launcher,
@@ -16,7 +17,7 @@ use gates_exec::remote::Remote;
 use gates_exec::step::Failure;
 use gates_host::store::InstallDir;
 use gates_host::{files, lock};
-use gates_reuse::results::{Purpose, Results, first_few};
+use gates_reuse::results::{Purpose, Results, Upload, first_few};
 use tracing::debug;
 
 use super::job_memory::{JobMemory, Measured};
@@ -83,6 +84,37 @@ impl<'a> Caches<'a> {
         let slug = job.label.cell.as_deref();
         let of_cell = slug.and_then(|slug| self.of_cells.get(slug));
         of_cell.unwrap_or(&self.common)
+    }
+
+    /// Sends a job's result to the remote store, beside the gates that follow. The store warns of
+    /// its own failures.
+    pub fn start_upload<'scope>(
+        &'scope self,
+        plan: &Plan,
+        job: usize,
+        upload: Upload,
+        threads: &'scope thread::Scope<'scope, '_>,
+    ) {
+        let caches = self.of(&plan.jobs[job]);
+
+        // The two numbers after the jobs' are those of `close` and of the handover.
+        let log_number = plan.jobs.len() + 2 + job;
+        let work = move || {
+            let mut steps = StepRunner::for_internal_steps(caches.run, log_number, "[cache]");
+            let sent = steps.internal_step(Work::Store, &caches.scope, |context| {
+                Ok(upload.send(context, &caches.remote)?)
+            });
+            if let Err(failure) = sent {
+                debug!("a result is not uploaded: {failure}");
+            }
+        };
+
+        if let Err(error) = gates_host::thread().spawn_scoped(threads, work) {
+            caches
+                .run
+                .events
+                .warn(format!("a result is not uploaded: {error}"));
+        }
     }
 
     /// Saves and stops the caches after the last gate. `log_number` names the log of that work.

@@ -251,7 +251,10 @@ impl<'a> GateRun<'a> {
             });
 
         match recorded {
-            Ok(provenance) => self.provenance = provenance,
+            Ok((provenance, upload)) => {
+                self.provenance = provenance;
+                self.upload = upload;
+            }
             Err(failure) => {
                 if gate.sources.is_some() && !matches!(failure, Failure::Stopped(_)) {
                     let label = &self.job.label;

@@ -1,5 +1,5 @@
-//! The loop of a run. It starts a worker thread for each job that may run, and each worker sends
-//! back one message with its result.
+//! The loop of a run. Jobs that run side by side each get a worker thread, which sends back one
+//! message with its result.
 
 mod handover;
 mod spared;
@@ -233,6 +233,16 @@ impl<'a> JobLoop<'a> {
                     starting.push((index, self.gate_run(index)));
                 }
 
+                // Nothing could start beside it, so it needs no thread.
+                if running == 0
+                    && starting.len() == 1
+                    && let Some((index, gate)) = starting.pop()
+                {
+                    let ended = JobEnded::after_running(gate, index, self.changes);
+                    self.record_end(ended, threads);
+                    continue;
+                }
+
                 for (index, gate) in starting {
                     self.spawn_worker(threads, index, gate, &sender);
                     running += 1;
@@ -249,7 +259,7 @@ impl<'a> JobLoop<'a> {
                 // Every worker sends once, and stops soon after a cancel or at its deadlines.
                 let ended = receiver.recv().expect("the loop holds a sender");
                 running -= 1;
-                self.record_end(ended);
+                self.record_end(ended, threads);
             }
         });
     }
@@ -357,15 +367,8 @@ impl<'a> JobLoop<'a> {
     ) {
         let changes_at_start = self.changes;
         let own_sender = sender.clone();
-        let worker = move || {
-            let result = cause::catch_bug(|| Ok(gate.run()));
-            JobEnded {
-                index,
-                changes_at_start,
-                result,
-            }
-            .send(&own_sender);
-        };
+        let worker =
+            move || JobEnded::after_running(gate, index, changes_at_start).send(&own_sender);
 
         if let Err(error) = gates_host::thread().spawn_scoped(threads, worker) {
             let result = Err(error.into());
@@ -378,7 +381,10 @@ impl<'a> JobLoop<'a> {
         }
     }
 
-    fn record_end(&mut self, ended: JobEnded) {
+    fn record_end<'scope>(&mut self, ended: JobEnded, threads: &'scope thread::Scope<'scope, '_>)
+    where
+        'a: 'scope,
+    {
         let index = ended.index;
         let label = &self.plan.jobs[index].label;
         let result = ended.result.and_then(|finished| {
@@ -397,6 +403,10 @@ impl<'a> JobLoop<'a> {
             self.run.events.send(event);
             WorkerResult::from_outcome(Outcome::Failed)
         });
+
+        if let Some(upload) = finished.upload {
+            self.caches.start_upload(self.plan, index, upload, threads);
+        }
 
         let outcome = finished.report.outcome;
         debug!("{label} has ended: {}", outcome.words());
@@ -550,6 +560,14 @@ impl<'a> JobLoop<'a> {
 }
 
 impl JobEnded {
+    fn after_running(gate: GateRun, index: usize, changes_at_start: usize) -> JobEnded {
+        JobEnded {
+            index,
+            changes_at_start,
+            result: cause::catch_bug(|| Ok(gate.run())),
+        }
+    }
+
     fn send(self, sender: &Sender<JobEnded>) {
         sender
             .send(self)

@@ -181,7 +181,7 @@ impl Fetch<'_> {
         let downloaded = self.remote.with(meter.cancel, |store| {
             files::create_dir_all(folder)?;
             let download = |part: &&Part| {
-                let key = store::remote_part(&store.prefix, part);
+                let key = store::remote_part(&store.prefix, &part.id);
                 let path = folder.join(&part.id);
                 let mut file = File::create(&path).at("write", &path)?;
                 if !has_all.load(Ordering::Relaxed) || !store.bucket.get(&key, &mut file, &meter)? {
@@ -202,7 +202,7 @@ impl Fetch<'_> {
             }
             store
                 .bucket
-                .delete(&store::remote_part(&store.prefix, part), cancel)
+                .delete(&store::remote_part(&store.prefix, &part.id), cancel)
         });
     }
 }

@@ -1,9 +1,8 @@
-//! Putting a result into the local store, and into the remote one if that may be written.
+//! Putting a result into the local store, and packing it for the remote one if that may be written.
 //!
 //! Only the parts that a store lacks are packed, so the cost follows what has changed.
 
 use std::cmp::Reverse;
-use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::Mutex;
@@ -13,7 +12,7 @@ use gates_exec::events::Strictness;
 use gates_exec::remote::Remote;
 use gates_exec::step::{Context, Failure};
 use gates_host::file_set::Stamped;
-use gates_host::files::{self, At};
+use gates_host::files;
 use gates_host::search::Search;
 use gates_host::store::{Passed, StatCache};
 use gates_host::{hash, lock, s3, threads};
@@ -22,9 +21,9 @@ use tracing::debug;
 use super::manifest::Manifest;
 use super::parts::{Part, distinct};
 use super::store;
+use super::upload::Upload;
 use crate::listing::Listing;
 
-const CONTENT_TYPE: &str = "application/zstd";
 /// The search for the root ends with the first batch that has it.
 const FILES_IN_A_BATCH: usize = 256;
 const SAMPLED_PARTS: usize = 32;
@@ -35,10 +34,9 @@ pub(super) fn keep(
     key: &str,
     captures: &Captures,
     outputs: &Listing,
-) -> Result<(), Failure> {
+) -> Result<Option<Upload>, Failure> {
     let Context { home, scope, .. } = context;
     let root = context.root();
-    let cancel = context.cancel();
     let manifest = Manifest::of(key, captures, root, outputs)?;
     let parts = distinct(&manifest.parts);
 
@@ -47,7 +45,7 @@ pub(super) fn keep(
     let to_upload = lacking_in(remote, &parts, context);
     if !may_fit && to_upload.is_none() {
         debug!("the outputs of {} are larger than the store", context.label);
-        return Ok(());
+        return Ok(None);
     }
 
     let paths = outputs.files.iter().map(|file| file.path.under(root));
@@ -72,15 +70,16 @@ pub(super) fn keep(
     pack(context, &manifest, &to_pack, &packed)?;
 
     let encoded = manifest.encode()?;
+    let mut upload = None;
     if let Some(parts) = to_upload {
-        upload(context, remote, &parts, &packed, &name, &encoded);
+        upload = Some(Upload::of(context, &parts, &packed, &name, &encoded)?);
     }
-    cancel.check()?;
 
     if may_fit {
         store::add(context, &manifest, &to_pack, &packed, &name, &encoded)?;
     }
-    Ok(files::remove(&packed)?)
+    files::remove(&packed)?;
+    Ok(upload)
 }
 
 /// Judges by the start of the larger files how well they would compress.
@@ -114,7 +113,7 @@ fn lacking_in<'m>(remote: &Remote, parts: &[&'m Part], context: &Context) -> Opt
         let ask = |part: &&'m Part| {
             if !store
                 .bucket
-                .has(&store::remote_part(&store.prefix, part), cancel)?
+                .has(&store::remote_part(&store.prefix, &part.id), cancel)?
             {
                 lock(&lacking).push(*part);
             }
@@ -144,35 +143,6 @@ fn pack(context: &Context, manifest: &Manifest, parts: &[&Part], folder: &Path) 
             &meter,
         )
     })
-}
-
-/// The manifest goes last, so that nobody finds it before its parts.
-fn upload(
-    context: &Context,
-    remote: &Remote,
-    parts: &[&Part],
-    packed: &Path,
-    name: &str,
-    manifest: &[u8],
-) {
-    let sizes = parts.iter().map(|part| packed.join(&part.id).metadata());
-    let total = sizes.flatten().map(|meta| meta.len()).sum();
-    let meter = context.meter(format!("uploading {}", context.label), total);
-
-    remote.with(meter.cancel, |store| {
-        let put = |part: &&Part| {
-            let path = packed.join(&part.id);
-            let mut file = File::open(&path).at("read", &path)?;
-            let key = store::remote_part(&store.prefix, part);
-            store.bucket.put(&key, &mut file, CONTENT_TYPE, &meter)
-        };
-        s3::overlapped(parts, |part| part.bytes(), put)?;
-
-        let key = store::remote_manifest(&store.prefix, name);
-        store
-            .bucket
-            .put(&key, &mut &*manifest, CONTENT_TYPE, &meter)
-    });
 }
 
 /// Whether the root's path is in an output, even a packed one, or in a capture.

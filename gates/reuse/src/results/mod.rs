@@ -21,6 +21,7 @@ mod state;
 mod store;
 #[cfg(test)]
 mod tests;
+mod upload;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -35,6 +36,7 @@ pub use self::reason::first_few;
 pub use self::record::Started;
 pub use self::state::Provenance;
 use self::state::States;
+pub use self::upload::Upload;
 use super::contents::Contents;
 use super::listing::Listing;
 use super::record::{Records, Trashed};

@@ -24,6 +24,7 @@ use super::observed::Observed;
 use super::reads_index::ReadsIndex;
 use super::reason::{self, Change};
 use super::state::{Key, Provenance, State};
+use super::upload::Upload;
 use super::{GateResult, Needs, Purpose, failures, keep};
 use crate::contents::is_outside;
 use crate::record::{
@@ -228,7 +229,7 @@ impl<'a> GateResult<'a> {
     }
 
     /// Records a pass. `captures` is `None` when a step was allowed to fail, and the result may not
-    /// be reused.
+    /// be reused. Also returns what is still to be sent to the remote store.
     pub fn record(
         &self,
         context: &Context,
@@ -236,7 +237,7 @@ impl<'a> GateResult<'a> {
         started: Started,
         captures: Option<Captures>,
         partial: bool,
-    ) -> Result<Provenance, Failure> {
+    ) -> Result<(Provenance, Option<Upload>), Failure> {
         let Started {
             findings,
             key: before,
@@ -285,7 +286,7 @@ impl<'a> GateResult<'a> {
             }
 
             states.write(self.index, state)?;
-            return Ok(provenance);
+            return Ok((provenance, None));
         };
 
         let mut key_builder = self.key_builder(Needs::Afresh);
@@ -310,7 +311,7 @@ impl<'a> GateResult<'a> {
         states.write_pass(self.index, state, &key, &outputs)?;
         failures::forget_failure(self.results.home, &key.declared)?;
         if provenance.caveat.is_some() {
-            return Ok(provenance);
+            return Ok((provenance, None));
         }
 
         self.settle(&key, &outputs);
@@ -326,19 +327,21 @@ impl<'a> GateResult<'a> {
                 .records
                 .is_accounted_for(&file.path.to_string_lossy())
         });
+        let mut upload = None;
         if states.may_come_from_a_store(self.index) && !partial && is_all_made {
             // The pass itself holds, even if it cannot be stored.
-            if let Err(Failure::Error(reason)) =
-                keep::keep(context, remote, &key.text, &captures, &outputs)
-            {
-                context
-                    .events
-                    .warn(format!("the result of {label} is not kept: {reason}"));
+            match keep::keep(context, remote, &key.text, &captures, &outputs) {
+                Ok(pending) => upload = pending,
+                Err(Failure::Error(reason)) => {
+                    let message = format!("the result of {label} is not kept: {reason}");
+                    context.events.warn(message);
+                }
+                Err(_) => {}
             }
         }
 
         index.add_remote(context, remote, &observed);
-        Ok(provenance)
+        Ok((provenance, upload))
     }
 
     /// Of all that the gate has read, what its key does not cover yet.

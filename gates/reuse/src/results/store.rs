@@ -28,8 +28,8 @@ pub(super) fn remote_manifest(prefix: &str, name: &str) -> String {
     format!("{prefix}results/2/{name}")
 }
 
-pub(super) fn remote_part(prefix: &str, part: &Part) -> String {
-    format!("{prefix}results/2/parts/{}.zst", part.id)
+pub(super) fn remote_part(prefix: &str, id: &str) -> String {
+    format!("{prefix}results/2/parts/{id}.zst")
 }
 
 pub(super) fn local_part(home: &Home, part: &Part) -> PathBuf {
