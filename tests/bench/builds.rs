@@ -6,7 +6,8 @@ use crate::measure::{Work, processor_time, time};
 use crate::support::{Dice, Project, finish, provided, repository};
 use crate::workload::{external, source, wait_for_next_second};
 
-const FIRST_RELEASE: &str = "1153a51";
+/// The last commit whose own gates optimised every package.
+const OPTIMISING_COMMIT: &str = "052deef";
 
 const CMAKE_COMMANDS: [&str; 2] = ["cmake -S . -B build -G Ninja", "cmake --build build"];
 
@@ -143,15 +144,48 @@ fn remove_build_and_state(project: &Project) -> &Project {
     project
 }
 
-/// The processor time of the first `cargo xtask` in a clone, once the crates are downloaded.
+/// Compiles that all hit, of sources with the usual standard headers.
+pub fn hits(work: &Work) {
+    let count = 20 * work.scale;
+    let project =
+        Project::new("cache.compiler = 'ccache'\n[[gate]]\nname = 'g'\nsteps = ['make -sB']");
+
+    let mut makefile = String::from("all:\n");
+    for n in 0..count {
+        let headers = "#include <iostream>\n#include <map>\n#include <vector>\n";
+        project.write(&format!("{n}.cpp"), format!("{headers}int a{n};\n"));
+        makefile += &format!("\tccache c++ -O2 -c {n}.cpp -o ../{n}.o\n");
+    }
+    project.write("Makefile", makefile).commit();
+
+    // ccache does not trust a file that is as new as the compile.
+    wait_for_next_second();
+    let direct = || {
+        let mut make = external(&project, "make -sB");
+        make.env("CCACHE_DIR", project.outside.join("ccache"));
+        make
+    };
+    time(&mut direct());
+    time(&mut project.command("run g"));
+
+    let label = format!("{count} ccache hits");
+    work.compare(
+        &label,
+        "ccache's direct mode",
+        || project.command("run g"),
+        direct,
+    );
+}
+
+/// The processor time of the first `cargo xtask gate` in a clone, once the crates are downloaded.
 /// There is only one round.
 pub fn first_build(_: &Work) {
     let ours = first_build_seconds("HEAD");
-    let peer = first_build_seconds(FIRST_RELEASE);
+    let peer = first_build_seconds(OPTIMISING_COMMIT);
 
     println!(
-        "| The first `cargo xtask`, processor time | {ours:.0} s | | \
-         {FIRST_RELEASE} | {peer:.0} s | {:.3} |",
+        "| The first `cargo xtask gate`, processor time | {ours:.0} s | | \
+         {OPTIMISING_COMMIT} | {peer:.0} s | {:.3} |",
         ours / peer
     );
 }
@@ -164,5 +198,5 @@ fn first_build_seconds(commit: &str) -> f64 {
     ));
     finish(&mut external(&project, "cargo fetch --locked")).passes();
 
-    processor_time(&mut external(&project, "cargo xtask --version"))
+    processor_time(&mut external(&project, "cargo xtask gate"))
 }

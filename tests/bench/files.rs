@@ -45,11 +45,11 @@ pub fn store(work: &Work) {
     );
 }
 
-/// Many small outputs, from the local store.
+/// Many small outputs, from the local store and from an earlier CI job.
 pub fn restore(work: &Work) {
     let count = 100_000 * work.scale;
     let project = Project::new(&format!(
-        "{}sources = ['.gitignore']\noutputs = ['out']",
+        "{}sources = ['.gitignore']\noutputs = ['out']\n[[gate]]\nname = 'later'\nsteps = ['true']",
         gate_of("'cp -r ../made out'")
     ));
     project.write(".gitignore", "out/\n").commit();
@@ -60,20 +60,26 @@ pub fn restore(work: &Work) {
         );
     }
 
-    time(&mut project.command("gate"));
+    time(&mut project.command("gate g --send ../sent/0.tar.zst --send-outputs"));
     time(&mut external(
         &project,
         "sh -c 'tar -C ../made -c . | zstd > ../made.tar.zst'",
     ));
-    work.compare(
-        &format!("A restore of {count} files"),
-        "`zstd -d` into tar",
-        || project.remove("out").command("gate"),
-        || {
-            let script = "sh -c 'mkdir ../copy; zstd -dc ../made.tar.zst | tar -C ../copy -x'";
-            external(project.remove("../copy"), script)
-        },
-    );
+
+    for (what, command) in [
+        ("A restore", "gate g"),
+        ("`--receive`", "gate --only later --receive ../sent"),
+    ] {
+        work.compare(
+            &format!("{what} of {count} files"),
+            "`zstd -d` into tar",
+            || project.remove("out").command(command),
+            || {
+                let script = "sh -c 'mkdir ../copy; zstd -dc ../made.tar.zst | tar -C ../copy -x'";
+                external(project.remove("../copy"), script)
+            },
+        );
+    }
 }
 
 pub fn copy(work: &Work) {

@@ -28,7 +28,7 @@ mod workload;
 type Case = fn(&measure::Work);
 
 #[cfg(unix)]
-const CASES: [(&str, Case); 22] = [
+const CASES: [(&str, Case); 23] = [
     ("steps", runner::steps),
     ("output", runner::output),
     ("unchanged", runner::unchanged),
@@ -48,6 +48,7 @@ const CASES: [(&str, Case); 22] = [
     ("upload", files::upload),
     ("cuda", builds::cuda),
     ("cmake", builds::cmake),
+    ("hits", builds::hits),
     ("ssh", hosts::ssh),
     ("slurm", hosts::slurm),
     ("first-build", builds::first_build),
