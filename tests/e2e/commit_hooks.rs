@@ -431,34 +431,60 @@ fn neither_an_earlier_steps_work_nor_the_users_late_staging_slips_into_the_commi
 
 #[test]
 fn the_snapshot_follows_the_index_without_a_checkout() {
-    let script = "helper mark $(git ls-files -co --exclude-standard '[a-f]*' | xargs helper show)\n\
-                  if [ -n \"$SPOIL\" ]; then echo spoilt > b; fi";
+    let script = "helper mark $(git ls-files -co --exclude-standard '[a-f]*' | xargs helper show)";
     let project = about_to_commit(LINT, script).env("GATES_LOG", "xtask_hooks=debug");
     project.write("z", "staged").git("add z");
     project.write("z", "unstaged");
     project.run("hook run pre-commit").passes();
     project.take_marks();
 
-    let seen = |spoils: &str| {
-        let mut hook = project.command("hook run pre-commit");
-        crate::support::finish(hook.env("SPOIL", spoils))
+    let seen = || {
+        project
+            .run("hook run pre-commit")
+            .passes()
             .says("in a snapshot")
             .never_says("updating the snapshot");
         project.take_marks().concat()
     };
 
     project.write("c/d", "new\n").git("add c");
-    assert_eq!(seen(""), "ugly 1 new");
+    assert_eq!(seen(), "ugly 1 new");
 
     project.remove("c").write("c", "file\n").git("add c");
-    assert_eq!(seen("yes"), "ugly 1 file");
+    assert_eq!(seen(), "ugly 1 file");
 
-    project.write("b", "1\n").write("a", "part\n").git("add a");
+    project.write("a", "part\n").git("add a");
     project.write("a", "rest\n");
-    assert_eq!(seen(""), "part 1 file");
+    assert_eq!(seen(), "part 1 file");
 
     project.git("rm --quiet --force b; mv c e");
-    assert_eq!(seen(""), "part file");
+    assert_eq!(seen(), "part file");
+}
+
+#[test]
+fn a_file_that_a_hook_unstages_is_gone_from_the_next_snapshot() {
+    let script = "if [ -n \"$DROP\" ]; then git rm -q --cached n; fi; helper mark $(ls [mn]*)";
+    let project = about_to_commit(LINT, script);
+    project.write("m", "").write("n", "").git("add m n");
+    project.write("b", "unstaged");
+
+    crate::support::finish(project.command("hook run pre-commit").env("DROP", "yes"));
+    project.remove("n").take_marks();
+
+    project.run("hook run pre-commit").passes();
+    assert_eq!(project.marks(), ["m"]);
+}
+
+#[test]
+fn a_conflict_is_refused_also_in_a_snapshot_that_is_up_to_date() {
+    let project = about_to_commit(LINT, "true");
+    project
+        .write("b", "unstaged")
+        .git("commit -m two; branch other HEAD~1; checkout b; checkout other");
+    project.write("a", "other\n").git("commit -am other");
+
+    project.try_git("merge main").exits(1);
+    project.run("lint --staged").exits(3).says("unmerged");
 }
 
 #[cfg(unix)]

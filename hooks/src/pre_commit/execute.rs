@@ -92,7 +92,7 @@ impl HookRun<'_> {
 
         let results = native::Group::new(self, hooks).run(cache);
 
-        // These hooks fix only the files that they are given.
+        // These hooks fix only the files that the run checks, which are those with tags.
         for file in self.tree.files.iter().filter(|file| !file.tags.is_empty()) {
             self.hook_input.known_stamps.forget(&file.path);
         }

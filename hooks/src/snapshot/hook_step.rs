@@ -11,12 +11,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use gates_exec::step::{Context, Failure, StepReport};
 use gates_host::files::At;
-use gates_host::git::{Entry, IndexChanges, Repo};
+use gates_host::git::{self, Entry, IndexChanges, Repo};
 use gates_host::stamp::{Kind, KnownStamps, Stamp};
 use gates_host::{RelPath, files};
 
 use super::Content;
 use super::fixes::{Fix, HandBack};
+use super::marker::Marker;
 use super::untracked_mirror::UntrackedMirror;
 
 /// A larger file that an earlier step has changed is not kept in memory, so a fix to it stays in
@@ -40,8 +41,8 @@ pub struct HookSteps<'a> {
     content: Content,
     files: Vec<CheckedOut>,
     known: &'a KnownStamps,
-    /// An empty marker says that there is no untracked file, so it is away until `finish`.
-    owes_marker: AtomicBool,
+    /// The snapshot had no untracked file, and no hook has done anything that could leave one.
+    is_tidy: AtomicBool,
     /// Untracked entries. Later steps may need them, and the next run must not find them.
     made_by_hooks: Mutex<Vec<PathBuf>>,
     /// The fixes that could not be written.
@@ -79,9 +80,9 @@ impl<'a> HookSteps<'a> {
         content: Content,
         known: &'a KnownStamps,
     ) -> io::Result<HookSteps<'a>> {
-        let owes_marker = content == Content::Index && super::has_only_seen_hooks(&copy.top);
-        if owes_marker {
-            super::mark_unusable(&copy.top)?;
+        let is_tidy = content == Content::Index && Marker::read(&copy.top) == Some(Marker::Tidy);
+        if is_tidy {
+            Marker::Unknown.write(&copy.top)?;
         }
 
         let index = copy.index()?;
@@ -96,7 +97,7 @@ impl<'a> HookSteps<'a> {
             content,
             files: files.collect(),
             known,
-            owes_marker: AtomicBool::new(owes_marker),
+            is_tidy: AtomicBool::new(is_tidy),
             made_by_hooks: Mutex::default(),
             patch: Mutex::default(),
         })
@@ -158,9 +159,17 @@ impl<'a> HookSteps<'a> {
             Err(_) => false,
         });
         drop(worktree);
+
+        // A file that has left the index, or has taken a folder's place, is no added entry.
+        let has_same_index = handed_back.as_ref().is_ok_and(IndexChanges::is_empty);
+        let mut files = self.files.iter().zip(before).zip(self.stamps());
+        let has_same_files =
+            files.all(|((file, old), now)| file.entry.mode == git::SUBMODULE || old.stamp == now);
+        if !has_same_index || !has_same_files || cleared.is_err() {
+            self.is_tidy.store(false, Ordering::Relaxed);
+        }
         if cleared.is_err() {
-            self.owes_marker.store(false, Ordering::Relaxed);
-            super::mark_unusable(&self.copy.top)?;
+            Marker::remove(&self.copy.top)?;
         }
 
         context.cancel().check()?;
@@ -179,11 +188,11 @@ impl<'a> HookSteps<'a> {
             .iter()
             .any(|path| files::remove(&self.copy.top.join(path)).is_err())
         {
-            return super::mark_unusable(&self.copy.top);
+            return Marker::remove(&self.copy.top);
         }
 
-        if self.owes_marker.load(Ordering::Relaxed) {
-            files::write_atomic(&super::marker(&self.copy.top), b"")?;
+        if self.is_tidy.load(Ordering::Relaxed) {
+            Marker::Tidy.write(&self.copy.top)?;
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ mod content;
 mod fixes;
 mod hook_step;
 mod line_ends;
+mod marker;
 mod returned;
 mod selection;
 mod staged_files;
@@ -24,13 +25,14 @@ use std::path::{Path, PathBuf};
 use gates_config::plan::Plan;
 use gates_exec::events::Events;
 use gates_host::git::{Repo, Untracked};
+use gates_host::letter_case;
 use gates_host::stamp::KnownStamps;
 use gates_host::store::Home;
-use gates_host::{files, letter_case};
 use tracing::debug;
 
 pub use self::artifacts::{accept_artifacts, return_artifacts};
 pub use self::hook_step::HookSteps;
+use self::marker::Marker;
 pub use self::selection::{Extent, WorkingTree};
 use self::sync_metadata::sync_metadata;
 use self::update::{Update, empty};
@@ -58,21 +60,6 @@ pub fn folder(home: &Home, top: &Path, root: &Path, content: Content) -> PathBuf
     holder.join(top.file_name().unwrap_or("root".as_ref()))
 }
 
-/// This file is there only while the last update is complete. It holds the id of the tree that
-/// gates last ran on, or nothing if only hooks have run, and have left no untracked file.
-fn marker(folder: &Path) -> PathBuf {
-    folder.join(".git/xtask-snapshot")
-}
-
-fn has_only_seen_hooks(folder: &Path) -> bool {
-    files::read_if_readable(&marker(folder)).is_some_and(|id| id.is_empty())
-}
-
-/// Has the snapshot emptied before its next use.
-fn mark_unusable(folder: &Path) -> io::Result<()> {
-    files::remove(&marker(folder))
-}
-
 /// Makes `folder` hold a commit for a plan. The caller holds the snapshot's lock.
 pub fn prepare_commit(
     repo: &Repo,
@@ -91,10 +78,10 @@ pub fn prepare_commit(
             .map(|entry| entry.path.as_path().into_owned()),
     )?;
 
-    let (update, built) = plan_update(folder, tree, plan, events);
+    let (update, marker) = plan_update(folder, tree, plan, events);
     let copy = update_or_start_again(folder, || update.apply(repo, folder, Some(commit), tree))?;
 
-    files::write_atomic(&marker(folder), built.as_bytes())?;
+    marker.write(folder)?;
     Ok(copy)
 }
 
@@ -109,7 +96,7 @@ pub fn prepare_index(
     let head = repo.resolve("HEAD")?;
     let head = head.as_deref();
 
-    if plan.only_checks() && has_only_seen_hooks(folder) {
+    if plan.only_checks() && Marker::read(folder) == Some(Marker::Tidy) {
         let update = Update {
             checkout: plan.config.checkout,
             untracked: Untracked::KeepIgnored,
@@ -122,7 +109,7 @@ pub fn prepare_index(
     }
 
     let tree = repo.staged_tree()?;
-    let (mut update, built) = plan_update(folder, &tree, plan, events);
+    let (mut update, marker) = plan_update(folder, &tree, plan, events);
     update.spares_submodules = plan.only_checks();
     let copy = update_or_start_again(folder, || update.apply(repo, folder, head, &tree))?;
 
@@ -131,12 +118,11 @@ pub fn prepare_index(
     }
 
     known.forget_all();
-    files::write_atomic(&marker(folder), built.as_bytes())?;
+    marker.write(folder)?;
     Ok(copy)
 }
 
-/// Updates a snapshot without a checkout. `None` if that cannot be done, and then a checkout mends
-/// whatever was begun.
+/// Updates a tidy snapshot without a checkout. `None` if that cannot be done.
 fn follow_index(
     update: &Update,
     repo: &Repo,
@@ -144,7 +130,7 @@ fn follow_index(
     head: Option<&str>,
     known: &KnownStamps,
 ) -> io::Result<Option<Repo>> {
-    mark_unusable(folder)?;
+    Marker::remove(folder)?;
 
     let followed = repo.open_copy(folder, head).and_then(|copy| {
         let entries = staged_files::copy_changes(repo, &copy, update.wants_lfs(), known)?;
@@ -152,29 +138,35 @@ fn follow_index(
         Ok(copy)
     });
 
-    files::write_atomic(&marker(folder), b"")?;
-    Ok(followed
-        .inspect_err(|error| debug!("the snapshot needs a checkout: {error}"))
-        .ok())
+    match followed {
+        Ok(copy) => {
+            Marker::Tidy.write(folder)?;
+            Ok(Some(copy))
+        }
+        // A checkout mends whatever was begun.
+        Err(error) => {
+            debug!("the snapshot needs a checkout: {error}");
+            Marker::Unknown.write(folder)?;
+            Ok(None)
+        }
+    }
 }
 
-/// Also returns what the marker is to hold afterwards.
-fn plan_update<'a, 't>(
+/// Also returns the marker for afterwards.
+fn plan_update<'a>(
     folder: &Path,
-    tree: &'t str,
+    tree: &str,
     plan: &Plan,
     events: &'a Events,
-) -> (Update<'a>, &'t str) {
-    let last_built = files::read_if_readable(&marker(folder)).filter(|id| !id.is_empty());
-    let was_built_here = last_built.as_deref() == Some(tree.as_bytes());
+) -> (Update<'a>, Marker) {
+    let built = Marker::BuiltFrom(tree.to_owned());
 
     // Hooks have no record, so nothing else keeps another tree's built files from them.
-    let untracked = if !plan.only_checks() {
-        Untracked::Keep
-    } else if last_built.is_none() || was_built_here {
-        Untracked::KeepIgnored
-    } else {
-        Untracked::Remove
+    let (untracked, marker) = match Marker::read(folder) {
+        _ if !plan.only_checks() => (Untracked::Keep, built),
+        Some(last) if last == built => (Untracked::KeepIgnored, built),
+        None | Some(Marker::Tidy) => (Untracked::KeepIgnored, Marker::Tidy),
+        Some(Marker::Unknown | Marker::BuiltFrom(_)) => (Untracked::Remove, Marker::Tidy),
     };
     debug!("updating the snapshot; for its untracked files: {untracked:?}");
 
@@ -184,8 +176,7 @@ fn plan_update<'a, 't>(
         spares_submodules: false,
         events,
     };
-    let has_built_files = was_built_here || !plan.only_checks();
-    (update, if has_built_files { tree } else { "" })
+    (update, marker)
 }
 
 /// Makes `folder` hold the working tree. The caller holds the snapshot's lock.
@@ -193,15 +184,15 @@ pub fn prepare_working_tree(source: &WorkingTree, folder: &Path) -> io::Result<R
     let selection = source.select(Extent::WithIgnoredInputs)?;
     let copy = update_or_start_again(folder, || working_tree::copy(source, &selection, folder))?;
 
-    files::write_atomic(&marker(folder), b"")?;
+    Marker::Unknown.write(folder)?;
     Ok(copy)
 }
 
 fn update_or_start_again(folder: &Path, update: impl Fn() -> io::Result<Repo>) -> io::Result<Repo> {
-    let is_usable = marker(folder).exists();
+    let is_usable = Marker::read(folder).is_some();
 
     // If this run is killed from here on, the next one starts from an empty folder.
-    mark_unusable(folder)?;
+    Marker::remove(folder)?;
 
     if is_usable {
         match update() {

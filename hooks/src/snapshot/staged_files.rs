@@ -18,7 +18,7 @@ const MOST_FROM_GIT: usize = 4;
 enum NeedsCheckout {
     #[error("the rules for writing its files have changed")]
     NewRules,
-    #[error("only git can read the index")]
+    #[error("only git can read the index, or it has a conflict or a `git add -N`")]
     SpecialIndex,
     #[error("many files differ")]
     ManyFiles,
@@ -43,7 +43,7 @@ pub(super) fn copy_changes(
     known: &KnownStamps,
 ) -> io::Result<Vec<Entry>> {
     let staged = origin.whole_index()?;
-    if !staged.is_known_in_full() {
+    if !staged.is_known_in_full() || staged.entries.iter().any(|entry| entry.unmerged) {
         return Err(NeedsCheckout::SpecialIndex.into());
     }
 
@@ -96,7 +96,7 @@ fn outdated_entries<'a>(
     let mut present = own.entries.iter().zip(known.of_each(&paths)).peekable();
 
     let mut outdated = Vec::new();
-    for entry in staged.iter().filter(|entry| !entry.unmerged) {
+    for entry in staged {
         while present.next_if(|(old, _)| old.path < entry.path).is_some() {}
 
         let is_current = match present.next_if(|(old, _)| old.path == entry.path) {
@@ -117,8 +117,8 @@ fn is_untouched(copy: &Repo, entry: &Entry, stamp: &Stamp, index_mtime: i64) -> 
         return true;
     }
 
-    // Only the index's own age leaves a doubt.
-    entry.is_as_seen(stamp, i64::MAX) && copy.holds_as_stored(entry)
+    // A file that is as new as the index must be read.
+    entry.seen.is_some_and(|seen| seen.matches(stamp)) && copy.holds_as_stored(entry)
 }
 
 /// Whether the user's file is as staged, and has another time or size than `own`.
@@ -134,7 +134,10 @@ fn user_has(origin: &Repo, entry: &Entry) -> bool {
     let Ok(users) = Stamp::of(&entry.path.under(&origin.top)) else {
         return false;
     };
-    users.is_file() && !entry.unwatched && entry.is_as_seen(&users, i64::MAX)
+    let is_as_seen = entry
+        .seen
+        .is_some_and(|seen| seen.has_size_and_time_of(&users));
+    is_as_seen && users.is_file() && !entry.unwatched
 }
 
 /// Where a file lies in the copy. A hook may have put a link in a folder's place, and what lies

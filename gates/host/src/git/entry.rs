@@ -37,7 +37,7 @@ impl Seen {
         self.size == stamp.size as u32 && self.mtime == stamp.mtime
     }
 
-    fn matches(&self, stamp: &Stamp) -> bool {
+    pub fn matches(&self, stamp: &Stamp) -> bool {
         // Git for Windows notes when a file was created, and no inode.
         let is_same_file = Os::HERE == Os::Windows
             || self.ctime == stamp.ctime && self.inode == stamp.inode as u32;

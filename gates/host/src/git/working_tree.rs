@@ -140,7 +140,8 @@ impl Repo {
         Ok(!self.edited()?.is_empty())
     }
 
-    /// Line ends and filters change a file's size.
+    /// If so, a file with other bytes than the stored ones has been edited. Otherwise git may have
+    /// converted it, which shows in the size that it had.
     fn was_checked_out_as_stored(&self, entry: &Entry) -> io::Result<bool> {
         let Some(seen) = entry.seen.filter(|_| entry.is_file()) else {
             return Ok(false);
