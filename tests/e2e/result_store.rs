@@ -175,6 +175,17 @@ fn a_run_with_nothing_to_do_makes_no_journal_and_no_tmp() {
 }
 
 #[test]
+fn a_tmp_that_cannot_be_made_is_the_hosts_fault() {
+    let project = built(BUILD);
+    fate(&project, "");
+
+    let tmp = project.home.join("tmp");
+    fs::remove_dir(&tmp).unwrap();
+    fs::write(&tmp, "").unwrap();
+    project.write("src/a.c", "2").run("gate").exits(3);
+}
+
+#[test]
 fn the_next_gate_runs_while_a_result_is_uploaded() {
     let (next_has_started, wait_for_next) = mpsc::channel();
     let (report_put, puts) = mpsc::channel();

@@ -96,6 +96,7 @@ impl<'a> Caches<'a> {
         threads: &'scope thread::Scope<'scope, '_>,
     ) {
         let caches = self.of(&plan.jobs[job]);
+        let label = plan.jobs[job].label.clone();
 
         // The two numbers after the jobs' are those of `close` and of the handover.
         let log_number = plan.jobs.len() + 2 + job;
@@ -105,7 +106,8 @@ impl<'a> Caches<'a> {
                 Ok(upload.send(context, &caches.remote)?)
             });
             if let Err(failure) = sent {
-                debug!("a result is not uploaded: {failure}");
+                let message = format!("the result of {label} is not uploaded: {failure}");
+                caches.run.events.warn(message);
             }
         };
 

@@ -96,6 +96,12 @@ pub fn logs_in(run: &Path) -> io::Result<Vec<GateLog>> {
             continue;
         };
 
+        // The runner's own work has a log, and mostly nothing to say.
+        let is_empty = content.fill_buf().at("read", &path)?.is_empty();
+        if is_empty && label.gate.starts_with('[') {
+            continue;
+        }
+
         logs.push(GateLog {
             label,
             recovered: path >= file(run, FIRST_RECOVERY_LOG),

@@ -113,6 +113,10 @@ pub(super) fn run_all(
         visits,
     };
     jobs.run_gates();
+    if jobs.outcome().is_failure() {
+        // If a gate has failed for want of the state folder, that is no verdict.
+        run.open()?;
+    }
     if !jobs.rests_on_users_build {
         jobs.report_gates_that_never_started();
     }
