@@ -42,7 +42,7 @@ fn every_config_that_is_shown_loads() {
     assert!(configs.len() > 10);
 
     for (path, text) in configs {
-        gates_config::eval::load_config(&path.to_string_lossy(), text.as_bytes())
+        gates_config::eval::load_saved_config(&path.to_string_lossy(), &text, &Default::default())
             .unwrap_or_else(|error| panic!("{error}"));
     }
 }

@@ -44,6 +44,7 @@ mod hook_files;
 mod hosts;
 mod house_rules;
 mod imports;
+mod include;
 mod init;
 mod interactive;
 // Wine's jobs do not count memory.

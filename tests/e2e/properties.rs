@@ -74,10 +74,11 @@ const TOML: &[&str] = &[
 
 /// Loads and plans a config. Returns the text of the config's error, or else `planned`.
 fn load_and_plan(text: &str) -> String {
-    let config = match gates_config::eval::load_config("gates.toml", text.as_bytes()) {
-        Ok(config) => config,
-        Err(error) => return error.to_string(),
-    };
+    let config =
+        match gates_config::eval::load_saved_config("gates.toml", &text, &Default::default()) {
+            Ok(config) => config,
+            Err(error) => return error.to_string(),
+        };
 
     let env = Env::default();
     let owner = gates_host::process::Owner::standalone();

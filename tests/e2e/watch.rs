@@ -35,6 +35,24 @@ impl Watching {
 }
 
 #[test]
+fn a_change_to_an_included_file_outside_the_project_gives_a_run() {
+    let project = Project::empty();
+    project
+        .write(
+            "a/.config/gates.toml",
+            "version = 1\ninclude = ['../shared.toml']",
+        )
+        .write("shared.toml", crate::support::gate_of("'helper mark one'"))
+        .commit();
+
+    let mut watching = Watching(Running::start(&mut project.command("-C a gate --watch")));
+    watching.is_idle();
+    project.write("shared.toml", crate::support::gate_of("'helper mark two'"));
+    watching.says("shared.toml changed, so").is_idle();
+    assert_eq!(project.marks(), ["one", "two"]);
+}
+
+#[test]
 fn a_save_gives_one_run_and_outputs_ignored_files_and_editors_files_give_none() {
     let steps =
         "'mkdir -p build out', 'helper append x build/a.o out/a.txt generated.h + mark ran'";

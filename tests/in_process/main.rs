@@ -43,7 +43,14 @@ impl gates_engine::Checkout for NoHosts {
 /// Runs the default gates, and returns the exit code that the command line would give.
 fn run(engine: &Engine, root: &std::path::Path, env: &Env) -> std::io::Result<u8> {
     let text = std::fs::read(root.join(gates_config::FILE))?;
-    let config = Arc::new(gates_config::eval::load_config("gates.toml", &text).unwrap());
+    let config = Arc::new(
+        gates_config::eval::load_saved_config(
+            "gates.toml",
+            str::from_utf8(&text).unwrap(),
+            &Default::default(),
+        )
+        .unwrap(),
+    );
 
     let facts = gates_toolchain::facts(&config, root, env, engine.owner())?;
     let plan = Plan::draft(config, facts, env, &Request::default())

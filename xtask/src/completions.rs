@@ -82,11 +82,9 @@ fn from_config(candidates: fn(&Config) -> Vec<CompletionCandidate>) -> ArgValueC
 /// `None` for a config that is missing or wrong, since a completion has no place for a message.
 fn nearest_config() -> Option<Config> {
     let here = std::env::current_dir().ok()?;
-    let bytes = here
-        .ancestors()
-        .find_map(|folder| std::fs::read(folder.join(gates_config::FILE)).ok())?;
+    let root = crate::project::nearest_root(&here);
 
-    gates_config::eval::load_config(gates_config::FILE, &bytes).ok()
+    crate::config_files::load(&root.join(gates_config::FILE), &root, |_| {}).ok()
 }
 
 fn candidate(word: &str, help: Option<&String>) -> CompletionCandidate {

@@ -15,6 +15,7 @@
 mod cli;
 mod commands;
 mod completions;
+mod config_files;
 mod error;
 mod exit_code;
 mod invocation;

@@ -1,13 +1,11 @@
 //! Finding the project, and reading its config.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use gates_config::eval::{Facts, load_config};
+use gates_config::eval::Facts;
 use gates_config::plan::{Plan, Request};
-use gates_config::{Config, FILE, UsersHosts, limits};
+use gates_config::{Config, FILE, UsersHosts};
 use gates_engine::{CheckoutLock, Engine};
 use gates_exec::debug_log;
 use gates_exec::remote::all_secrets;
@@ -19,6 +17,7 @@ use gates_toolchain::{ProbeFor, ToolProbe};
 use tracing::debug;
 
 use crate::cli::Global;
+use crate::config_files::{self, read_up_to_limit};
 use crate::error::Error;
 
 const HOSTS_FILE: &str = "gates/hosts.toml";
@@ -105,12 +104,20 @@ impl<'a> Project<'a> {
             return Err(ProjectError::NoConfig(self.root.clone()).into());
         }
 
-        let path = &self.config_file;
-        let bytes = read_up_to_limit(path)
-            .at("read", path)
-            .map_err(Error::usage)?;
-        let config = load_config(&files::shown(path, &self.root), &bytes)?;
+        let config = config_files::load(&self.config_file, &self.root, |_| {})?;
         Ok(Arc::new(config))
+    }
+
+    /// The config's own file and those that it includes, as far as it can be read.
+    pub fn config_files(&self) -> Vec<PathBuf> {
+        let mut paths = vec![self.config_file.clone()];
+        let loaded = config_files::load(&self.config_file, &self.root, |path| {
+            paths.push(path.to_owned())
+        });
+        if loaded.is_err() {
+            debug!("the config has a mistake, and may include more files once that is mended");
+        }
+        paths
     }
 
     pub fn home(&self) -> Result<Home, Error> {
@@ -244,7 +251,7 @@ impl<'a> Project<'a> {
 }
 
 /// The nearest folder from `start` upward that holds a config, or else `start` itself.
-fn nearest_root(start: &Path) -> PathBuf {
+pub fn nearest_root(start: &Path) -> PathBuf {
     let found = start.ancestors().find(|folder| folder.join(FILE).is_file());
     found.unwrap_or(start).to_owned()
 }
@@ -256,12 +263,4 @@ fn root_of(config_file: &Path) -> Option<PathBuf> {
         return None;
     }
     folder.parent().map(Path::to_owned)
-}
-
-/// Reads one byte more than a config may have, so that the parser can refuse a larger one.
-fn read_up_to_limit(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let limit = limits::FILE_BYTES as u64 + 1;
-    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

@@ -151,13 +151,11 @@ fn has_cl(context: &Context) -> bool {
 }
 
 fn mentions_clang_cl(context: &Context) -> bool {
-    let config = context.scope.config.files.main().text.as_str();
-    let texts = [
-        context.env.text("CC"),
-        context.env.text("CXX"),
-        Some(config),
-    ];
-    texts.iter().flatten().any(|text| text.contains("clang-cl"))
+    let compilers = [context.env.text("CC"), context.env.text("CXX")];
+    let config = context.scope.config.files.texts();
+
+    let mut texts = compilers.into_iter().flatten().chain(config);
+    texts.any(|text| text.contains("clang-cl"))
 }
 
 /// Each remote has a folder of its own, so that one project's objects never go to another's bucket.

@@ -4,6 +4,7 @@
 
 use std::path::Path;
 
+use gates_config::IncludedTexts;
 use gates_config::eval::{Captures, GitFacts};
 use gates_config::plan::{Label, Request, Site};
 use gates_exec::events::Outcome;
@@ -148,6 +149,7 @@ pub struct RunOrder {
     pub project: RelPath,
     pub config_name: String,
     pub config: String,
+    pub included: IncludedTexts,
     pub request: Request,
     pub keep_going: bool,
     pub force: bool,

@@ -31,6 +31,17 @@ steps = ["mkdir -p dist", "helper require good build/program + copy {{ captured.
 "#;
 
 #[test]
+fn a_host_gets_the_included_files() {
+    let project = with_box("include = ['gates.toml']");
+    project
+        .write("gates.toml", BUILD_TEST_PACK)
+        .write("src", "good 1");
+
+    project.run("gate test").passes();
+    assert_eq!(project.marks(), ["build on=box", "test"]);
+}
+
+#[test]
 fn a_gate_takes_its_needs_along_and_its_artifacts_and_captures_come_back() {
     let project = with_box(BUILD_TEST_PACK);
     project.write("src", "good 1");

@@ -178,7 +178,7 @@ fn tools_key(project: &Project, config: &Config) -> Result<String, Error> {
     // An absent file or variable is hashed as empty text.
     Ok(hash::of_texts([
         env!("CARGO_PKG_VERSION"),
-        &config.files.main().text,
+        &String::from_iter(config.files.texts()),
         &String::from_utf8_lossy(&hooks.unwrap_or_default()),
         project.env.text("ImageOS").unwrap_or_default(),
         project.env.text("ImageVersion").unwrap_or_default(),

@@ -1,20 +1,27 @@
 //! Reading a target's own `gates.toml` and `.pre-commit-config.yaml`.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
-use gates_config::eval::load_config;
+use gates_config::eval::{load_config, load_saved_config};
 use gates_config::{Config, FILE};
+use gates_host::files;
 use gates_host::git::Repo;
 use hooks::pre_commit::{CONFIG_FILE, ConfigFile};
 
 use super::{Mode, Target, TargetError, TargetKind};
+use crate::config_files;
 use crate::error::Error;
 use crate::project::Project;
 
 /// For `lint`, stands in for a config that is missing or has no `pre-commit` step.
 const JUST_HOOKS: &str =
     "version = 1\n[[gate]]\nname = 'pre-commit'\nsteps = [{ pre-commit = true }]\n";
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} does not have it; `git add` it")]
+struct NotInTarget(String);
 
 impl Target {
     /// The config to run, cut down for `lint` and `exec`. `None` if the target has
@@ -29,7 +36,8 @@ impl Target {
                 match written.and_then(Config::into_pre_commit_steps) {
                     Some(config) => config,
                     None => {
-                        let mut config = load_config(CONFIG_FILE, JUST_HOOKS.as_bytes())?;
+                        let mut config =
+                            load_saved_config(CONFIG_FILE, JUST_HOOKS, &Default::default())?;
                         config.files.mark_as_stand_in();
                         config
                     }
@@ -53,7 +61,7 @@ impl Target {
 
     fn written_config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
         if let Mode::Order(order) = &self.mode {
-            let config = load_config(&order.config_name, order.config.as_bytes())?;
+            let config = load_saved_config(&order.config_name, &order.config, &order.included)?;
             return Ok(Some(Arc::new(config)));
         }
         if project.has_config_override() {
@@ -71,17 +79,31 @@ impl Target {
         };
 
         let path = repo.prefix(&project.root) + FILE;
+        let mut read_included = |name: &str| self.read_included(repo, &project.root, name);
 
         // The usual case needs no listing of the tree. The text of a link never parses.
         if let Some(bytes) = self.blob_of_commit(repo, &path)?
-            && let Ok(config) = load_config(FILE, &bytes)
+            && let Ok(config) = load_config(FILE, &bytes, &mut read_included)
         {
             return Ok(Some(Arc::new(config)));
         }
 
         match self.read_through_links(repo, &path)? {
-            Some(bytes) => Ok(Some(Arc::new(load_config(FILE, &bytes)?))),
+            Some(bytes) => Ok(Some(Arc::new(load_config(
+                FILE,
+                &bytes,
+                &mut read_included,
+            )?))),
             None => Ok(None),
+        }
+    }
+
+    fn read_included(&self, repo: &Repo, root: &Path, name: &str) -> io::Result<Vec<u8>> {
+        let path = files::shown(&config_files::locate_included(root, name)?, &repo.top);
+
+        match self.read_through_links(repo, &path)? {
+            Some(bytes) => Ok(bytes),
+            None => Err(io::Error::other(NotInTarget(self.to_string()))),
         }
     }
 

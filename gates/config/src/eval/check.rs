@@ -9,15 +9,31 @@ use tracing::debug;
 
 use super::names::{self, NAMES, Name, Usable, ValueType};
 use crate::model::{
-    Cell, Config, ConfigError, DottedName, Evaluated, GateId, Key, Keys, Node, ParamType, Problem,
-    Step,
+    Cell, Config, ConfigError, DottedName, Evaluated, GateId, IncludedTexts, Key, Keys, Node,
+    ParamType, Problem, ReadFile, Step,
 };
 use crate::syntax;
 use crate::syntax::expr::Expr;
 
+/// As [`load_config`], for a config whose files are all at hand.
+pub fn load_saved_config(
+    name: &str,
+    text: &str,
+    included: &IncludedTexts,
+) -> Result<Config, ConfigError> {
+    load_config(
+        name,
+        text.as_bytes(),
+        &mut |name| match included.get(name) {
+            Some(text) => Ok(text.clone().into_bytes()),
+            None => Err(std::io::ErrorKind::NotFound.into()),
+        },
+    )
+}
+
 /// Parses and checks a config. `name` is how messages refer to the file.
-pub fn load_config(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> {
-    let (mut config, mut problems) = Config::parse(name, bytes)?;
+pub fn load_config(name: &str, bytes: &[u8], read_file: ReadFile) -> Result<Config, ConfigError> {
+    let (mut config, mut problems) = Config::parse(name, bytes, read_file)?;
     let mut checker = NameChecker {
         config: &config,
         existing: BTreeSet::new(),

@@ -24,7 +24,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 
-pub use check::load_config;
+pub use check::{load_config, load_saved_config};
 pub use describe::Description;
 pub use environment::{EmptyValue, Environment};
 pub use error::EvalError;

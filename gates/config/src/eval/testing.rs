@@ -5,13 +5,16 @@ use std::sync::Arc;
 use gates_host::Os;
 use gates_host::env::Env;
 
-use super::{Facts, Scope, load_config, resolve_params};
+use super::{Facts, Scope, load_saved_config, resolve_params};
 use crate::model::Config;
 
 /// A checked config. `text` needs no `version`.
 pub fn config(text: &str) -> Arc<Config> {
     let text = format!("version = 1\n{text}");
-    Arc::new(load_config("gates.toml", text.as_bytes()).unwrap_or_else(|error| panic!("{error}")))
+    Arc::new(
+        load_saved_config("gates.toml", &text, &Default::default())
+            .unwrap_or_else(|error| panic!("{error}")),
+    )
 }
 
 /// A Linux host without tools or GPUs.

@@ -16,11 +16,15 @@ fn with_key(tables: &str, key: &str) -> String {
 }
 
 fn mistake(config: &str) -> String {
-    load_config("gates.toml", format!("version = 1\n{config}").as_bytes())
-        .unwrap_err()
-        .problems
-        .remove(0)
-        .message
+    load_saved_config(
+        "gates.toml",
+        &format!("version = 1\n{config}"),
+        &Default::default(),
+    )
+    .unwrap_err()
+    .problems
+    .remove(0)
+    .message
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A serde deserializer over a parsed TOML file. Unlike the `toml` crate's own, it gives spans that
+//! A serde deserializer over a parsed TOML document. Unlike the `toml` crate's own, it gives spans that
 //! name their file, and errors that keep their arguments.
 
 use std::cell::Cell;
@@ -9,19 +9,13 @@ use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, Expected, IntoDeserializer, SeqAccess,
     Unexpected, Visitor,
 };
-use toml::de::{DeFloat, DeInteger, DeTable, DeValue};
 
+use super::document::{Item, Toml};
 use super::{FileId, Problem, Span, Spanned};
 
-/// Reads a whole file as a `T`.
-pub(super) fn from_table<'de, T: Deserialize<'de>>(
-    file: FileId,
-    table: toml::Spanned<DeTable<'de>>,
-) -> Result<T, Problem> {
-    let span = Span::new(file, table.span());
-    let value = DeValue::Table(table.into_inner());
-
-    T::deserialize(Reader { span, value }).map_err(|error| error.into_problem(span))
+/// Reads a whole document as a `T`.
+pub(super) fn from_document<'de, T: Deserialize<'de>>(document: &'de Item) -> Result<T, Problem> {
+    T::deserialize(Reader::of(document)).map_err(|error| error.into_problem(document.span))
 }
 
 /// Why a value does not fit its key.
@@ -173,43 +167,34 @@ fn refuse<T>(message: &str) -> Result<T, ReadError> {
 /// The deserializer of one value, or of one key.
 struct Reader<'de> {
     span: Span,
-    value: DeValue<'de>,
+    value: &'de Toml,
 }
 
 impl<'de> Reader<'de> {
-    fn of_value(file: FileId, value: toml::Spanned<DeValue<'de>>) -> Reader<'de> {
+    fn of(item: &'de Item) -> Reader<'de> {
         Reader {
-            span: Span::new(file, value.span()),
-            value: value.into_inner(),
+            span: item.span,
+            value: &item.value,
         }
     }
 
-    /// The keys of a table with their values, in the order written.
-    fn of_entries(file: FileId, table: DeTable<'de>) -> impl Iterator<Item = (Self, Self)> {
-        table.into_iter().map(move |(key, value)| {
-            let key = Reader {
-                span: Span::new(file, key.span()),
-                value: DeValue::String(key.into_inner()),
-            };
-            (key, Reader::of_value(file, value))
-        })
-    }
-
     fn visit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
-        let file = self.span.file;
-
         match self.value {
-            DeValue::String(text) => visitor.visit_str(&text),
-            DeValue::Boolean(value) => visitor.visit_bool(value),
-            DeValue::Integer(number) => visit_integer(&number, visitor),
-            DeValue::Float(number) => visit_float(&number, visitor),
-            DeValue::Datetime(_) => refuse("a date is not allowed here"),
-            DeValue::Array(items) => {
-                let items = items.into_iter().map(|item| Reader::of_value(file, item));
-                visitor.visit_seq(SeqDeserializer::new(items))
+            Toml::Text(text) => visitor.visit_str(text),
+            Toml::Bool(value) => visitor.visit_bool(*value),
+            Toml::Integer(Some(number)) => visit_integer(*number, visitor),
+            Toml::Integer(None) => refuse("integer number overflowed"),
+            Toml::Float(Some(number)) => visitor.visit_f64(*number),
+            Toml::Float(None) => refuse("floating-point number overflowed"),
+            Toml::Date => refuse("a date is not allowed here"),
+            Toml::List(items) => {
+                visitor.visit_seq(SeqDeserializer::new(items.iter().map(Reader::of)))
             }
-            DeValue::Table(table) => {
-                visitor.visit_map(MapDeserializer::new(Reader::of_entries(file, table)))
+            Toml::Table(entries) => {
+                let entries = entries
+                    .iter()
+                    .map(|(key, value)| (Reader::of(key), Reader::of(value)));
+                visitor.visit_map(MapDeserializer::new(entries))
             }
         }
     }
@@ -217,52 +202,33 @@ impl<'de> Reader<'de> {
     /// Reads a variant without data: its name, or a table that has just the name, as `{ int = {}
     /// }`.
     fn visit_variant<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
-        let table = match self.value {
-            DeValue::String(name) => return visitor.visit_enum(name.into_deserializer()),
-            DeValue::Table(table) if table.len() <= 1 => table,
-            DeValue::Table(_) => return refuse("wanted exactly 1 element, more than 1 element"),
+        let entries = match self.value {
+            Toml::Text(name) => return visitor.visit_enum(name.as_str().into_deserializer()),
+            Toml::Table(entries) => entries,
             _ => return refuse("wanted string or table"),
         };
-        let Some((name, data)) = Reader::of_entries(self.span.file, table).next() else {
-            return refuse("wanted exactly 1 element, found 0 elements");
+        let (name, data) = match &entries[..] {
+            [only] => only,
+            [] => return refuse("wanted exactly 1 element, found 0 elements"),
+            _ => return refuse("wanted exactly 1 element, more than 1 element"),
         };
 
-        let variant = name.deserialize_enum("", &[], visitor)?;
-        let refusal = match &data.value {
-            DeValue::Table(table) if table.is_empty() => return Ok(variant),
-            DeValue::Array(items) if items.is_empty() => return Ok(variant),
-            DeValue::Table(_) => refuse("expected empty table"),
-            DeValue::Array(_) => refuse("expected empty array"),
-            other => refuse(&format!("expected table, found {}", other.type_str())),
-        };
-        refusal.map_err(|error| error.or_at(data.span))
+        let variant = Reader::of(name).deserialize_enum("", &[], visitor)?;
+        match &data.value {
+            Toml::Table(entries) if entries.is_empty() => Ok(variant),
+            Toml::List(items) if items.is_empty() => Ok(variant),
+            _ => refuse("expected empty table").map_err(|error| error.or_at(data.span)),
+        }
     }
 }
 
-fn visit_integer<'de, V: Visitor<'de>>(
-    number: &DeInteger,
-    visitor: V,
-) -> Result<V::Value, ReadError> {
-    let Ok(number) = i128::from_str_radix(number.as_str(), number.radix()) else {
-        return refuse("integer number overflowed");
-    };
-
+fn visit_integer<'de, V: Visitor<'de>>(number: i128, visitor: V) -> Result<V::Value, ReadError> {
     if let Ok(number) = i64::try_from(number) {
         visitor.visit_i64(number)
     } else if let Ok(number) = u64::try_from(number) {
         visitor.visit_u64(number)
     } else {
         visitor.visit_i128(number)
-    }
-}
-
-fn visit_float<'de, V: Visitor<'de>>(number: &DeFloat, visitor: V) -> Result<V::Value, ReadError> {
-    let written = number.as_str();
-    match written.parse::<f64>() {
-        Ok(number) if !number.is_infinite() || written.ends_with("inf") => {
-            visitor.visit_f64(number)
-        }
-        _ => refuse("floating-point number overflowed"),
     }
 }
 
@@ -281,8 +247,8 @@ impl<'de> Deserializer<'de> for Reader<'de> {
 
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         // Only a `NonZeroU32` refuses 0.
-        let expected = match &self.value {
-            DeValue::Integer(number) if number.as_str() == "0" => "a whole number above 0",
+        let expected = match self.value {
+            Toml::Integer(Some(0)) => "a whole number above 0",
             _ => "a whole number",
         };
 
@@ -291,7 +257,7 @@ impl<'de> Deserializer<'de> for Reader<'de> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
-        if self.value.is_array() {
+        if let Toml::List(_) = self.value {
             return self.deserialize_any(visitor);
         }
 

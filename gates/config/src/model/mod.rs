@@ -13,12 +13,14 @@ mod ci;
 mod container;
 mod de;
 mod deserializer;
+mod document;
 mod gate;
 mod git;
 mod gpus;
 mod hook_kind;
 mod host;
 mod identifier;
+mod include;
 mod key;
 mod matrix;
 mod matrix_uses;
@@ -64,6 +66,7 @@ pub use git::{Checkout, Hooks};
 pub use gpus::{DEVICE_ORDER, GpuCount, VISIBLE_DEVICES};
 pub use hook_kind::HookKind;
 pub use host::{Host, LOCAL_HOST, UsersHosts};
+pub use include::{IncludedTexts, ReadFile};
 pub(crate) use key::Evaluated;
 pub use key::{Effect, Key, KeyValue, Keys};
 pub use matrix::Matrix;
@@ -90,6 +93,7 @@ pub const FILE: &str = ".config/gates.toml";
 pub mod limits {
     pub const FILE_BYTES: usize = 1 << 20;
     pub(crate) const GATES: usize = 1000;
+    pub(crate) const INCLUDES: usize = 100;
     pub(crate) const NESTING: usize = 16;
     pub(crate) const VAR_CHAIN: usize = 32;
     pub use crate::syntax::expr::VALUE_BYTES;
@@ -107,6 +111,9 @@ pub struct Config {
     pub version: u32,
     /// The oldest xtask that may run this file, such as "0.1".
     pub min_version: Option<String>,
+    /// Files of the same repository, which are read first. Tables are merged, and this file wins. A gate or a task replaces one of its name.
+    #[serde(default)]
+    pub include: Vec<String>,
     /// The value of `jobs` in templates. By default it follows the cores and the free memory.
     pub jobs: Option<Templated>,
     /// Inputs, set with `-p NAME=VALUE` or `GATES_PARAM_<NAME>`.
@@ -132,7 +139,7 @@ pub struct Config {
     /// Other machines, on which the gates with `host` run. The user's gates/hosts.toml wins over these.
     #[serde(default)]
     pub hosts: Map<Host>,
-    /// For `xtask ci github`.
+    /// For `xtask ci github` and `xtask ci gitlab`.
     #[serde(default)]
     pub ci: Ci,
     /// The gates that each git hook runs.
@@ -180,6 +187,9 @@ pub struct Config {
     /// The first part of every name that some template reads.
     #[serde(skip)]
     pub(crate) tables_used: BTreeSet<String>,
+    /// All files, merged.
+    #[serde(skip)]
+    document: Option<document::Item>,
     #[serde(skip)]
     written: OnceLock<Written>,
 }
@@ -196,11 +206,17 @@ pub fn schema() -> String {
 impl Config {
     /// Reads a config, and checks the rules between its keys. `eval::load_config` also checks its
     /// templates.
-    pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<(Config, Vec<Problem>), ConfigError> {
+    pub(crate) fn parse(
+        name: &str,
+        bytes: &[u8],
+        read_file: ReadFile,
+    ) -> Result<(Config, Vec<Problem>), ConfigError> {
         let mut files = SourceFiles::default();
         let main = files.add(name, bytes)?;
-        let mut config =
-            read::config(&files, main).map_err(|problem| files.error(vec![problem]))?;
+        let document = include::read_all(&mut files, main, read_file)?;
+        let mut config: Config =
+            deserializer::from_document(&document).map_err(|problem| files.error(vec![problem]))?;
+        config.document = Some(document);
 
         for mut task in std::mem::take(&mut config.tasks) {
             task.value.is_task = true;
@@ -223,6 +239,7 @@ impl Config {
         let Self {
             version: _,
             min_version: _,
+            include: _,
             params: _,
             vars,
             jobs,
@@ -249,12 +266,14 @@ impl Config {
             named_tools: _,
             var_uses: _,
             tables_used: _,
+            document: _,
             written: _,
         } = self;
 
         Keys(vec![
             Key::plain("version", ChangesBuild),
             Key::plain("min-version", LeavesBuild),
+            Key::plain("include", ChangesBuild),
             Key::plain("params", ChangesBuild),
             // Vars come before the other templates, so that a mistake in a var is reported only
             // there.
@@ -281,7 +300,8 @@ impl Config {
 
     /// The config as it is written, for cache keys.
     pub fn written(&self) -> &Written {
-        self.written.get_or_init(|| Written::of(self.files.main()))
+        let document = self.document.as_ref().expect("`parse` sets it");
+        self.written.get_or_init(|| Written::of(document))
     }
 
     /// A gate, `[setup]` or `[cleanup]`.

@@ -1,19 +1,23 @@
-//! From a file's text to an unchecked config.
+//! From a file's text to a document.
 
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Config, FileId, Problem, SourceFiles, Span, deserializer, limits};
+use super::document::Item;
+use super::{FileId, Problem, SourceFiles, Span, deserializer, limits};
 
-pub(super) fn config(files: &SourceFiles, file: FileId) -> Result<Config, Problem> {
+/// The project's config, or a file that it includes.
+pub(super) fn config_file(files: &SourceFiles, file: FileId) -> Result<Item, Problem> {
     let text = &files.get(file).text;
     let reader = FileReader { file, text };
     let table = DeTable::parse(text).map_err(|error| reader.syntax_problem(&error))?;
 
     // Versions come first: a file for a newer xtask should say so, and not fail on an unknown key.
-    reader.check_version(table.get_ref())?;
+    if file == FileId::MAIN || table.get_ref().contains_key("version") {
+        reader.check_version(table.get_ref())?;
+    }
     reader.check_min_version(table.get_ref())?;
-    reader.deserialize(table)
+    reader.document(table)
 }
 
 /// For a file that is no project's config.
@@ -24,7 +28,7 @@ pub(super) fn without_version<T: DeserializeOwned>(
     let text = &files.get(file).text;
     let reader = FileReader { file, text };
     let table = DeTable::parse(text).map_err(|error| reader.syntax_problem(&error))?;
-    reader.deserialize(table)
+    deserializer::from_document(&reader.document(table)?)
 }
 
 struct FileReader<'a> {
@@ -33,14 +37,11 @@ struct FileReader<'a> {
 }
 
 impl FileReader<'_> {
-    fn deserialize<T: DeserializeOwned>(
-        &self,
-        table: toml::Spanned<DeTable>,
-    ) -> Result<T, Problem> {
+    fn document(&self, table: toml::Spanned<DeTable>) -> Result<Item, Problem> {
         for value in table.get_ref().values() {
             self.check_value(value, 0)?;
         }
-        deserializer::from_table(self.file, table)
+        Ok(Item::of_file(self.file, table))
     }
 
     fn span_of(&self, value: &toml::Spanned<DeValue>) -> Span {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use gates_host::{bytes, text};
 
-use super::{FileId, Problem, Span, limits};
+use super::{FileId, IncludedTexts, Problem, Span, limits};
 
 const MAX_PROBLEMS_SHOWN: usize = 20;
 
@@ -72,6 +72,22 @@ impl SourceFiles {
     /// The file that was loaded by name.
     pub fn main(&self) -> &SourceFile {
         self.get(FileId::MAIN)
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|file| file.name == name)
+    }
+
+    /// With these and the main file, `eval::load_saved_config` gives the same config anywhere.
+    pub fn included(&self) -> IncludedTexts {
+        let others = self.0.iter().skip(1);
+        others
+            .map(|file| (file.name.clone(), file.text.clone()))
+            .collect()
     }
 
     /// The text of every file, the main one first.
@@ -192,33 +208,3 @@ impl fmt::Display for ConfigError {
 }
 
 impl std::error::Error for ConfigError {}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::read;
-
-    #[test]
-    fn problems_in_two_files_are_each_shown_in_their_own() {
-        let mut files = SourceFiles::default();
-        let main = files.add("main.toml", b"version = 1\n\n\njbos = 1\n");
-        let other = files.add("other.toml", b"version = 1\nenv.A = 1.5\n");
-        let in_main = read::config(&files, main.unwrap()).unwrap_err();
-        let in_other = read::config(&files, other.unwrap()).unwrap_err();
-
-        assert_eq!(files.place(&in_main.span), "main.toml:4");
-        assert!(
-            files
-                .describe(&in_other)
-                .starts_with("other.toml:2: a float")
-        );
-
-        let shown = files.error(vec![in_other, in_main]).to_string();
-        let (first, second) = shown.split_once("\n\n").unwrap();
-
-        assert!(first.contains("main.toml:4:1"), "{first}");
-        assert!(first.contains("4 | jbos = 1"), "{first}");
-        assert!(second.contains("other.toml:2:9"), "{second}");
-        assert!(second.contains("2 | env.A = 1.5"), "{second}");
-    }
-}

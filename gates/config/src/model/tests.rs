@@ -8,7 +8,11 @@ const GATE: &str = "[[gate]]\nname = 'g'\n";
 
 /// The config, or its problems as `f:line: message; hint`.
 fn parse_bytes(bytes: &[u8]) -> Result<Config, Vec<String>> {
-    let error = match Config::parse("f", bytes) {
+    let error = match Config::parse(
+        "f",
+        bytes,
+        &mut |_| Err(std::io::ErrorKind::NotFound.into()),
+    ) {
         Ok((config, problems)) if problems.is_empty() => return Ok(config),
         Ok((config, problems)) => config.files.error(problems),
         Err(error) => error,

@@ -5,9 +5,10 @@ use std::sync::OnceLock;
 
 use serde_json::{Value, json};
 
-use super::{Config, Effect, GateId, Keys, SourceFile, Step};
+use super::document::Item;
+use super::{Config, Effect, GateId, Keys, Step, deserializer};
 
-/// Parts of the file as JSON, so without their layout and comments. Cache keys hash these.
+/// Parts of the merged files as JSON, so without their layout and comments. Cache keys hash these.
 #[derive(Debug)]
 pub struct Written {
     pub(crate) env: String,
@@ -34,9 +35,9 @@ impl WrittenGate {
 }
 
 impl Written {
-    pub(super) fn of(file: &SourceFile) -> Written {
-        let mut json: Value =
-            toml::from_str(&file.text).expect("JSON can hold every value that a config accepts");
+    pub(super) fn of(document: &Item) -> Written {
+        let mut json: Value = deserializer::from_document(document)
+            .expect("JSON can hold every value that a config accepts");
 
         let mut vars = BTreeMap::new();
         if let Value::Object(table) = &json["vars"] {

@@ -190,6 +190,7 @@ impl Journal {
             records.push(Record::Config(Box::new(SavedConfig {
                 config_name: scope.config.files.main().name.clone(),
                 config: scope.config.files.main().text.clone(),
+                included: scope.config.files.included(),
                 facts: scope.facts().clone(),
                 params: (*scope.values.params).clone(),
             })));

@@ -165,7 +165,8 @@ impl PendingWork {
 }
 
 fn restore_config(saved: Box<SavedConfig>) -> Option<RestoredConfig> {
-    let Ok(config) = eval::load_config(&saved.config_name, saved.config.as_bytes()) else {
+    let Ok(config) = eval::load_saved_config(&saved.config_name, &saved.config, &saved.included)
+    else {
         // The recovery warns of each cleanup that is lost by this.
         debug!("the journal's copy of {} does not load", saved.config_name);
         return None;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use gates_config::IncludedTexts;
 use gates_config::eval::{EmptyValue, Facts, Params, Status};
 use gates_config::plan::Label;
 use gates_exec::container::Container;
@@ -57,6 +58,8 @@ pub(super) struct CleanupId(pub usize);
 pub(super) struct SavedConfig {
     pub config_name: String,
     pub config: String,
+    #[serde(default, skip_serializing_if = "IncludedTexts::is_empty")]
+    pub included: IncludedTexts,
     pub facts: Facts,
     pub params: Params,
 }

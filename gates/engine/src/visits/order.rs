@@ -71,6 +71,7 @@ pub(super) fn for_jobs(
         project: RelPath::of(plan.scope.root(), top),
         config_name: config.name.clone(),
         config: config.text.clone(),
+        included: plan.config.files.included(),
         request,
         keep_going: options.keep_going,
         force: options.force,

@@ -113,7 +113,7 @@ impl<'a> Inputs<'a> {
             .map(|path| files::normalize(&path))
             .filter(|path| path.starts_with(root))
             .collect();
-        more.insert(project.config_file.clone());
+        more.extend(project.config_files());
         self.needed = more.clone();
         more.retain(|path| !self.contents.contains_key(path) && path.is_file());
 

@@ -146,6 +146,6 @@ fn only_these_keys_leave_the_build_as_it_is() {
 fn the_top_level_keys_that_change_the_build_are_known_to_the_cache_key() {
     assert_eq!(
         names_with(Effect::ChangesBuild, &declared()["Config"]),
-        "cache checkout cleanup env gate matrix params setup task tools vars version"
+        "cache checkout cleanup env gate include matrix params setup task tools vars version"
     );
 }
