@@ -11,7 +11,7 @@ schema that `xtask schema` prints.
 ";
 
 /// Each table's name in the schema, its heading, and the page that explains it.
-const TABLES: [(&str, &str, &str); 24] = [
+const TABLES: [(&str, &str, &str); 25] = [
     ("", "The top level", "config.md"),
     (
         "Gate",
@@ -60,6 +60,7 @@ const TABLES: [(&str, &str, &str); 24] = [
     ("Checkout", "`[checkout]`", "git-hooks.md#snapshots"),
     ("Ci", "`[ci]`", "ci.md#keys"),
     ("Workflow", "`[ci.workflow.NAME]`", "ci.md#keys"),
+    ("Gitlab", "`[ci.gitlab]`", "ci.md#gitlab"),
 ];
 
 fn row(table: &Value, key: &str, about: &Value) -> String {

@@ -36,6 +36,7 @@ mod flow;
 mod fuzz;
 mod git_formats;
 mod git_hooks;
+mod gitlab;
 mod gpus;
 mod green;
 mod handover;

@@ -253,21 +253,29 @@ pub struct SetupArgs {
 pub enum CiCommand {
     /// Print, write or check the workflows for GitHub Actions
     Github(GithubArgs),
+    /// Print, write or check .gitlab-ci.yml
+    Gitlab(FileArgs),
     /// What a generated workflow calls to learn which folders to cache
     #[command(hide = true)]
     State,
 }
 
 #[derive(Args)]
+pub struct FileArgs {
+    /// Write to the repository, and not to standard output
+    #[arg(long, conflicts_with = "check")]
+    pub write: bool,
+    /// Exit 1 with a diff if what is there is out of date
+    #[arg(long)]
+    pub check: bool,
+}
+
+#[derive(Args)]
 pub struct GithubArgs {
     /// A workflow in [ci.workflow] [default: with --write or --check, all]
     pub name: Option<String>,
-    /// Write them to .github/workflows
-    #[arg(long, conflicts_with = "check")]
-    pub write: bool,
-    /// Exit 1 with a diff if a file there is out of date
-    #[arg(long)]
-    pub check: bool,
+    #[command(flatten)]
+    pub files: FileArgs,
     /// What a workflow calls if its own file may not be checked out: exit 1 unless the config gives the same jobs
     #[arg(long, hide = true, value_name = "DIGEST", requires = "name", conflicts_with_all = ["write", "check"])]
     pub check_jobs: Option<String>,
@@ -368,7 +376,10 @@ pub struct GateArgs {
     /// Also write a trace of gates, steps and compiles, for Perfetto or chrome://tracing
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
-    /// How to report the run [default: github under GitHub Actions, else human]
+    /// Also copy the artifacts and the logs into DIR, after a failure too, but no file that holds a secret
+    #[arg(long, value_name = "DIR", conflicts_with = "watch")]
+    pub collect: Option<PathBuf>,
+    /// How to report the run [default: github or gitlab in their jobs, else human]
     #[arg(long)]
     pub format: Option<Format>,
     #[command(flatten)]
@@ -424,7 +435,7 @@ pub struct RunArgs {
     /// Also write a trace of gates, steps and compiles, for Perfetto or chrome://tracing
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    /// How to report the run [default: github under GitHub Actions, else human]
+    /// How to report the run [default: github or gitlab in their jobs, else human]
     #[arg(long)]
     format: Option<Format>,
     /// The list `args` in templates
@@ -499,6 +510,8 @@ pub enum Format {
     Json,
     /// Folded groups, annotations and a step summary
     Github,
+    /// Folded sections
+    Gitlab,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -1,10 +1,10 @@
-//! The files in .github/workflows that are generated from a project's config.
+//! The files for GitHub and GitLab that are generated from a project's config.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gates_ci::{CargoAlias, ConfigLocation, Repository, github};
+use gates_ci::{CargoAlias, ConfigLocation, Generated, Repository, github, gitlab};
 use gates_config::Config;
 use gates_host::{files, git, text};
 
@@ -13,11 +13,28 @@ use crate::project::Project;
 
 const FOLDER: &str = ".github/workflows";
 
-/// The workflows of one config.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Provider {
+    Github,
+    Gitlab,
+}
+
+impl Provider {
+    /// The word after `xtask ci`.
+    pub fn command(self) -> &'static str {
+        match self {
+            Provider::Github => github::COMMAND,
+            Provider::Gitlab => gitlab::COMMAND,
+        }
+    }
+}
+
+/// The workflows of one config, for one provider.
 pub struct Workflows {
+    pub provider: Provider,
     config: Arc<Config>,
     root: PathBuf,
-    /// The folder that holds .github.
+    /// The folder that holds .github or .gitlab-ci.yml.
     top: PathBuf,
     location: ConfigLocation,
     /// The workflow files whose first line says that they come from this config.
@@ -29,7 +46,7 @@ pub struct WorkflowFile {
     pub path: PathBuf,
     /// The path from the top of the repository.
     pub name: String,
-    pub generated: github::Generated,
+    pub generated: Generated,
     /// What the file holds. `None` if there is no file.
     pub found: Option<String>,
     /// Whether the file holds something that was not generated from this config.
@@ -39,18 +56,20 @@ pub struct WorkflowFile {
 impl WorkflowFile {
     pub fn is_current(&self) -> bool {
         match &self.found {
-            Some(found) => github::is_same_workflow(found, &self.generated.text),
+            Some(found) => gates_ci::is_same_workflow(found, &self.generated.text),
             None => false,
         }
     }
 }
 
-impl From<github::Error> for Error {
-    fn from(error: github::Error) -> Error {
+impl From<gates_ci::Error> for Error {
+    fn from(error: gates_ci::Error) -> Error {
         match error {
-            github::Error::Plan(error) => error.into(),
-            github::Error::Config(error) => Error::Config(error),
-            github::Error::FolderIsExpression(_) | github::Error::Yaml(_) => Error::usage(error),
+            gates_ci::Error::Plan(error) => error.into(),
+            gates_ci::Error::Config(error) => Error::Config(error),
+            gates_ci::Error::FolderIsExpression(_) | gates_ci::Error::Yaml(_) => {
+                Error::usage(error)
+            }
         }
     }
 }
@@ -58,8 +77,8 @@ impl From<github::Error> for Error {
 impl Workflows {
     /// A project that keeps its workflows in its own folder, as an example does, counts as a
     /// repository.
-    pub fn find(project: &Project, config: Arc<Config>) -> Workflows {
-        let in_project = Workflows::under(&project.root, project, config.clone());
+    pub fn find(project: &Project, config: Arc<Config>, provider: Provider) -> Workflows {
+        let in_project = Workflows::under(&project.root, project, config.clone(), provider);
 
         match git::top_of(&project.root) {
             Some(top) if top != project.root && in_project.own_files.is_empty() => {
@@ -67,13 +86,13 @@ impl Workflows {
                     "the workflows belong in the repository at {}",
                     top.display()
                 );
-                Workflows::under(top, project, config)
+                Workflows::under(top, project, config, provider)
             }
             _ => in_project,
         }
     }
 
-    fn under(top: &Path, project: &Project, config: Arc<Config>) -> Workflows {
+    fn under(top: &Path, project: &Project, config: Arc<Config>, provider: Provider) -> Workflows {
         let root = &project.root;
         let mut location = ConfigLocation {
             folder: folder_from_top(root, top),
@@ -85,25 +104,47 @@ impl Workflows {
             location.file = Some(files::slashed(&files::relative(&project.config_file, root)));
         }
 
+        let candidates = match provider {
+            Provider::Github => files_in(&top.join(FOLDER)),
+            Provider::Gitlab => vec![top.join(gitlab::file_of(&config))],
+        };
+        let header = gates_ci::header(provider.command(), &location);
+
         Workflows {
+            provider,
             config,
             root: root.clone(),
             top: top.to_owned(),
-            own_files: files_with_header(&top.join(FOLDER), &github::header(&location)),
+            own_files: with_header(candidates, &header),
             location,
         }
     }
 
-    /// Whether the project has asked for workflows at all.
-    pub fn are_in_use(&self) -> bool {
-        !self.own_files.is_empty() || self.has_named_workflows()
+    /// Whether some file has been written from this config.
+    pub fn has_files(&self) -> bool {
+        !self.own_files.is_empty()
     }
 
-    fn has_named_workflows(&self) -> bool {
+    pub fn has_named_workflows(&self) -> bool {
         !self.config.ci.workflow.0.is_empty()
     }
 
-    pub fn generate(&self, name: &str) -> Result<WorkflowFile, Error> {
+    /// GitHub has a file for each workflow, and GitLab one for all.
+    pub fn generate_all(&self) -> Result<Vec<WorkflowFile>, Error> {
+        if self.provider == Provider::Github {
+            let names = gates_ci::workflow_names(&self.config);
+            return names
+                .into_iter()
+                .map(|name| self.generate_for_github(name))
+                .collect();
+        }
+
+        let generated = gitlab::generate(&self.config, &self.repository()?)?;
+        let path = self.top.join(gitlab::file_of(&self.config));
+        Ok(vec![self.file_at(path, generated)?])
+    }
+
+    pub fn generate_for_github(&self, name: &str) -> Result<WorkflowFile, Error> {
         let generated = github::generate(&self.config, &self.repository()?, name)?;
 
         let path = match &self.own_files[..] {
@@ -111,7 +152,10 @@ impl Workflows {
             [only] if !self.has_named_workflows() => only.clone(),
             _ => self.top.join(FOLDER).join(format!("{name}.yml")),
         };
+        self.file_at(path, generated)
+    }
 
+    fn file_at(&self, path: PathBuf, generated: Generated) -> Result<WorkflowFile, Error> {
         let found = read_workflow(&path)?;
         let has_content = found.as_ref().is_some_and(|text| !text.is_empty());
         Ok(WorkflowFile {
@@ -176,19 +220,22 @@ fn read_workflow(path: &Path) -> io::Result<Option<String>> {
     Ok(text.map(|text| text.replace("\r\n", "\n")))
 }
 
-/// The files of a folder that start with a line, sorted. The folder also holds other people's
-/// files, so the search goes on past any that cannot be read.
-fn files_with_header(folder: &Path, header: &str) -> Vec<PathBuf> {
-    let entries = match files::list(folder) {
-        Ok(entries) => entries,
+/// Sorted.
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    match files::list(folder) {
+        Ok(entries) => entries.iter().map(|entry| entry.path()).collect(),
         Err(error) => {
             tracing::debug!("found no workflows: {error}");
-            return Vec::new();
+            Vec::new()
         }
-    };
+    }
+}
 
+/// The files that start with a line. Some are other people's, so the search goes on past any that
+/// cannot be read.
+fn with_header(candidates: Vec<PathBuf>, header: &str) -> Vec<PathBuf> {
     let mut paths = Vec::new();
-    for path in entries.iter().map(|entry| entry.path()) {
+    for path in candidates {
         match text::read(&path) {
             Ok(text) if text.lines().next() == Some(header) => paths.push(path),
             Ok(_) => tracing::trace!("{} does not come from this config", path.display()),

@@ -35,11 +35,18 @@ pub fn print_date(os: Os) -> &'static str {
     }
 }
 
+/// Any text as one word.
+pub fn quote(text: &str, os: Os) -> String {
+    match os {
+        Os::Linux => syntax::quote(text),
+        Os::Windows => powershell_string(text),
+    }
+}
+
 fn spell(word: &Word, os: Os, names: VariableNames) -> String {
     match (word, os) {
-        (Word::Text(text), Os::Linux) => syntax::quote(text),
         (Word::Text(text), Os::Windows) if is_bare_in_powershell(text) => text.clone(),
-        (Word::Text(text), Os::Windows) => powershell_string(text),
+        (Word::Text(text), _) => quote(text, os),
         (Word::Expanded(pieces), _) => expanded_string(pieces, os, names),
     }
 }

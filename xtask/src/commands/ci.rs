@@ -7,10 +7,10 @@ use gates_config::{Config, syntax};
 use gates_host::files::{self, At};
 use gates_host::{git, hash};
 
-use crate::cli::{CiCommand, GithubArgs, Global};
+use crate::cli::{CiCommand, FileArgs, GithubArgs, Global};
 use crate::error::Error;
 use crate::project::Project;
-use crate::workflows::{WorkflowFile, Workflows};
+use crate::workflows::{Provider, WorkflowFile, Workflows};
 use crate::{exit_code, report};
 
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +24,11 @@ enum UsageError {
          name in [ci.workflow]"
     )]
     ForeignFile { file: String },
+    #[error(
+        "{file} was not generated from this config; move it away, or name another `file` in \
+         [ci.gitlab] and `include` that in yours"
+    )]
+    ForeignPipeline { file: String },
 }
 
 impl From<UsageError> for Error {
@@ -35,75 +40,104 @@ impl From<UsageError> for Error {
 pub fn run(global: &Global, project: &Project, command: &CiCommand) -> Result<u8, Error> {
     match command {
         CiCommand::Github(args) => github(global, project, args),
+        CiCommand::Gitlab(args) => {
+            let workflows = Workflows::find(project, project.config()?, Provider::Gitlab);
+            all_files(global, &workflows, args)
+        }
         CiCommand::State => state(project),
     }
 }
 
 fn github(global: &Global, project: &Project, args: &GithubArgs) -> Result<u8, Error> {
     let config = project.config()?;
-    let workflows = Workflows::find(project, config.clone());
+    let workflows = Workflows::find(project, config.clone(), Provider::Github);
 
-    if let (Some(name), Some(digest)) = (&args.name, &args.check_jobs) {
-        let file = workflows.generate(name)?;
-        return Ok(check_jobs(global, &file, digest));
+    let Some(name) = chosen_workflow(&config, args)? else {
+        return all_files(global, &workflows, &args.files);
+    };
+
+    let file = workflows.generate_for_github(name)?;
+    match &args.check_jobs {
+        Some(digest) => Ok(check_jobs(global, &file, digest)),
+        None => print_write_or_check(global, &[file], Provider::Github, &args.files),
     }
-
-    let mut wanted = Vec::new();
-    for name in chosen_workflows(&config, args)? {
-        let file = workflows.generate(name)?;
-        for warning in &file.generated.warnings {
-            report::warning(global, &format!("{name}: {warning}"));
-        }
-        wanted.push(file);
-    }
-
-    let mut is_current = true;
-    if args.write {
-        write(global, &wanted)?;
-    } else if args.check {
-        for file in &wanted {
-            is_current &= check(global, file);
-        }
-    } else {
-        return Ok(report::text(global, &wanted[0].generated.text));
-    }
-
-    if args.name.is_none() {
-        for name in workflows.left_over(&wanted) {
-            let warning =
-                format!("{name} was generated from this config, which no longer has it; remove it");
-            report::warning(global, &warning);
-            is_current = false;
-        }
-    }
-
-    Ok(if args.write || is_current { 0 } else { 1 })
 }
 
-fn chosen_workflows<'a>(
+/// `None` for all of them.
+fn chosen_workflow<'a>(
     config: &'a Config,
     args: &'a GithubArgs,
-) -> Result<Vec<&'a str>, UsageError> {
+) -> Result<Option<&'a str>, UsageError> {
     let names = gates_ci::workflow_names(config);
 
     match args.name.as_deref() {
-        Some(name) if names.contains(&name) => Ok(vec![name]),
+        Some(name) if names.contains(&name) => Ok(Some(name)),
         Some(name) => Err(UsageError::UnknownWorkflow {
             name: name.to_owned(),
             suggestion: syntax::suggest(name, names),
         }),
-        None if args.write || args.check || names.len() == 1 => Ok(names),
-        None if names.contains(&DEFAULT_WORKFLOW) => Ok(vec![DEFAULT_WORKFLOW]),
+        None if args.files.write || args.files.check || names.len() == 1 => Ok(None),
+        None if names.contains(&DEFAULT_WORKFLOW) => Ok(Some(DEFAULT_WORKFLOW)),
         None => Err(UsageError::SeveralWorkflows {
             names: names.into_iter().map(str::to_owned).collect(),
         }),
     }
 }
 
-fn write(global: &Global, wanted: &[WorkflowFile]) -> Result<(), Error> {
+fn all_files(global: &Global, workflows: &Workflows, args: &FileArgs) -> Result<u8, Error> {
+    let wanted = workflows.generate_all()?;
+    let mut code = print_write_or_check(global, &wanted, workflows.provider, args)?;
+    if !args.write && !args.check {
+        return Ok(code);
+    }
+
+    for name in workflows.left_over(&wanted) {
+        let warning =
+            format!("{name} was generated from this config, which no longer has it; remove it");
+        report::warning(global, &warning);
+        if args.check {
+            code = exit_code::FAILED;
+        }
+    }
+    Ok(code)
+}
+
+fn print_write_or_check(
+    global: &Global,
+    wanted: &[WorkflowFile],
+    provider: Provider,
+    args: &FileArgs,
+) -> Result<u8, Error> {
+    for file in wanted {
+        for warning in &file.generated.warnings {
+            report::warning(global, &format!("{}: {warning}", file.name));
+        }
+    }
+
+    if args.write {
+        write(global, wanted, provider)?;
+        return Ok(exit_code::PASSED);
+    }
+    if !args.check {
+        return Ok(report::text(global, &wanted[0].generated.text));
+    }
+
+    let mut code = exit_code::PASSED;
+    for file in wanted {
+        if !check(global, file, provider) {
+            code = exit_code::FAILED;
+        }
+    }
+    Ok(code)
+}
+
+fn write(global: &Global, wanted: &[WorkflowFile], provider: Provider) -> Result<(), Error> {
     if let Some(foreign) = wanted.iter().find(|file| file.is_foreign) {
         let file = foreign.name.clone();
-        return Err(UsageError::ForeignFile { file }.into());
+        return Err(Error::usage(match provider {
+            Provider::Github => UsageError::ForeignFile { file },
+            Provider::Gitlab => UsageError::ForeignPipeline { file },
+        }));
     }
 
     for file in wanted {
@@ -123,7 +157,7 @@ fn write(global: &Global, wanted: &[WorkflowFile]) -> Result<(), Error> {
 }
 
 /// Reports on one file, and returns whether it is up to date.
-fn check(global: &Global, file: &WorkflowFile) -> bool {
+fn check(global: &Global, file: &WorkflowFile, provider: Provider) -> bool {
     let name = &file.name;
     if file.is_current() {
         report::lines(global, &[format!("{name} is up to date")]);
@@ -140,7 +174,10 @@ fn check(global: &Global, file: &WorkflowFile) -> bool {
     };
     report::warning(
         global,
-        &format!("{name} is {state}; run `xtask ci github --write`"),
+        &format!(
+            "{name} is {state}; run `xtask ci {} --write`",
+            provider.command()
+        ),
     );
     false
 }

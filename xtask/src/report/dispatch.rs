@@ -15,7 +15,9 @@ use gates_link::EventSender;
 use tracing::debug;
 
 use super::Reporter;
+use super::collect::Collect;
 use super::github::Github;
+use super::gitlab::Gitlab;
 use super::json::Json;
 use super::junit::Junit;
 use super::live::Live;
@@ -167,11 +169,16 @@ fn choose_reporters(
         Format::Human => Box::new(Terminal::new(global)),
         Format::Json => Box::new(Json::new(global)),
         Format::Github => Box::new(Github::new(global, events)),
+        Format::Gitlab => Box::new(Gitlab::new(global)),
     };
     let mut reporters = vec![for_stdout];
 
     if let Some(name) = args.and_then(|args| args.junit.as_ref()) {
         reporters.push(Box::new(Junit::new(fresh_report_file(global, name)?)));
+    }
+
+    if let Some(folder) = args.and_then(|args| args.collect.as_ref()) {
+        reporters.push(Box::new(Collect::new(global.start_dir().join(folder))));
     }
 
     let trace_file = match args.and_then(|args| args.trace.as_ref()) {
@@ -190,18 +197,22 @@ fn choose_format(args: Option<&GateArgs>) -> Format {
     if let Some(format) = args.format {
         return format;
     }
-    if !variable_is("GITHUB_ACTIONS", "true") {
+    let format = if variable_is("GITHUB_ACTIONS", "true") {
+        Format::Github
+    } else if variable_is("GITLAB_CI", "true") {
+        Format::Gitlab
+    } else {
         return Format::Human;
-    }
+    };
 
     // The outer run folds, annotates and sums up this run's output along with its own.
     if is_started_by_a_step(&Env::inherited()) {
-        debug!("not using GitHub's format, since a step of another run started this one");
+        debug!("not using CI's format, since a step of another run started this one");
         return Format::Human;
     }
 
-    debug!("using GitHub's format, since this is a job of GitHub Actions");
-    Format::Github
+    debug!("using CI's format, since this is one of its jobs");
+    format
 }
 
 /// Whether the live view, which redraws its lines in place, can be used.

@@ -3,17 +3,19 @@
 //! A run sends events, and each [`Reporter`] turns the same events into a report of its own.
 //! `dispatch` picks the reporters and feeds them on one thread; start reading there.
 //!
-//! - For people: `terminal`, `live`, `github`, and `notices` for `xtask exec`.
-//! - For programs: `json`, `junit`, and `recorder` for timings and `--trace`.
+//! - For people: `terminal`, `live`, `github`, `gitlab`, and `notices` for `xtask exec`.
+//! - For programs: `json`, `junit`, `collect`, and `recorder` for timings and `--trace`.
 //!
 //! Commands that run nothing print through `messages`, `list`, `plan`, `tables` and `timings`.
 //! All of these write to the standard streams through `out`.
 #![allow(clippy::disallowed_methods, reason = "the reporters own the streams")]
 
+mod collect;
 mod command_guard;
 mod dispatch;
 mod ending;
 mod github;
+mod gitlab;
 mod highlight;
 mod json;
 mod junit;

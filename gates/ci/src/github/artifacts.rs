@@ -11,10 +11,10 @@ use super::model::{
     UPLOAD_ARTIFACT_ON_SERVER,
 };
 use super::shell::output;
-use super::value::{Inline, Table};
 use crate::pipeline::{
     Instance, Job, JobId, PACK_RETENTION_DAYS, RECEIVED_FOLDER, SENT_FOLDER, Upload,
 };
+use crate::yaml::{Inline, Table};
 
 impl Generator<'_> {
     pub(super) fn download_packs(&self, sender: &JobId, receiver: &JobId) -> Vec<Step> {
@@ -66,8 +66,10 @@ impl Generator<'_> {
     }
 
     fn instances_of(&self, id: &JobId) -> impl Iterator<Item = &Instance<'_>> {
-        let job = self.pipeline.jobs.iter().find(|job| job.id.name == id.name);
-        job.into_iter().flat_map(|job| &job.instances)
+        self.pipeline
+            .job(id)
+            .into_iter()
+            .flat_map(|job| &job.instances)
     }
 
     fn download_packs_by_name(&self, sender: &JobId, receiver: &JobId) -> Vec<Step> {

@@ -8,8 +8,8 @@ use super::expression::{all_of, embed};
 use super::generator::Generator;
 use super::model::{RESTORE_CACHE, SAVE_CACHE, Step};
 use super::shell::{on_each_system, output, run_command};
-use super::value::Table;
 use crate::pipeline::{CachePolicy, Job};
+use crate::yaml::Table;
 
 #[derive(Default)]
 pub struct CacheSteps {
@@ -88,8 +88,8 @@ impl Generator<'_> {
         }
 
         if caches.is_limited {
-            let megabytes = (self.pipeline.cache_limit >> 20).max(1);
-            let limit = format!("steps.builds.outcome == 'success' && '{megabytes}M' || ''");
+            let size = self.pipeline.cache_limit_as_text();
+            let limit = format!("steps.builds.outcome == 'success' && '{size}' || ''");
             steps.gates_env.set(CACHE_LIMIT_VARIABLE, embed(&limit));
         }
         steps

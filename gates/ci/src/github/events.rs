@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use gates_config::{EVENTS_AFTER_A_FORK, WorkflowKeys};
 
-use super::value::{Table, Value};
 use crate::pipeline::{Inputs, KnownFacts, RefKind, Selection, Trigger, Triggers};
+use crate::yaml::{Table, Value};
 
 pub const BY_HAND: &str = "workflow_dispatch";
 pub const CALLED: &str = "workflow_call";

@@ -20,7 +20,7 @@ impl Generator<'_> {
         }
 
         let mut command = job.commands.ci.clone();
-        command.push("github");
+        command.push(super::COMMAND);
         command.push(self.name);
         if self.checks_out_own_file() {
             command.push("--check");

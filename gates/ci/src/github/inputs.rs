@@ -9,8 +9,8 @@ use super::events::{BY_HAND, CALLED, has_inputs};
 use super::expression::{inert, literal};
 use super::generator::Generator;
 use super::secrets::JOB_TOKEN;
-use super::value::{Table, Value};
 use crate::pipeline::{ParamSource, PipelineParam, text_of};
+use crate::yaml::{Table, Value};
 
 const MAX_INPUTS: usize = 25;
 

@@ -8,53 +8,14 @@ use super::expression::{embed, inert, literal};
 use super::generator::Generator;
 use super::model::{RESTORE_CACHE, SAVE_CACHE, Step};
 use super::shell::{on_each_system, output, runner_has, set_output};
-use super::value::Table;
-use crate::pipeline::{CachePolicy, CargoAlias, Install, Job, Packaging, PinnedXtask};
+use crate::install::{self, Places, Script};
+use crate::pipeline::{CachePolicy, CargoAlias, Install, Job, PinnedXtask};
+use crate::yaml::Table;
 
-// In both scripts, a command that depends on the download's packaging replaces UNPACK.
-const DOWNLOAD_SH: &str = r#"mkdir -p "$RUNNER_TEMP/xtask"
-cd "$RUNNER_TEMP/xtask"
-curl --fail --silent --show-error --location --retry 5 --output download "$URL"
-echo "$SHA256  download" | sha256sum -c -
-UNPACK
-program=$(find "$PWD" -type f -name xtask | head -n 1)
-chmod +x "${program:?the download holds no xtask}"
-dirname "$program" >> "$GITHUB_PATH"
-"#;
-
-const DOWNLOAD_POWERSHELL: &str = r#"$ProgressPreference = 'SilentlyContinue'
-Set-Location (New-Item -ItemType Directory -Force (Join-Path $env:RUNNER_TEMP xtask))
-Invoke-WebRequest -UseBasicParsing $env:URL -OutFile download
-if ((Get-FileHash download).Hash -ne $env:SHA256) { throw 'the download has another SHA-256' }
-UNPACK
-$program = Get-ChildItem -Recurse -File -Filter xtask.exe | Select-Object -First 1
-if (!$program) { throw 'the download holds no xtask.exe' }
-[IO.File]::AppendAllText($env:GITHUB_PATH, "$($program.DirectoryName)`n")
-"#;
-
-// A binary from the cache may have been built on a newer system, and then does not start.
-const BUILD_SH: &str = r#"root=$RUNNER_TEMP/xtask
-"$root/bin/xtask" --version 2> /dev/null || cargo install --locked --force --git "$URL" --rev "$REV" --root "$root" xtask
-echo "$root/bin" >> "$GITHUB_PATH"
-"#;
-
-const BUILD_POWERSHELL: &str = r#"$root = Join-Path $env:RUNNER_TEMP xtask
-if (!(Test-Path "$root/bin/xtask.exe")) { cargo install --locked --force --git $env:URL --rev $env:REV --root $root xtask }
-[IO.File]::AppendAllText($env:GITHUB_PATH, "$(Join-Path $root bin)`n")
-"#;
-
-const MICROMAMBA_URL: &str =
-    "https://conda.anaconda.org/conda-forge/linux-64/micromamba-2.3.2-0.tar.bz2";
-const MICROMAMBA_SHA256: &str = "5512233cdd8564a671626081026dc861537a963baa06706baab08fac6f3bb9d2";
-
-const MICROMAMBA_SH: &str = r#"if [ -d "${CONDA:-}" ] || command -v micromamba || command -v mamba || command -v conda; then exit 0; fi
-mkdir -p "$RUNNER_TEMP/micromamba"
-cd "$RUNNER_TEMP/micromamba"
-curl --fail --silent --show-error --location --retry 5 --output download "$URL"
-echo "$SHA256  download" | sha256sum -c -
-tar -xf download bin/micromamba
-echo "MAMBA_EXE=$PWD/bin/micromamba" >> "$GITHUB_ENV"
-"#;
+const PLACES: Places = Places {
+    temp_folder: "RUNNER_TEMP",
+    path_file: "GITHUB_PATH",
+};
 
 const STEP_NAME: &str = "Install xtask";
 const PLATFORM: &str = "${{ runner.os }}/${{ runner.arch }}";
@@ -105,7 +66,8 @@ impl Generator<'_> {
         let mut key_parts = BTreeSet::new();
 
         for (&os, pinned) in each {
-            let step = pinned_step(pinned, os).in_shell_of(os).named(STEP_NAME);
+            let script = install::xtask(pinned, os, PLACES);
+            let step = step_of(script).in_shell_of(os).named(STEP_NAME);
             steps.push(step.only_if(has_several_systems.then_some(runner_has(os))));
 
             if let PinnedXtask::Build { key_part, .. } = pinned {
@@ -154,12 +116,10 @@ pub(super) fn install_conda(job: &Job) -> Option<Step> {
         return None;
     }
 
-    let env = Table::default()
-        .with("URL", MICROMAMBA_URL)
-        .with("SHA256", MICROMAMBA_SHA256);
-    let step = Step::run(MICROMAMBA_SH)
+    let mut script = install::micromamba(PLACES);
+    script.text += "echo \"MAMBA_EXE=$PWD/bin/micromamba\" >> \"$GITHUB_ENV\"\n";
+    let step = step_of(script)
         .named("Install micromamba if there is no conda")
-        .with_env(env)
         .only_if([
             "runner.environment == 'github-hosted'",
             runner_has(Os::Linux),
@@ -168,43 +128,10 @@ pub(super) fn install_conda(job: &Job) -> Option<Step> {
     Some(step)
 }
 
-fn pinned_step(pinned: &PinnedXtask, os: Os) -> Step {
-    match *pinned {
-        PinnedXtask::Download {
-            url,
-            sha256,
-            packaging,
-        } => {
-            let script = match os {
-                Os::Linux => DOWNLOAD_SH,
-                Os::Windows => DOWNLOAD_POWERSHELL,
-            };
-            let env = Table::default()
-                .with("URL", inert(url))
-                .with("SHA256", sha256);
-
-            Step::run(script.replace("UNPACK", unpack_command(packaging, os))).with_env(env)
-        }
-        PinnedXtask::Build { git, rev, .. } => {
-            let script = match os {
-                Os::Linux => BUILD_SH,
-                Os::Windows => BUILD_POWERSHELL,
-            };
-            let env = Table::default()
-                .with("URL", inert(git))
-                .with("REV", inert(rev));
-
-            Step::run(script).with_env(env)
-        }
+fn step_of(script: Script) -> Step {
+    let mut env = Table::default();
+    for (name, value) in script.variables {
+        env.set(name, inert(value));
     }
-}
-
-fn unpack_command(packaging: Packaging, os: Os) -> &'static str {
-    match (packaging, os) {
-        // The tar of Windows reads zip files too.
-        (Packaging::Tar, _) | (Packaging::Zip, Os::Windows) => "tar -xf download",
-        (Packaging::Zip, Os::Linux) => "unzip -q -o download",
-        (Packaging::Program, Os::Linux) => "mv download xtask",
-        (Packaging::Program, Os::Windows) => "Move-Item -Force download xtask.exe",
-    }
+    Step::run(script.text).with_env(env)
 }

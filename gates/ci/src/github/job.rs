@@ -13,8 +13,8 @@ use super::inputs::given_value;
 use super::model::{MatrixRow, Strategy, StrategyMatrix, WorkflowJob};
 use super::runs_on::runs_on;
 use super::shell::variable_name;
-use super::value::{Inline, Table};
 use crate::pipeline::{Job, JobVariable};
+use crate::yaml::{Inline, Table};
 
 impl Generator<'_> {
     /// The caller adds the job's conditions, and any need of the date.

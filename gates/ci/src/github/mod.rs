@@ -1,12 +1,10 @@
 //! A pipeline as a workflow of GitHub Actions.
 //!
 //! `events` reads a workflow's `on`, and describes it to the planner. `workflow` turns the planned
-//! pipeline into the types of `model`, with `job` and `steps` for its parts, and `document` writes
-//! those as YAML.
+//! pipeline into the types of `model`, with `job` and `steps` for its parts.
 
 mod artifacts;
 mod caches;
-mod document;
 mod events;
 mod expression;
 mod freshness;
@@ -23,22 +21,20 @@ mod shell;
 mod steps;
 #[cfg(test)]
 mod tests;
-mod value;
 mod workflow;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gates_config::plan::PlanError;
-use gates_config::{Config, ConfigError, Problem, WorkflowKeys};
+use gates_config::{Config, WorkflowKeys};
 use gates_host::Os;
 
-pub use self::document::{header, is_same_workflow};
-use self::events::Events;
+pub(crate) use self::events::Events;
 use self::generator::Generator;
 use self::settings::WrittenSettings;
-use crate::pipeline::{self, Install, Provider, Repository, Request, Selection};
+use crate::generated::{Error, Generated};
+use crate::pipeline::{self, Provider, Repository, Request, Selection};
+use crate::yaml;
 
 const GITHUB: Provider = Provider {
     name: "GitHub",
@@ -51,32 +47,8 @@ const GITHUB: Provider = Provider {
     reserved_prefixes: &["GITHUB_", "RUNNER_"],
 };
 
-const NEEDS_XTASK_ON_PATH: &str =
-    "The runners need xtask on PATH, since `[ci] xtask` does not say where to get it.";
-
-/// One workflow file.
-pub struct Generated {
-    pub text: String,
-    /// What a local run does and this workflow does not.
-    pub warnings: Vec<String>,
-    /// Whether nothing says where the runners get xtask.
-    pub needs_xtask_on_path: bool,
-    /// Stands for which gates run in which jobs and cells.
-    pub jobs_digest: String,
-}
-
-/// Why there is no workflow.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("GitHub would take the folder {0} for an expression; rename it")]
-    FolderIsExpression(String),
-    #[error("{0}")]
-    Plan(PlanError),
-    #[error("{0}")]
-    Config(ConfigError),
-    #[error("cannot write the workflow as YAML: {0}")]
-    Yaml(#[from] serde_saphyr::SerializeError),
-}
+/// The word after `xtask ci`.
+pub const COMMAND: &str = "github";
 
 /// Generates one workflow. `name` is one of [`workflow_names`](crate::workflow_names).
 pub fn generate(
@@ -106,7 +78,7 @@ pub fn generate(
         params_in_settings: params.filter(|name| settings.read_input(name)).collect(),
     };
     let pipeline =
-        pipeline::plan(&selection, &request).map_err(|problem| refusal(config, problem))?;
+        pipeline::plan(&selection, &request).map_err(|problem| Error::refusal(config, problem))?;
 
     let generator = Generator {
         name,
@@ -119,25 +91,12 @@ pub fn generate(
     };
     let workflow = generator
         .workflow()
-        .map_err(|problem| refusal(config, problem))?;
+        .map_err(|problem| Error::refusal(config, problem))?;
 
-    let warnings = warnings(&generator);
-    let needs_xtask_on_path = pipeline
-        .jobs
-        .iter()
-        .any(|job| matches!(job.install, Install::OnPath));
-
-    let mut notes = Vec::new();
-    if needs_xtask_on_path {
-        notes.push(NEEDS_XTASK_ON_PATH);
-    }
-    notes.extend(warnings.iter().map(String::as_str));
-
+    let header = yaml::header(COMMAND, &repository.location);
     Ok(Generated {
-        text: document::write(&repository.location, &notes, &workflow)?,
-        warnings,
-        needs_xtask_on_path,
         jobs_digest: generator.jobs_digest(),
+        ..Generated::new(header, &workflow, &[&pipeline], Vec::new())?
     })
 }
 
@@ -155,15 +114,4 @@ pub fn hosted_cuda_runner(os: Os) -> &'static str {
         Os::Linux => "ubuntu-24.04",
         Os::Windows => "windows-2022",
     }
-}
-
-fn refusal(config: &Config, problem: Problem) -> Error {
-    Error::Config(config.files.error(vec![problem]))
-}
-
-/// Sorted, and each once.
-fn warnings(generator: &Generator) -> Vec<String> {
-    let of_pipeline = generator.pipeline.warnings.iter();
-    let warnings: BTreeSet<String> = of_pipeline.map(ToString::to_string).collect();
-    warnings.into_iter().collect()
 }

@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use serde_saphyr::{FlowMap, FlowSeq};
 
 use super::expression::all_of;
-use super::value::{Inline, Table, Value};
+use crate::yaml::{Inline, Table, Value};
 
 pub const CHECKOUT: &str = "actions/checkout@v7";
 pub const RESTORE_CACHE: &str = "actions/cache/restore@v5";

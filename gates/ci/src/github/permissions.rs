@@ -3,7 +3,7 @@
 use gates_config::{Gate, Problem};
 
 use super::generator::Generator;
-use super::value::{Table, Value};
+use crate::yaml::{Table, Value};
 
 /// From the fewest rights to the most.
 const LEVELS: [&str; 3] = ["none", "read", "write"];

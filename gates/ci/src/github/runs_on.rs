@@ -2,8 +2,8 @@
 
 use super::expression::{embed, inert, literal};
 use super::inputs::param_as_text;
-use super::value::Value;
 use crate::pipeline::{Label, LabelPiece, Runner, RunnerCase};
+use crate::yaml::Value;
 
 pub fn runs_on(runner: &Runner) -> Value {
     match runner {

@@ -6,8 +6,8 @@ use gates_host::env::READ_ONLY_VARIABLE;
 use super::events::is_one_of;
 use super::expression::{embed, operand_of_and};
 use super::generator::Generator;
-use super::value::Table;
 use crate::pipeline::{Job, Secret};
+use crate::yaml::Table;
 
 /// The secret that GitHub gives every job.
 pub const JOB_TOKEN: &str = "GITHUB_TOKEN";

@@ -2,8 +2,8 @@
 
 use gates_config::WorkflowKeys;
 
-use super::value::Value;
 use crate::pipeline::Selection;
+use crate::yaml::Value;
 
 /// Every piece of text in those keys.
 pub struct WrittenSettings {
@@ -13,7 +13,7 @@ pub struct WrittenSettings {
 impl WrittenSettings {
     pub fn new(keys: &WorkflowKeys, selection: &Selection) -> WrittenSettings {
         let mut settings = WrittenSettings {
-            texts: keys.condition.iter().cloned().collect(),
+            texts: keys.condition.iter().map(|it| it.value.clone()).collect(),
         };
 
         let of_gates = selection.gates().flat_map(|gate| &gate.environment);
@@ -37,6 +37,7 @@ impl WrittenSettings {
     fn add(&mut self, value: Value) {
         match value {
             Value::Text(text) => self.texts.push(text),
+            Value::Lines(lines) => self.texts.extend(lines),
             Value::List(items) => {
                 for item in items {
                     self.add(item);

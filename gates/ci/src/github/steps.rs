@@ -8,8 +8,8 @@ use super::generator::Generator;
 use super::install::install_conda;
 use super::model::{Action, CHECKOUT, Step};
 use super::shell::{on_each_system, run_cancellable_command, run_command};
-use super::value::Table;
 use crate::pipeline::{Job, JobId, Payload, slug};
+use crate::yaml::Table;
 
 impl Generator<'_> {
     pub(super) fn steps(&self, job: &Job) -> Result<Vec<Step>, Problem> {

@@ -8,9 +8,9 @@ use super::generator::Generator;
 use super::model::{Conditions, Step, Workflow, WorkflowJob};
 use super::runs_on::runs_on;
 use super::shell::{on_each_system, output, set_output};
-use super::value::{Table, Value};
 use crate::pipeline::{DATE_VARIABLE, Job};
 use crate::shell::print_date;
+use crate::yaml::{Table, Value};
 
 const DATE_JOB: &str = "date";
 const LAST_JOB: &str = "passed";
@@ -50,7 +50,7 @@ impl Generator<'_> {
 
     /// The workflow's `if`, which every job has.
     fn written_condition(&self) -> Option<String> {
-        let condition = self.keys.condition.as_deref()?;
+        let condition = self.keys.condition.as_ref()?;
         Some(without_braces(condition).to_owned())
     }
 

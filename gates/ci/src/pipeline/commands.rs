@@ -31,6 +31,10 @@ impl CommandLine {
         self.words.push(Word::Text(text.to_owned()));
     }
 
+    pub fn push_in_temp_folder(&mut self, name: &str) {
+        self.push_expanded(in_temp_folder(name));
+    }
+
     fn push_variable(&mut self, variable: JobVariable) {
         self.push_expanded(vec![WordPiece::Variable(variable)]);
     }
@@ -52,6 +56,7 @@ impl Planner<'_> {
             locate_caches: self.xtask(&["ci", "state"]),
             install_tools: self.install_tools(group, systems),
             run_gates: self.run_gates(group, transfers),
+            pack_name: self.pack_name(group, transfers.position),
             cleanup: self.xtask(&["cleanup"]),
         }
     }
@@ -129,7 +134,9 @@ impl Planner<'_> {
 
         if transfers.sends != Payload::Nothing {
             command.push("--send");
-            command.push_expanded(self.pack_file(group, transfers.position));
+            let mut file = in_temp_folder(&format!("{SENT_FOLDER}/"));
+            file.extend(self.pack_name(group, transfers.position));
+            command.push_expanded(file);
         }
         if transfers.sends == Payload::Outputs {
             command.push("--send-outputs");
@@ -177,11 +184,8 @@ impl Planner<'_> {
 
     /// A receiver takes packs in the order of their names, so that a later job's file replaces an
     /// earlier job's.
-    fn pack_file(&self, group: &JobGroup, position: usize) -> Vec<WordPiece> {
-        let mut pieces = vec![
-            WordPiece::Variable(JobVariable::TempFolder),
-            WordPiece::Text(format!("/{SENT_FOLDER}/{position:03}.")),
-        ];
+    fn pack_name(&self, group: &JobGroup, position: usize) -> Vec<WordPiece> {
+        let mut pieces = vec![WordPiece::Text(format!("{position:03}."))];
 
         if self.has_cell(group) {
             pieces.push(WordPiece::Variable(JobVariable::Cell));
@@ -194,12 +198,16 @@ impl Planner<'_> {
     }
 }
 
+fn in_temp_folder(name: &str) -> Vec<WordPiece> {
+    vec![
+        WordPiece::Variable(JobVariable::TempFolder),
+        WordPiece::Text(format!("/{name}")),
+    ]
+}
+
 fn receive(command: &mut CommandLine, count: Word) {
     command.push("--receive");
-    command.push_expanded(vec![
-        WordPiece::Variable(JobVariable::TempFolder),
-        WordPiece::Text(format!("/{RECEIVED_FOLDER}")),
-    ]);
+    command.push_in_temp_folder(RECEIVED_FOLDER);
 
     command.push("--expect");
     command.words.push(count);

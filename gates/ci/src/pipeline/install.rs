@@ -65,6 +65,12 @@ fn pinned(source: &XtaskSource) -> PinnedXtask<'_> {
             sha256,
             packaging: packaging_of(url),
         },
+        XtaskSource::Pypi { package, sha256 } => PinnedXtask::Pypi {
+            requirement: match sha256 {
+                Some(sha256) => format!("{package} --hash=sha256:{sha256}"),
+                None => package.clone(),
+            },
+        },
         XtaskSource::Build { git, rev } => PinnedXtask::Build {
             git,
             rev,

@@ -46,6 +46,17 @@ pub struct Pipeline<'a> {
     pub warnings: Vec<Warning>,
 }
 
+impl Pipeline<'_> {
+    /// As `GATES_CACHE_LIMIT` takes it.
+    pub fn cache_limit_as_text(&self) -> String {
+        format!("{}M", (self.cache_limit >> 20).max(1))
+    }
+
+    pub fn job(&self, id: &JobId) -> Option<&Job<'_>> {
+        self.jobs.iter().find(|job| job.id.name == id.name)
+    }
+}
+
 /// What a job's checkout must fetch besides the commit.
 pub struct Checkout {
     pub submodules: bool,
@@ -170,6 +181,11 @@ impl JobId {
     /// Whether an instance of this job gets the packs of other cells than its own from `sender`.
     pub fn has_other_cells_than(&self, sender: &JobId) -> bool {
         self.is_per_cell() && sender.is_per_cell() && self.partition != sender.partition
+    }
+
+    /// Whether this job's `instance` gets the pack of the `sending` instance of `sender`.
+    pub fn gets_pack(&self, instance: &Instance, sender: &JobId, sending: &Instance) -> bool {
+        !sender.has_matrix() || !self.has_matrix() || sending.pairs_with(instance)
     }
 
     /// Whether this is the first shared job, which is the only job of most pipelines.
@@ -325,6 +341,10 @@ pub enum PinnedXtask<'a> {
         /// Stands for `git` and `rev` in the key of a cache.
         key_part: String,
     },
+    Pypi {
+        /// A line of pip's requirements file.
+        requirement: String,
+    },
 }
 
 /// What a downloaded file is.
@@ -344,6 +364,8 @@ pub struct Commands {
     /// `None` if no tool of the job has an `install` command.
     pub install_tools: Option<CommandLine>,
     pub run_gates: CommandLine,
+    /// The name of the file in [`SENT_FOLDER`], if the job sends a pack.
+    pub pack_name: Vec<WordPiece>,
     /// Must also run after a failure or a cancel.
     pub cleanup: CommandLine,
 }

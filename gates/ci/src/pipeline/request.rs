@@ -50,7 +50,7 @@ impl ConfigLocation {
         }
     }
 
-    fn in_folder(&self, name: &str) -> String {
+    pub(crate) fn in_folder(&self, name: &str) -> String {
         match &self.folder {
             Some(folder) => format!("{folder}/{name}"),
             None => name.to_owned(),
@@ -62,7 +62,7 @@ impl ConfigLocation {
 pub struct Provider {
     /// For messages.
     pub name: &'static str,
-    /// The label of the runner that a job gets if the config names none.
+    /// The label of the runner that a job gets if the config names none. Empty for any runner.
     pub default_label: fn(Os) -> &'static str,
     /// As `default_label` for a project that uses CUDA, whose toolkits refuse newer compilers.
     pub default_cuda_label: fn(Os) -> &'static str,

@@ -107,8 +107,7 @@ impl<'a> Planner<'a> {
         let labels = scope.texts(runs_on).map_err(|error| error.problem)?;
 
         if labels.is_empty() || labels.iter().any(String::is_empty) {
-            let example = (self.provider.default_label)(Os::Linux);
-            let hint = format!("give it a label, such as \"{example}\"");
+            let hint = "give it a label, such as \"ubuntu-latest\"";
             return Err(Problem::new(&runs_on.span, "this names no runner", hint));
         }
 

@@ -81,13 +81,9 @@ impl Planner<'_> {
         receiver: &JobGroup,
         instance: &Instance,
     ) -> Result<usize, Problem> {
-        if !sender.id.has_matrix() || !receiver.id.has_matrix() {
-            return Ok(senders.len());
-        }
-
         let count = senders
             .iter()
-            .filter(|other| other.pairs_with(instance))
+            .filter(|other| receiver.id.gets_pack(instance, &sender.id, other))
             .count();
         if count > 0 {
             return Ok(count);

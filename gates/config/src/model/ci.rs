@@ -54,7 +54,7 @@ const EVENTS: &[&str] = &[
 pub struct Ci {
     /// The runner's label or labels. As `{ linux, windows }`, a runner for each system.
     pub runs_on: Option<Templated>,
-    /// How a runner gets xtask: `{ url, sha256 }` or `{ git, rev }`, also for each system. By default `cargo xtask` if
+    /// How a runner gets xtask: `{ pypi }`, `{ url, sha256 }` or `{ git, rev }`, also for each system. By default `cargo xtask` if
     /// the project has that alias, and else PATH.
     pub xtask: Option<ByOs<XtaskSource>>,
     /// Whether tools, results and the compiler cache are kept with actions/cache. By default, except on self-hosted runners.
@@ -67,8 +67,29 @@ pub struct Ci {
     pub skip_os: Option<Spanned<String>>,
     /// With `true`, workflows use the artifact actions that GitHub Enterprise Server supports.
     pub enterprise_server: bool,
-    /// Each is written to .github/workflows/NAME.yml.
+    /// Each is written to .github/workflows/NAME.yml, and all of them to .gitlab-ci.yml.
     pub workflow: Map<WorkflowKeys>,
+    /// What is GitLab's own.
+    pub gitlab: Gitlab,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Gitlab {
+    /// The `image` of the jobs on Linux.
+    pub image: Option<Spanned<Raw>>,
+    /// Each job's `rules`, in place of the workflow's `on` and `if`. With several workflows, a list for each by its name.
+    pub rules: Option<Spanned<Raw>>,
+    /// The tags that stand for a label of `runs-on`, as in `{ ubuntu-latest = [] }`. By default the label itself.
+    pub tags: Map<Vec<String>>,
+    /// Commands for each job to run first, in place of the workflow's `before`. As `{ linux, windows }`, a list for each system.
+    pub before_script: Option<Spanned<Raw>>,
+    /// Commands for each job to run last, in place of the workflow's `after`.
+    pub after_script: Option<Spanned<Raw>>,
+    /// More keys for each job, such as `services`, `id_tokens`, `retry` or `variables`.
+    pub job: Map<Spanned<Raw>>,
+    /// Another file to write, from the top of the repository, for your own .gitlab-ci.yml to include.
+    pub file: Option<Spanned<String>>,
 }
 
 impl Ci {
@@ -83,6 +104,7 @@ impl Ci {
             skip_os: _,
             enterprise_server: _,
             workflow: _,
+            gitlab: _,
         } = self;
 
         Keys(vec![
@@ -94,6 +116,7 @@ impl Ci {
             Key::plain("skip-os", LeavesBuild),
             Key::plain("enterprise-server", LeavesBuild),
             Key::plain("workflow", LeavesBuild),
+            Key::plain("gitlab", LeavesBuild),
         ])
     }
 }
@@ -108,7 +131,7 @@ pub struct WorkflowKeys {
     pub gates: Vec<Spanned<String>>,
     /// GitHub's condition, for every job that runs gates. On a pull request where it is false, the last job fails.
     #[serde(rename = "if")]
-    pub condition: Option<String>,
+    pub condition: Option<Spanned<String>>,
     /// With `false`, no branch requires this workflow's check, so `if` may skip the last job on a pull request too.
     pub required: Option<bool>,
     /// With `true`, the jobs run even if the workflow is not what the config gives.
@@ -200,38 +223,73 @@ impl<'de> Deserialize<'de> for Triggers {
 /// Where a CI job gets a pinned xtask.
 #[derive(Clone, Debug)]
 pub enum XtaskSource {
-    Download { url: String, sha256: String },
-    Build { git: String, rev: String },
+    Download {
+        url: String,
+        sha256: String,
+    },
+    Build {
+        git: String,
+        rev: String,
+    },
+    Pypi {
+        package: String,
+        sha256: Option<String>,
+    },
 }
 
 impl XtaskSource {
     fn from_raw(raw: Spanned<Raw>) -> Result<XtaskSource, Problem> {
-        let has_two_keys = matches!(&raw.value, Raw::Table(table) if table.0.len() == 2);
+        let mut keys = match &raw.value {
+            Raw::Table(table) => Vec::from_iter(table.keys()),
+            _ => Vec::new(),
+        };
+        keys.sort_unstable();
 
-        if let Some(url) = fixed_text(&raw, "url")
-            && let Some(written) = fixed_text(&raw, "sha256")
-        {
-            let sha256 = written.to_lowercase();
-            if !hash::is_hex(&sha256, 64) {
-                let hint = "write its 64 hex digits";
-                return Err(Problem::new(&raw.span, "this is no SHA-256", hint).near(&written));
-            }
-            if has_two_keys {
-                return Ok(XtaskSource::Download { url, sha256 });
-            }
+        let text = |key| fixed_text(&raw, key).ok_or_else(|| no_pin(&raw.span));
+        match keys[..] {
+            ["sha256", "url"] => Ok(XtaskSource::Download {
+                url: text("url")?,
+                sha256: checked_sha256(&raw.span, text("sha256")?)?,
+            }),
+            ["git", "rev"] => Ok(XtaskSource::Build {
+                git: text("git")?,
+                rev: text("rev")?,
+            }),
+            ["pypi"] => Ok(XtaskSource::Pypi {
+                package: checked_package(&raw.span, text("pypi")?)?,
+                sha256: None,
+            }),
+            ["pypi", "sha256"] => Ok(XtaskSource::Pypi {
+                package: checked_package(&raw.span, text("pypi")?)?,
+                sha256: Some(checked_sha256(&raw.span, text("sha256")?)?),
+            }),
+            _ => Err(no_pin(&raw.span)),
         }
-
-        if let Some(git) = fixed_text(&raw, "git")
-            && let Some(rev) = fixed_text(&raw, "rev")
-            && has_two_keys
-        {
-            return Ok(XtaskSource::Build { git, rev });
-        }
-
-        let hint = "write { url = \"...\", sha256 = \"...\" } or { git = \"...\", rev = \"...\" }, \
-                    without templates";
-        Err(Problem::new(&raw.span, "this does not pin an xtask", hint))
     }
+}
+
+fn no_pin(span: &Span) -> Problem {
+    let hint = "write { pypi = \"xtask-gates==VERSION\" }, { url = \"...\", sha256 = \"...\" } or \
+                { git = \"...\", rev = \"...\" }, without templates";
+    Problem::new(span, "this does not pin an xtask", hint)
+}
+
+fn checked_sha256(span: &Span, written: String) -> Result<String, Problem> {
+    let sha256 = written.to_lowercase();
+    if !hash::is_hex(&sha256, 64) {
+        let hint = "write its 64 hex digits";
+        return Err(Problem::new(span, "this is no SHA-256", hint).near(&written));
+    }
+    Ok(sha256)
+}
+
+/// A workflow is checked against the very version that wrote it.
+fn checked_package(span: &Span, package: String) -> Result<String, Problem> {
+    let is_pinned = package.contains("==") || package.contains('@');
+    if !is_pinned || package.starts_with('-') || package.contains(char::is_control) {
+        return Err(no_pin(span).near(&package));
+    }
+    Ok(package)
 }
 
 /// A table's text under `key`, unless it is empty or a template.

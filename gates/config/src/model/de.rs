@@ -109,7 +109,7 @@ impl Raw {
     }
 
     /// Whether any text or key inside has `{{`.
-    pub(super) fn looks_like_template(&self) -> bool {
+    pub fn looks_like_template(&self) -> bool {
         match self {
             Raw::Text(text) => text.contains("{{"),
             Raw::Bool(_) | Raw::Int(_) => false,

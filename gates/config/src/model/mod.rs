@@ -58,7 +58,7 @@ pub use architecture::{Architecture, CodeKind, parse_architectures};
 pub use by_os::ByOs;
 pub use cache::{COMPILER_CACHES, Cache, Dist, RemoteKeys};
 pub use cell::Cell;
-pub use ci::{Ci, EVENTS_AFTER_A_FORK, WorkflowKeys, XtaskSource};
+pub use ci::{Ci, EVENTS_AFTER_A_FORK, Gitlab, WorkflowKeys, XtaskSource};
 pub use container::ContainerKeys;
 pub use de::{Map, Raw};
 pub use gate::{Gate, GateId};

@@ -39,6 +39,11 @@ impl From<HomeError> for io::Error {
 pub struct Home(PathBuf);
 
 impl Home {
+    /// For naming the folders of another machine's.
+    pub fn at(path: PathBuf) -> Home {
+        Home(path)
+    }
+
     /// Finds the folder without creating it.
     pub fn locate(env: &Env) -> io::Result<Home> {
         let path = match env.get("GATES_HOME") {

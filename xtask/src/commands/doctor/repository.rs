@@ -14,7 +14,7 @@ use super::Doctor;
 use crate::commands::hook::{self, HookWork};
 use crate::error::Error;
 use crate::target::Target;
-use crate::workflows::Workflows;
+use crate::workflows::{Provider, Workflows};
 
 /// git-lfs takes no larger file for a pointer.
 const LFS_POINTER_BYTES: u64 = 1024;
@@ -45,20 +45,24 @@ impl Doctor<'_> {
 
     pub(super) fn check_workflows(&mut self) {
         let config = &self.plan.config;
-        let workflows = Workflows::find(self.project, config.clone());
-        if !workflows.are_in_use() {
-            return;
-        }
+        let github = Workflows::find(self.project, config.clone(), Provider::Github);
+        let gitlab = Workflows::find(self.project, config.clone(), Provider::Gitlab);
 
-        let mut generated = Vec::new();
-        for name in gates_ci::workflow_names(config) {
-            let Ok(file) = workflows.generate(name) else {
-                let fix = "run `xtask ci github --check` to see why";
-                self.warning("workflow", "one cannot be generated", fix);
-                return;
-            };
-            generated.push(file);
+        if gitlab.has_files() {
+            self.check_files_of(&gitlab);
         }
+        if github.has_files() || (github.has_named_workflows() && !gitlab.has_files()) {
+            self.check_files_of(&github);
+        }
+    }
+
+    fn check_files_of(&mut self, workflows: &Workflows) {
+        let command = format!("xtask ci {}", workflows.provider.command());
+        let Ok(generated) = workflows.generate_all() else {
+            let fix = format!("run `{command} --check` to see why");
+            self.warning("workflow", "one cannot be generated", &fix);
+            return;
+        };
 
         for file in &generated {
             let name = &file.name;
@@ -75,7 +79,7 @@ impl Doctor<'_> {
             self.warning(
                 "workflow",
                 format!("{name} is {state}"),
-                "run `xtask ci github --write`",
+                &format!("run `{command} --write`"),
             );
         }
 

@@ -1,5 +1,7 @@
 //! The rules for `[ci]`, and for the keys of a gate that go to GitHub as they are.
 
+use gates_host::unpack;
+
 use super::Checker;
 use crate::model::identifier::is_plain_file_name;
 use crate::model::{Ci, Problem, Raw, Shape, Spanned, WorkflowKeys, parse_size};
@@ -10,6 +12,14 @@ impl Checker<'_> {
             && parse_size(size).is_none()
         {
             self.problems.push(Shape::Size.problem(&size.span));
+        }
+
+        if let Some(file) = &ci.gitlab.file {
+            let is_yaml = file.ends_with(".yml") || file.ends_with(".yaml");
+            if !is_yaml || file.contains(':') || unpack::lexical_place("".as_ref(), file).is_err() {
+                let hint = "write its path from the top, such as \"ci/gates.yml\"";
+                self.report(&file.span, "this is no YAML file of the repository", hint);
+            }
         }
 
         let systems = ["linux", "windows"];

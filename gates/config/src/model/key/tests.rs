@@ -89,6 +89,7 @@ fn every_key_in_the_schema_is_declared() {
     let without_templates = [
         "Checkout",
         "Credentials",
+        "Gitlab",
         "Hooks",
         "Host",
         "Matrix",
@@ -118,8 +119,8 @@ fn only_these_keys_leave_the_build_as_it_is() {
         ("Cache", "dist max-size remote results-size"),
         (
             "Ci",
-            "cache cache-size enterprise-server pull-requests-write-cache runs-on skip-os \
-             workflow xtask",
+            "cache cache-size enterprise-server gitlab pull-requests-write-cache runs-on \
+             skip-os workflow xtask",
         ),
         ("Config", "ci hooks hosts jobs min-version shipped-secrets"),
         ("Dist", "jobs scheduler token"),

@@ -1,20 +1,23 @@
-//! A workflow file's text: comments that say where it comes from, and then the YAML.
+//! A generated file's text: comments that say where it comes from, and then the YAML.
+
+mod value;
 
 use serde::Serialize;
 use serde_saphyr::SerializeError;
 
-use super::model::Workflow;
+pub use self::value::{Inline, Table, Value};
 use crate::pipeline::ConfigLocation;
 
-/// The first line of each workflow of a config. It tells those workflows from all other files.
-pub fn header(location: &ConfigLocation) -> String {
+/// The first line of each file that `xtask ci PROVIDER` writes for a config. It tells those from all
+/// other files.
+pub fn header(provider: &str, location: &ConfigLocation) -> String {
     comment(&format!(
-        "Written by `xtask ci github` from {}.",
+        "Written by `xtask ci {provider}` from {}.",
         location.path()
     ))
 }
 
-/// Whether two files start with the same comments and mean the same to GitHub. Quoting and layout
+/// Whether two files start with the same comments and mean the same. Quoting and layout
 /// do not count, since they may differ between versions of xtask, or after a formatter has run.
 pub fn is_same_workflow(found: &str, generated: &str) -> bool {
     if found == generated {
@@ -35,14 +38,14 @@ pub fn is_same_workflow(found: &str, generated: &str) -> bool {
 }
 
 /// `notes` become comments below the header.
-pub(super) fn write(
-    location: &ConfigLocation,
+pub fn write(
+    header: String,
     notes: &[&str],
-    workflow: &Workflow,
+    content: &impl Serialize,
 ) -> Result<String, SerializeError> {
-    let mut lines = vec![header(location)];
+    let mut lines = vec![header];
     lines.extend(notes.iter().map(|note| comment(note)));
-    lines.push(to_yaml(workflow)?);
+    lines.push(to_yaml(content)?);
 
     Ok(lines.join("\n"))
 }
@@ -83,7 +86,6 @@ mod tests {
     use serde_json::json;
     use serde_saphyr::FlowMap;
 
-    use super::super::value::{Table, Value};
     use super::*;
 
     const TRICKY_TEXT: &str = "(a|on|No|1|\\.5|-|~|: |:| #|#|'|\"|\\\\|\n|\r|\t| |\\$\\{\\{|\\}\\}|\

@@ -1,4 +1,4 @@
-//! The parts of a workflow that have no fixed keys: the user's own settings, `with` and `env`.
+//! The parts of a generated file that have no fixed keys, such as the user's own settings.
 
 use gates_config::{Map, Raw, Spanned};
 use serde::{Serialize, Serializer};
@@ -11,6 +11,8 @@ pub enum Value {
     Int(i64),
     Text(String),
     List(Vec<Value>),
+    /// A list whose items each get a line.
+    Lines(Vec<String>),
     Table(Table),
 }
 
@@ -47,6 +49,12 @@ impl Table {
         }
     }
 
+    pub fn extend(&mut self, other: Table) {
+        for (key, value) in other.0 {
+            self.set(&key, value);
+        }
+    }
+
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Table {
         self.set(key, value);
         self
@@ -66,6 +74,7 @@ impl Serialize for Value {
             Value::List(items) if items.iter().any(|item| matches!(item, Value::Table(_))) => {
                 items.serialize(serializer)
             }
+            Value::Lines(lines) => serializer.collect_seq(lines.iter().cloned().map(Value::Text)),
             Value::List(_) => Inline(self.clone()).serialize(serializer),
             Value::Table(table) => table.serialize(serializer),
         }

@@ -1,0 +1,96 @@
+//! What a job keeps from run to run. GitLab caches only folders of the checkout.
+
+use std::path::PathBuf;
+
+use gates_host::store::Home;
+use gates_host::{Os, files};
+
+use super::jobs::Generator;
+use super::script::{HOME, TEMP_FOLDER};
+use super::variables::literal;
+use crate::pipeline::{CachePolicy, CachedFolders, Install, Job, PinnedXtask, slug};
+use crate::yaml::Table;
+
+const HOOKS_FILE: &str = ".pre-commit-config.yaml";
+
+impl Generator<'_> {
+    /// GitLab keeps the caches of protected branches apart from the others by itself.
+    pub(super) fn caches(&self, job: &Job, os: Os) -> Vec<Table> {
+        if self.pipeline.cache_policy == CachePolicy::Never {
+            return Vec::new();
+        }
+
+        let mut caches = Vec::from_iter(cache_of_xtask(&job.install, os));
+        let Some(wanted) = job.caches else {
+            return caches;
+        };
+
+        let folders = CachedFolders::of(
+            self.config,
+            &Home::at(format!("{TEMP_FOLDER}/{HOME}").into()),
+        );
+        let title = slug(&self.pipeline.title);
+        let instance = format!("{title}-{}-$GATES_CI_CELL-{}", job.id.name, os.name());
+
+        // An installed tool holds its own path, which on a lasting runner has these two in it.
+        let place = match self.pipeline.cache_policy {
+            CachePolicy::Always => "-$CI_RUNNER_ID-$CI_CONCURRENT_PROJECT_ID",
+            CachePolicy::Never | CachePolicy::WhereStateIsLost => "",
+        };
+
+        if wanted.tools {
+            let inputs = [self.location.path(), self.location.in_folder(HOOKS_FILE)];
+            let key = Table::default()
+                .with("files", Vec::from(inputs))
+                .with("prefix", format!("tools-{instance}{place}"));
+            caches.push(
+                Table::default()
+                    .with("key", key)
+                    .with("paths", slashed(&folders.tools)),
+            );
+        }
+        if wanted.builds {
+            let cache = Table::default()
+                .with("key", format!("builds-{instance}"))
+                .with("paths", slashed(&folders.builds))
+                .with("when", "always");
+            caches.push(cache);
+        }
+        caches
+    }
+}
+
+/// Only an xtask that is compiled is worth it.
+fn cache_of_xtask(install: &Install, os: Os) -> Option<Table> {
+    let name = format!("xtask-{}", os.name());
+
+    match install {
+        Install::OnPath => None,
+        Install::CargoAlias(alias) => {
+            let key = Table::default()
+                .with("files", vec![alias.lock_file.as_str()])
+                .with("prefix", name);
+            Some(
+                Table::default()
+                    .with("key", key)
+                    .with("paths", vec![literal(&alias.build_folder)]),
+            )
+        }
+        Install::Pinned(each) => {
+            let PinnedXtask::Build { key_part, .. } = each.get(&os)? else {
+                return None;
+            };
+            let cache = Table::default()
+                .with("key", format!("{name}-{key_part}"))
+                .with("paths", vec![format!("{TEMP_FOLDER}/xtask")]);
+            Some(cache)
+        }
+    }
+}
+
+fn slashed(folders: &[PathBuf]) -> Vec<String> {
+    folders
+        .iter()
+        .map(|folder| files::slashed(folder))
+        .collect()
+}
