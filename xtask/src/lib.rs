@@ -18,6 +18,7 @@ mod completions;
 mod config_files;
 mod error;
 mod exit_code;
+mod installation;
 mod invocation;
 mod project;
 mod readiness;

@@ -105,6 +105,12 @@ impl HookFile {
         self.script_at(&self.path)?.binary_for(folder)
     }
 
+    /// Whether the hook calls xtask for any project.
+    pub fn has_projects(&self) -> bool {
+        self.script_at(&self.path)
+            .is_some_and(|script| script.has_projects())
+    }
+
     /// Whether git would run pre-commit's own hook.
     pub fn runs_pre_commit_itself(&self) -> bool {
         is_pre_commits_script(&self.path) || is_pre_commits_script(&self.kept())

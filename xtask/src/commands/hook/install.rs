@@ -1,8 +1,10 @@
 //! `hook install` and `hook uninstall`. Each returns the lines to print.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use gates_config::{Config, HookKind};
+use gates_host::files::{At, AtomicFile};
 use gates_host::git::Repo;
 use gates_host::{RelPath, files};
 use hooks::install::{HookFile, Launch, Uninstalled};
@@ -12,8 +14,11 @@ use super::{HookError, HookWork, folder_of, quoted_gates, require_committable_co
 use crate::cli::Global;
 use crate::error::Error;
 use crate::project::Project;
-use crate::report;
 use crate::target::Target;
+use crate::{installation, report};
+
+/// In the repository's git folder.
+const FOLDER_OF_COPY: &str = "xtask-bin";
 
 pub fn install(global: &Global, project: &Project) -> Result<Vec<String>, Error> {
     let repo = project.require_repo("a git hook")?;
@@ -32,7 +37,7 @@ pub fn install(global: &Global, project: &Project) -> Result<Vec<String>, Error>
 
     let launch = Launch {
         folder: folder_of(project)?,
-        binary: std::env::current_exe()?,
+        binary: lasting_binary(repo)?,
         cargo: cargo_for_hooks(project, repo),
     };
 
@@ -90,10 +95,32 @@ pub fn uninstall(project: &Project) -> Result<Vec<String>, Error> {
         messages.push(format!("{}: {outcome}", hook.kind.name()));
     }
 
+    if HookFile::all(repo)?.iter().all(|hook| !hook.has_projects()) {
+        files::remove_if_possible(&repo.common_dir.join(FOLDER_OF_COPY));
+    }
+
     if messages.is_empty() {
         messages.push("no hook of xtask's is installed".to_owned());
     }
     Ok(messages)
+}
+
+/// This binary, or a copy of it if it lies where it may be removed at any time.
+fn lasting_binary(repo: &Repo) -> io::Result<PathBuf> {
+    let binary = std::env::current_exe()?;
+    if !installation::is_in_a_cache(&binary) {
+        return Ok(binary);
+    }
+
+    let name = format!("xtask{}", std::env::consts::EXE_SUFFIX);
+    let copy = repo.common_dir.join(FOLDER_OF_COPY).join(name);
+
+    let mut source = std::fs::File::open(&binary).at("read", &binary)?;
+    let out = AtomicFile::create(&copy)?;
+    io::copy(&mut source, &mut out.file()).at("write", &copy)?;
+    files::set_mode(out.file(), 0o755).at("write", &copy)?;
+    out.commit()?;
+    Ok(copy)
 }
 
 fn warn_if_without_steps(global: &Global, config: Option<&Config>, name: &str, work: &HookWork) {

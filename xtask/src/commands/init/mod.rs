@@ -8,6 +8,7 @@
 mod autotools;
 mod builds;
 mod cargo;
+mod ci;
 mod cmake;
 mod cuda;
 mod dependencies;
@@ -39,8 +40,7 @@ use crate::project::Project;
 use crate::report;
 
 const NEXT_STEPS: &str = "next: `xtask gate` runs the gates, \
-                          `xtask hook install` guards your pushes, \
-                          and `xtask ci github --write` writes a workflow";
+                          `xtask hook install` guards your pushes";
 
 /// Runs the command. `nearest` is the project around the start folder, and `pin` is the URL of
 /// `--pin`.
@@ -53,6 +53,10 @@ pub(super) fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Resul
     }
 
     let mut scan = Scan::of(&project)?;
+    if pin.is_some() {
+        // The runners build the pinned one.
+        scan.origin = None;
+    }
     let mut folders_to_ignore = write_config(global, &project, &mut scan)?;
 
     if let Some(url) = pin {
@@ -66,7 +70,11 @@ pub(super) fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Resul
         say(global, format!("added {patterns} to .gitignore"));
     }
 
-    say(global, NEXT_STEPS);
+    let provider = scan.provider.command();
+    say(
+        global,
+        format!("{NEXT_STEPS}, and `xtask ci {provider} --write` writes a workflow"),
+    );
     if pin.is_none() {
         say(global, pin::ADVICE);
     }

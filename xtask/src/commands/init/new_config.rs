@@ -4,11 +4,9 @@
 
 use std::fmt;
 
-use gates_ci::github;
-use gates_host::Os;
 use tracing::debug;
 
-use super::git_version;
+use super::ci;
 use super::literal::{list, long_command, string};
 use super::scan::Scan;
 use super::warning::Warning;
@@ -23,14 +21,6 @@ const COMPILER_CACHE: &str =
     r#"compiler = "auto" # The host's sccache or ccache, or else sccache from PyPI"#;
 
 const PRE_PUSH_COMMENT: &str = "# With the gates before it, after `xtask hook install`";
-
-const CI_HEADING: &str = "\
-# For `xtask ci github --write`. \
-Both systems are { linux = \"LABEL\", windows = \"LABEL\" }.
-[ci]";
-
-const CI_XTASK_EXAMPLE: &str = "# xtask = { git = \"URL\", rev = \"TAG\" } \
-                                # For runners that have neither xtask nor `cargo xtask`";
 
 /// What the gates were written for.
 #[derive(Clone, Copy)]
@@ -181,7 +171,7 @@ impl NewConfig {
             let entry = format!("pre-push = {} {PRE_PUSH_COMMENT}", list([gate]));
             text += &table("[hooks]", &[entry]);
         }
-        text += &ci_table(scan, self.uses_cuda);
+        text += &table(&ci::heading(scan), &ci::entries(scan, self.uses_cuda));
 
         // Gates list their tools only so that the gate `pre-commit` need not install them.
         let names_tools = self.has_gate("pre-commit");
@@ -264,29 +254,4 @@ fn table(heading: &str, lines: &[String]) -> String {
     }
 
     format!("\n{heading}\n{}\n", lines.join("\n"))
-}
-
-/// A workflow for this system alone, since nothing says that the project builds on the other.
-fn ci_table(scan: &Scan, uses_cuda: bool) -> String {
-    let runner = if uses_cuda {
-        github::hosted_cuda_runner(Os::HERE)
-    } else {
-        github::hosted_runner(Os::HERE)
-    };
-    let mut lines = vec![
-        format!("runs-on = {}", string(runner)),
-        CI_XTASK_EXAMPLE.to_owned(),
-    ];
-
-    let push = format!("push = {{ branches = {} }}", list([&scan.default_branch]));
-    lines.push(format!(
-        "workflow.gates.on = {{ pull_request = {{}}, {push}, workflow_dispatch = {{}} }}"
-    ));
-    if git_version::is_used(scan) {
-        let entry =
-            "workflow.gates.checkout.fetch-depth = 0 # The version comes from git's history";
-        lines.push(entry.to_owned());
-    }
-
-    table(CI_HEADING, &lines)
 }

@@ -15,7 +15,9 @@ use hooks::pre_commit::ConfigFile;
 use tracing::debug;
 
 use crate::error::Error;
+use crate::installation::Origin;
 use crate::project::Project;
+use crate::workflows::Provider;
 
 /// Folders that hold other people's code, or a build's, and so say nothing about this project.
 /// `gates_list_own` in cmake/gates.cmake goes by the same names.
@@ -62,6 +64,9 @@ pub(crate) struct Scan<'a> {
     pub(super) vendored_files: BTreeSet<String>,
     pub(super) has_pre_commit_config: bool,
     pub(super) default_branch: String,
+    pub(super) provider: Provider,
+    /// Where CI can get this xtask.
+    pub(super) origin: Option<Origin>,
     tracked: HashSet<RelPath>,
     ignore_rules: Arc<Rules>,
 }
@@ -93,6 +98,8 @@ impl<'a> Scan<'a> {
             vendored_files,
             has_pre_commit_config: ConfigFile::for_project(root).is_some(),
             default_branch: default_branch(project)?,
+            provider: provider_of(project.repo()?)?,
+            origin: Origin::of(&std::env::current_exe()?),
             tracked: git::tracked_from(root, env, owner)?,
             ignore_rules: Rules::at_top(top, env, owner),
         })
@@ -162,6 +169,20 @@ impl<'a> Scan<'a> {
 }
 
 /// The branch whose pushes the workflow checks.
+fn provider_of(repo: Option<&git::Repo>) -> std::io::Result<Provider> {
+    let Some(repo) = repo else {
+        return Ok(Provider::Github);
+    };
+
+    // A project with files for both may be a mirror, and then its remote decides.
+    let remote = repo.setting("remote.origin.url")?.unwrap_or_default();
+    let has_pipeline = repo.top.join(gates_ci::gitlab::USUAL_FILE).exists();
+    if !remote.contains("github") && (has_pipeline || remote.contains("gitlab")) {
+        return Ok(Provider::Gitlab);
+    }
+    Ok(Provider::Github)
+}
+
 fn default_branch(project: &Project) -> Result<String, Error> {
     let Some(repo) = project.repo()? else {
         debug!("taking main for the default branch, since there is no repository");
