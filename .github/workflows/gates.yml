@@ -7,7 +7,7 @@ name: gates
   workflow_dispatch:
     inputs:
       tag:
-        description: Version in the package name
+        description: Version in the package name. Any but dev is optimised
         type: string
         default: dev
 concurrency:

@@ -18,7 +18,7 @@ jobs:
         include:
           - {cell: "all", os: linux, runner: "ubuntu-latest"}
           - {cell: "all", os: windows, runner: "windows-latest"}
-    timeout-minutes: 420
+    timeout-minutes: 450
     env:
       GATES_VAR_CARGO_TARGET_DIR: ${{ vars.CARGO_TARGET_DIR }}
     steps:
@@ -80,12 +80,12 @@ jobs:
       - name: Run the gates
         id: gate
         if: runner.os == 'Linux'
-        run: exec cargo xtask gate package --send "${RUNNER_TEMP}/xtask-sent/000.${RUNNER_OS}.tar.zst"
+        run: exec cargo xtask gate package wheel --send "${RUNNER_TEMP}/xtask-sent/000.${RUNNER_OS}.tar.zst"
       - name: Run the gates
         id: gate-windows
         if: runner.os == 'Windows'
         shell: powershell -NoProfile -ExecutionPolicy Bypass -Command ". '{0}'"
-        run: cargo xtask gate package --send "${env:RUNNER_TEMP}/xtask-sent/000.${env:RUNNER_OS}.tar.zst"
+        run: cargo xtask gate package wheel --send "${env:RUNNER_TEMP}/xtask-sent/000.${env:RUNNER_OS}.tar.zst"
       - if: always() && runner.os == 'Linux'
         run: cargo xtask cleanup
       - if: always() && runner.os == 'Windows'
@@ -121,7 +121,7 @@ jobs:
         with:
           path: ${{ steps.state.outputs.tools || steps.state-windows.outputs.tools }}
           key: tools/release.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key || steps.state-windows.outputs.tools-key }}
-  once-5-publish:
+  once-6-publish:
     name: publish
     needs: [gates]
     runs-on: ubuntu-latest
@@ -176,7 +176,7 @@ jobs:
         if: always() && steps.gate.outputs.artifacts
         uses: actions/upload-artifact@v7
         with:
-          name: release-once-5-publish
+          name: release-once-6-publish
           path: ${{ steps.gate.outputs.artifacts }}
           overwrite: true
           include-hidden-files: true
@@ -184,13 +184,13 @@ jobs:
         if: always() && steps.gate.outputs.logs
         uses: actions/upload-artifact@v7
         with:
-          name: logs-release-once-5-publish
+          name: logs-release-once-6-publish
           path: ${{ steps.gate.outputs.logs }}
           overwrite: true
           include-hidden-files: true
   passed:
     name: release passed
-    needs: [gates, once-5-publish]
+    needs: [gates, once-6-publish]
     if: always()
     runs-on: ubuntu-latest
     permissions: {}
@@ -198,6 +198,6 @@ jobs:
       - name: Fail unless gates has passed
         if: needs.gates.result != 'success'
         run: exit 1
-      - name: Fail unless once-5-publish has passed
-        if: needs.once-5-publish.result != 'success'
+      - name: Fail unless once-6-publish has passed
+        if: needs.once-6-publish.result != 'success'
         run: exit 1

@@ -89,6 +89,8 @@ mod tutorial;
 mod users_build;
 mod values;
 mod watch;
+#[cfg(unix)]
+mod wheel;
 mod wheel_audit;
 #[cfg(windows)]
 mod windows;
