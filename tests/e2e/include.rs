@@ -96,6 +96,7 @@ fn a_circle_a_missing_file_and_one_outside_the_repository_are_refused() {
         ("../../outside.toml", "outside the repository"),
         ("/etc/hosts", "relative path"),
         ("*.toml", "no glob"),
+        ("../a", "not a file"),
     ] {
         project.write("common/base.toml", format!("include = ['{path}']"));
         project
@@ -118,10 +119,26 @@ fn a_link_may_not_lead_out_of_the_repository() {
         .remove("common/base.toml");
     std::os::unix::fs::symlink("../../outside.toml", project.path("common/base.toml")).unwrap();
 
+    project.commit();
+
+    for command in ["list", "gate --rev HEAD", "gate --staged"] {
+        project
+            .run(&format!("-C a {command}"))
+            .exits(2)
+            .says("outside the repository");
+    }
+}
+
+#[test]
+fn no_hook_is_installed_while_git_ignores_an_included_file() {
+    let project = monorepo("");
     project
-        .run("-C a list")
-        .exits(2)
-        .says("outside the repository");
+        .write(".gitignore", "base.toml")
+        .git("rm --cached common/base.toml");
+
+    project
+        .run("-C a hook install")
+        .says("no commit can hold ../common/base.toml");
 }
 
 #[test]

@@ -25,6 +25,10 @@ pub fn load(file: &Path, root: &Path, mut on_include: impl FnMut(&Path)) -> Resu
         let path = locate_included(root, name)?;
         on_include(&path);
 
+        // Opening a pipe would wait for ever.
+        if !path.metadata()?.is_file() {
+            return Err(io::Error::other("it is not a file"));
+        }
         let bytes = read_up_to_limit(&path)?;
 
         // A link may lead anywhere.
@@ -47,8 +51,8 @@ pub fn locate_included(root: &Path, name: &str) -> io::Result<PathBuf> {
     Ok(path)
 }
 
-/// Without a repository, the project stands for one.
-fn require_inside(path: &Path, root: &Path) -> io::Result<()> {
+/// Without git, the project's root is the boundary.
+pub fn require_inside(path: &Path, root: &Path) -> io::Result<()> {
     if path.starts_with(git::top_of(root).unwrap_or(root)) {
         return Ok(());
     }

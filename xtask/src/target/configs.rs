@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gates_config::eval::{load_config, load_saved_config};
 use gates_config::{Config, FILE};
 use gates_host::files;
-use gates_host::git::Repo;
+use gates_host::git::{Entry, Repo};
 use hooks::pre_commit::{CONFIG_FILE, ConfigFile};
 
 use super::{Mode, Target, TargetError, TargetKind};
@@ -100,8 +100,11 @@ impl Target {
 
     fn read_included(&self, repo: &Repo, root: &Path, name: &str) -> io::Result<Vec<u8>> {
         let path = files::shown(&config_files::locate_included(root, name)?, &repo.top);
+        let entries = self.entries(repo)?;
+        let allow_outside =
+            |file: &Path| config_files::require_inside(&files::normalize(file), root);
 
-        match self.read_through_links(repo, &path)? {
+        match repo.read_through_links(&entries, &path.as_str().into(), &allow_outside)? {
             Some(bytes) => Ok(bytes),
             None => Err(io::Error::other(NotInTarget(self.to_string()))),
         }
@@ -153,11 +156,15 @@ impl Target {
 
     /// The file that a checkout of the commit or the index would have at `path`.
     fn read_through_links(&self, repo: &Repo, path: &str) -> io::Result<Option<Vec<u8>>> {
-        let entries = match &self.kind {
-            TargetKind::WorkingTree => return Ok(None),
-            TargetKind::Staged => repo.index()?,
-            TargetKind::Commit(commit) => repo.tree_entries(&commit.tree)?,
-        };
-        repo.read_through_links(&entries, &path.into())
+        repo.read_through_links(&self.entries(repo)?, &path.into(), &|_| Ok(()))
+    }
+
+    /// Empty for the working tree.
+    fn entries(&self, repo: &Repo) -> io::Result<Vec<Entry>> {
+        match &self.kind {
+            TargetKind::WorkingTree => Ok(Vec::new()),
+            TargetKind::Staged => repo.index(),
+            TargetKind::Commit(commit) => repo.tree_entries(&commit.tree),
+        }
     }
 }

@@ -132,7 +132,11 @@ fn name_of(written: &Item, base: &Path) -> Result<String, Problem> {
         );
     }
 
-    Ok(files::slashed(&files::normalize(&base.join(path))))
+    let name = files::slashed(&files::normalize(&base.join(path)));
+    if name.is_empty() {
+        return refusal("this names a folder", "name each file");
+    }
+    Ok(name)
 }
 
 /// A file's paths start at its folder. For one in `.config` that is the folder above, as for the

@@ -24,15 +24,19 @@ fn entry_on_the_way<'a>(entries: &'a [Entry], path: &Path) -> Option<(&'a Entry,
 impl Repo {
     /// The file that a checkout of `entries` would have at `path`. `None` only if there would be
     /// no such file.
+    ///
+    /// `allow_outside` is asked before a file on the disk is read.
     pub fn read_through_links(
         &self,
         entries: &[Entry],
         path: &RelPath,
+        allow_outside: &dyn Fn(&Path) -> io::Result<()>,
     ) -> io::Result<Option<Vec<u8>>> {
         let mut path = path.as_path().into_owned();
         for _ in 0..MOST_LINKS {
             if path.is_absolute() || path.components().next() == Some(Component::ParentDir) {
                 let outside = self.top.join(&path);
+                allow_outside(&outside)?;
                 return std::fs::read(&outside).at("read", &outside).map(Some);
             }
 
@@ -48,7 +52,8 @@ impl Repo {
                     };
 
                     let entries = source.tree_entries(&entry.id())?;
-                    return source.read_through_links(&entries, &RelPath::from(&*rest));
+                    let path = RelPath::from(&*rest);
+                    return source.read_through_links(&entries, &path, allow_outside);
                 }
                 _ if rest.as_os_str().is_empty() => return self.blob(&entry.id()),
                 _ => return Ok(None),

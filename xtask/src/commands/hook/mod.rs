@@ -61,12 +61,16 @@ pub fn require_committable_config(
     project: &Project,
     repo: &Repo,
 ) -> Result<(), UncommittableConfig> {
-    let file = files::canonical(&project.config_file).unwrap_or(project.config_file.clone());
-    if Rules::at_top(&repo.top, &project.env, project.engine.owner()).can_commit(&file) {
-        return Ok(());
-    }
+    let rules = Rules::at_top(&repo.top, &project.env, project.engine.owner());
 
-    Err(UncommittableConfig(files::shown(&file, &project.root)))
+    for path in project.config_files() {
+        let file = files::canonical(&path).unwrap_or(path);
+        if !rules.can_commit(&file) {
+            let name = files::slashed(&files::relative(&file, &project.root));
+            return Err(UncommittableConfig(name));
+        }
+    }
+    Ok(())
 }
 
 impl From<HookError> for Error {
