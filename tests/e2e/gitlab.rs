@@ -67,11 +67,24 @@ fn a_pipeline_of_the_users_stays_and_can_include_another_file() {
 }
 
 #[test]
+fn the_usual_file_is_stale_once_another_is_named() {
+    let project = Project::with_command("true");
+    project.run("ci gitlab --write").passes();
+
+    project.config(&format!(
+        "ci.gitlab.file = 'ci/gates.yml'\n{}",
+        gate_of("'true'")
+    ));
+    project.run("ci gitlab --write");
+    project.run("ci gitlab --check").exits(1).says(FILE);
+}
+
+#[test]
 fn init_writes_for_gitlab_where_the_remote_is_there() {
     let project = Project::empty();
     project
         .write("Makefile", "all:\n")
-        .git("init; remote add origin git@gitlab.example:a/b.git");
+        .git("init; remote add origin git@gitlab.example:a/github-sync.git");
 
     project.run("init").passes().says("xtask ci gitlab --write");
     project
@@ -394,11 +407,10 @@ steps = ["helper mark $(ls dist) {{ params.word }} {{ date }} $(git status --por
                 continue;
             }
 
-            std::fs::write(
-                folder.path().join(format!("{name}.yml")),
-                outcome.passes().stdout,
-            )
-            .unwrap();
+            // The schema admits anything in a hidden job, so those are checked as plain ones.
+            let text = outcome.passes().stdout;
+            let unhidden = text.replace("\n.", "\n").replace("\n\".", "\n\"");
+            std::fs::write(folder.path().join(format!("{name}.yml")), unhidden).unwrap();
             check.arg(format!("{name}.yml"));
         }
         finish(&mut check).passes();

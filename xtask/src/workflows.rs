@@ -106,7 +106,11 @@ impl Workflows {
 
         let candidates = match provider {
             Provider::Github => files_in(&top.join(FOLDER)),
-            Provider::Gitlab => vec![top.join(gitlab::file_of(&config))],
+            Provider::Gitlab => {
+                let mut names = vec![gitlab::file_of(&config), gitlab::USUAL_FILE];
+                names.dedup();
+                names.iter().map(|name| top.join(name)).collect()
+            }
         };
         let header = gates_ci::header(provider.command(), &location);
 
@@ -167,7 +171,7 @@ impl Workflows {
         })
     }
 
-    /// The names of this config's files that are not among `all`. GitHub would still run them.
+    /// The names of this config's files that are not among `all`. They would still run.
     pub fn left_over(&self, all: &[WorkflowFile]) -> Vec<String> {
         self.own_files
             .iter()

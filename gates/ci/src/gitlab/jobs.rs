@@ -8,10 +8,11 @@ use std::collections::BTreeSet;
 use gates_config::{Config, Problem, WorkflowKeys};
 use gates_host::Os;
 
+use super::is_included;
 use super::rules::Rules;
 use super::script::{JUNIT_FILE, KEPT_FOLDER, TEMP_FOLDER};
 use super::settings::commands_on;
-use super::variables::{PACKS, expanded_in, value_in, variable_name};
+use super::variables::{PACKS, defaults_of_params, expanded_in, value_in, variable_name};
 use crate::pipeline::{
     ConfigLocation, Instance, Job, JobVariable, Payload, Pipeline, SENT_FOLDER, slug,
 };
@@ -40,7 +41,7 @@ struct Need {
 impl Generator<'_> {
     /// An included file has none, since its list would replace the including file's.
     pub fn stages(&self) -> Vec<String> {
-        if self.is_included() {
+        if is_included(self.config) {
             return Vec::new();
         }
         self.pipeline
@@ -48,10 +49,6 @@ impl Generator<'_> {
             .iter()
             .map(|job| self.name(job))
             .collect()
-    }
-
-    fn is_included(&self) -> bool {
-        super::file_of(self.config) != super::USUAL_FILE
     }
 
     pub fn jobs(&self) -> Result<Table, Problem> {
@@ -111,7 +108,7 @@ impl Generator<'_> {
         let gitlab = &self.config.ci.gitlab;
         let mut written = Table::default();
 
-        if !self.is_included() {
+        if !is_included(self.config) {
             written.set("stage", self.name(job));
         }
         if let (Some(image), Os::Linux) = (&gitlab.image, os) {
@@ -129,6 +126,9 @@ impl Generator<'_> {
         }
 
         let mut variables = self.checkout_variables()?;
+        if is_included(self.config) {
+            variables.extend(defaults_of_params(self.pipeline));
+        }
         for &(name, value) in &job.fixed_variables {
             variables.set(name, value);
         }
@@ -238,7 +238,7 @@ impl Generator<'_> {
             .gitlab
             .file
             .as_ref()
-            .filter(|_| self.is_included())
+            .filter(|_| is_included(self.config))
         {
             let message = format!(
                 "{} waits for {} jobs, and without stages of its own GitLab allows {MOST_NEEDS}",

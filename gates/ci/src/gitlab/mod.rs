@@ -57,7 +57,7 @@ pub fn file_of(config: &Config) -> &str {
         .gitlab
         .file
         .as_ref()
-        .map_or(USUAL_FILE, |file| file.as_str())
+        .map_or(USUAL_FILE, |file| file.trim_start_matches("./"))
 }
 
 /// One workflow, ready to be planned.
@@ -68,9 +68,30 @@ struct Workflow<'a> {
     rules: Rules,
 }
 
+/// Whether the user's own .gitlab-ci.yml includes the file, perhaps beside those of other projects.
+fn is_included(config: &Config) -> bool {
+    file_of(config) != USUAL_FILE
+}
+
+/// All workflows share the file, in which their jobs go by a slug.
+fn check_workflow_names(config: &Config) -> Result<(), Problem> {
+    let mut slugs = BTreeSet::new();
+    for (name, _) in &config.ci.workflow.0 {
+        if !slugs.insert(pipeline::slug(name)) {
+            let message =
+                "on GitLab, the jobs of this workflow and of another would have the same name";
+            return Err(Problem::new(&name.span, message, "rename one"));
+        }
+    }
+    Ok(())
+}
+
 pub fn generate(config: &Arc<Config>, repository: &Repository) -> Result<Generated, Error> {
     let refusal = |problem: Problem| Error::refusal(config, problem);
     let default_keys = WorkflowKeys::default();
+
+    rules::check_event_names(config).map_err(refusal)?;
+    check_workflow_names(config).map_err(refusal)?;
 
     let mut workflows = Vec::new();
     for name in workflow_names(config) {
@@ -121,7 +142,7 @@ pub fn generate(config: &Arc<Config>, repository: &Repository) -> Result<Generat
     }
 
     let params = variables::of_params(&pipelines);
-    if !params.is_empty() {
+    if !params.is_empty() && !is_included(config) {
         document.set("variables", params);
     }
     document.0.extend(jobs.0);

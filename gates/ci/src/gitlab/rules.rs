@@ -103,6 +103,33 @@ impl Rules {
     }
 }
 
+/// A template sees GitLab's name of the event, so a test for GitHub's alone would go the wrong way.
+pub(super) fn check_event_names(config: &Config) -> Result<(), Problem> {
+    let mut exprs = config.keys().exprs();
+    for id in config.gate_ids() {
+        let gate = config.gate(id);
+        exprs.extend(gate.keys().exprs());
+        exprs.extend(gate.all_steps().flat_map(|step| step.keys().exprs()));
+    }
+    exprs.retain(|(expr, _)| expr.names().iter().any(|name| name == "event"));
+
+    for (expr, span) in exprs {
+        let texts = Vec::from_iter(expr.source().split(['\'', '"']).skip(1).step_by(2));
+
+        for (event, sources) in SOURCES {
+            if texts.contains(&event) && !sources.iter().any(|source| texts.contains(source)) {
+                let message = format!("on GitLab, `event` is never '{event}'");
+                let hint = format!(
+                    "name GitLab's too, as in event in ['{event}', '{}']",
+                    sources.join("', '")
+                );
+                return Err(Problem::new(span, message, hint));
+            }
+        }
+    }
+    Ok(())
+}
+
 fn written_rules<'a>(
     config: &'a Config,
     name: &str,

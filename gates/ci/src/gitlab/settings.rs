@@ -3,13 +3,19 @@
 use gates_config::{Problem, Raw, Spanned};
 use gates_host::Os;
 
+use super::is_included;
 use super::jobs::Generator;
 use crate::pipeline::Job;
 use crate::yaml::{Table, Value};
 
 /// The keys of a job that xtask writes, and where their values come from.
-const OWN_KEYS: [(&str, &str); 11] = [
+const OWN_KEYS: [(&str, &str); 16] = [
     ("script", "the gates"),
+    ("run", "the gates"),
+    ("trigger", "the gates"),
+    ("stage", "the gates' order"),
+    ("only", "`rules` in [ci.gitlab]"),
+    ("except", "`rules` in [ci.gitlab]"),
     ("before_script", "`before-script` in [ci.gitlab]"),
     ("after_script", "`after-script` in [ci.gitlab]"),
     ("rules", "`rules` in [ci.gitlab]"),
@@ -43,6 +49,10 @@ impl Generator<'_> {
         }
 
         for (key, value) in &gitlab.job.0 {
+            // The stages of an included file are the user's.
+            if key.value == "stage" && is_included(self.config) {
+                continue;
+            }
             if let Some((_, source)) = OWN_KEYS.iter().find(|(own, _)| *own == key.value) {
                 let message = format!("a job's `{}` comes from {source}", key.value);
                 return Err(Problem::new(&key.span, message, "remove it here"));

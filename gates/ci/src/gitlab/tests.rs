@@ -96,6 +96,9 @@ fn what_gitlab_cannot_express_is_refused() {
         ("gitlab.rules.nope = [{}]", "no workflow `nope`"),
         ("gitlab.rules = ['x']", "list of GitLab's rules"),
         ("gitlab.job.script = ['x']", "comes from the gates"),
+        ("gitlab.job.stage = 'test'", "comes from the gates' order"),
+        ("gitlab.job.only = ['main']", "`rules` in [ci.gitlab]"),
+        ("workflow = { a_b = {}, a-b = {} }", "the same name"),
         ("gitlab.before-script = 1", "expected commands"),
         (
             "runs-on = \"{{ 'a' if params.big else 'b' }}\"",
@@ -105,6 +108,32 @@ fn what_gitlab_cannot_express_is_refused() {
         let message = refusal(&format!("params.big.default = true\n[ci]\n{keys}\n{BUILD}"));
         assert!(message.contains(reason), "{keys}: {message}");
     }
+}
+
+#[test]
+fn a_test_for_an_event_of_githubs_must_name_gitlabs_too() {
+    let with_step = |when: &str| format!("{BUILD}steps = [{{ run = 'true', when = \"{when}\" }}]");
+
+    let message = refusal(&with_step("event != 'pull_request'"));
+    assert!(message.contains("never 'pull_request'"), "{message}");
+    generate(&with_step(
+        "event not in ['pull_request', 'merge_request_event']",
+    ))
+    .unwrap();
+}
+
+#[test]
+fn an_included_file_keeps_its_params_from_other_projects() {
+    let with_file = |file: &str| {
+        pipeline(&format!(
+            "params.tag.default = '$1'\nci.gitlab.file = '{file}'\n{BUILD}"
+        ))
+    };
+
+    let included = with_file("ci/a.yml");
+    assert_eq!(included["variables"], Value::Null);
+    assert_eq!(included[TEMPLATE]["variables"]["GATES_PARAM_TAG"], "$$1");
+    assert_eq!(with_file("./.gitlab-ci.yml")["stages"], json!(["gates"]));
 }
 
 #[test]

@@ -55,6 +55,18 @@ pub fn of_params(pipelines: &[Pipeline]) -> Table {
     variables
 }
 
+/// For the jobs of an included file. GitLab merges the top-level variables of all files, so one
+/// project's default would hold for another.
+pub fn defaults_of_params(pipeline: &Pipeline) -> Table {
+    let mut variables = Table::default();
+    for param in &pipeline.params {
+        if let Some(default) = param.definition.default() {
+            variables.set(&param_variable(param.name), literal(&text_of(&default)));
+        }
+    }
+    variables
+}
+
 fn form_field(param: &PipelineParam) -> Table {
     let definition = param.definition;
     let default = definition.default().map(|value| text_of(&value));

@@ -107,7 +107,7 @@ impl<'a> Planner<'a> {
         let labels = scope.texts(runs_on).map_err(|error| error.problem)?;
 
         if labels.is_empty() || labels.iter().any(String::is_empty) {
-            let hint = "give it a label, such as \"ubuntu-latest\"";
+            let hint = "give it a runner's label";
             return Err(Problem::new(&runs_on.span, "this names no runner", hint));
         }
 

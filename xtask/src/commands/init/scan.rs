@@ -168,7 +168,6 @@ impl<'a> Scan<'a> {
     }
 }
 
-/// The branch whose pushes the workflow checks.
 fn provider_of(repo: Option<&git::Repo>) -> std::io::Result<Provider> {
     let Some(repo) = repo else {
         return Ok(Provider::Github);
@@ -176,13 +175,17 @@ fn provider_of(repo: Option<&git::Repo>) -> std::io::Result<Provider> {
 
     // A project with files for both may be a mirror, and then its remote decides.
     let remote = repo.setting("remote.origin.url")?.unwrap_or_default();
+    let address = remote.split_once("://").map_or(&*remote, |(_, rest)| rest);
+    let host = address.split([':', '/']).next().unwrap_or(address);
+
     let has_pipeline = repo.top.join(gates_ci::gitlab::USUAL_FILE).exists();
-    if !remote.contains("github") && (has_pipeline || remote.contains("gitlab")) {
+    if !host.contains("github") && (has_pipeline || remote.contains("gitlab")) {
         return Ok(Provider::Gitlab);
     }
     Ok(Provider::Github)
 }
 
+/// The branch whose pushes the workflow checks.
 fn default_branch(project: &Project) -> Result<String, Error> {
     let Some(repo) = project.repo()? else {
         debug!("taking main for the default branch, since there is no repository");
