@@ -10,6 +10,7 @@
 //! The crate reads no file, variable or clock. Its output depends on the config and the
 //! [`Repository`] alone, so that every machine generates the same text.
 
+mod environment;
 mod generated;
 pub mod github;
 pub mod gitlab;

@@ -1,7 +1,5 @@
 //! `xtask ci`: the workflows of a config, printed, written or checked.
 
-use std::path::PathBuf;
-
 use gates_ci::{CachedFolders, DEFAULT_WORKFLOW};
 use gates_config::{Config, syntax};
 use gates_host::files::{self, At};
@@ -201,8 +199,8 @@ fn state(project: &Project) -> Result<u8, Error> {
     let folders = CachedFolders::of(&config, &project.home()?);
 
     report::github_output("tools-key", &[tools_key(project, &config)?])?;
-    report::github_output("tools", &slashed(&folders.tools))?;
-    report::github_output("builds", &slashed(&folders.builds))?;
+    report::github_output("tools", &folders.tools)?;
+    report::github_output("builds", &folders.builds)?;
     Ok(0)
 }
 
@@ -220,11 +218,4 @@ fn tools_key(project: &Project, config: &Config) -> Result<String, Error> {
         project.env.text("ImageOS").unwrap_or_default(),
         project.env.text("ImageVersion").unwrap_or_default(),
     ]))
-}
-
-fn slashed(folders: &[PathBuf]) -> Vec<String> {
-    folders
-        .iter()
-        .map(|folder| files::slashed(folder))
-        .collect()
 }

@@ -3,6 +3,7 @@
 use gates_config::{Gate, Problem};
 
 use super::generator::Generator;
+use crate::environment::environment_of;
 use crate::yaml::{Table, Value};
 
 /// From the fewest rights to the most.
@@ -39,18 +40,8 @@ impl Generator<'_> {
     }
 
     pub(super) fn job_environment(&self, gates: &[&Gate]) -> Result<Option<Value>, Problem> {
-        let mut named = gates.iter().flat_map(|gate| &gate.environment);
-        let Some(first) = named.next().or(self.keys.environment.as_ref()) else {
-            return Ok(None);
-        };
-
-        let environment = Value::from(&first.value);
-        if let Some(other) = named.find(|other| Value::from(&other.value) != environment) {
-            let message = "another gate of this job has another environment";
-            let hint = "give this gate a job of its own, with `runs-on` or `once`";
-            return Err(Problem::new(&other.span, message, hint));
-        }
-        Ok(Some(environment))
+        let written = environment_of(gates, self.keys)?;
+        Ok(written.map(|written| Value::from(&written.value)))
     }
 }
 

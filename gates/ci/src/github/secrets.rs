@@ -6,7 +6,7 @@ use gates_host::env::READ_ONLY_VARIABLE;
 use super::events::is_one_of;
 use super::expression::{embed, operand_of_and};
 use super::generator::Generator;
-use crate::pipeline::{Job, Secret};
+use crate::pipeline::{Job, Secret, read_only_name};
 use crate::yaml::Table;
 
 /// The secret that GitHub gives every job.
@@ -44,7 +44,7 @@ impl Generator<'_> {
         let is_write_key = self.pipeline.cache_write_keys.contains(&name);
         let proposed = self.events.with_proposed_code(self.keys);
 
-        (is_write_key && !proposed.is_empty()).then(|| format!("{name}_READ_ONLY"))
+        (is_write_key && !proposed.is_empty()).then(|| read_only_name(name))
     }
 
     fn secret_value(&self, name: &str) -> String {

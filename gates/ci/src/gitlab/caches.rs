@@ -1,9 +1,7 @@
 //! What a job keeps from run to run. GitLab caches only folders of the checkout.
 
-use std::path::PathBuf;
-
+use gates_host::Os;
 use gates_host::store::Home;
-use gates_host::{Os, files};
 
 use super::jobs::Generator;
 use super::script::{HOME, TEMP_FOLDER};
@@ -46,13 +44,13 @@ impl Generator<'_> {
             caches.push(
                 Table::default()
                     .with("key", key)
-                    .with("paths", slashed(&folders.tools)),
+                    .with("paths", folders.tools),
             );
         }
         if wanted.builds {
             let cache = Table::default()
                 .with("key", format!("builds-{instance}"))
-                .with("paths", slashed(&folders.builds))
+                .with("paths", folders.builds)
                 .with("when", "always");
             caches.push(cache);
         }
@@ -86,11 +84,4 @@ fn cache_of_xtask(install: &Install, os: Os) -> Option<Table> {
             Some(cache)
         }
     }
-}
-
-fn slashed(folders: &[PathBuf]) -> Vec<String> {
-    folders
-        .iter()
-        .map(|folder| files::slashed(folder))
-        .collect()
 }

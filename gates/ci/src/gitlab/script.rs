@@ -12,7 +12,8 @@ use super::settings::commands_on;
 use super::variables::{PACKS, variable_name};
 use crate::install::{self, Places, Script};
 use crate::pipeline::{
-    CachePolicy, CommandLine, DATE_VARIABLE, Install, Job, RECEIVED_FOLDER, SENT_FOLDER,
+    CachePolicy, CommandLine, DATE_VARIABLE, Install, Job, JobVariable, RECEIVED_FOLDER,
+    SENT_FOLDER, read_only_name,
 };
 use crate::shell::{cancellable_command_line, command_line, quote};
 
@@ -23,7 +24,7 @@ pub const KEPT_FOLDER: &str = "kept";
 pub const JUNIT_FILE: &str = "junit.xml";
 
 const PLACES: Places = Places {
-    temp_folder: "GATES_CI_TEMP",
+    temp_folder: variable_name(JobVariable::TempFolder),
     path_file: "GATES_CI_PATH",
 };
 
@@ -221,12 +222,12 @@ impl Generator<'_> {
 
         let mut variables = vec![(READ_ONLY_VARIABLE, "true".to_owned())];
         for &name in keys {
-            variables.push((name, script.value(&format!("{name}_READ_ONLY"))));
+            variables.push((name, script.value(&read_only_name(name))));
         }
         script.set_if(When::MergeRequest, &variables);
 
         for name in keys {
-            script.unset(&format!("{name}_READ_ONLY"));
+            script.unset(&read_only_name(name));
         }
     }
 

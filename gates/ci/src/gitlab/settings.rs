@@ -5,6 +5,7 @@ use gates_host::Os;
 
 use super::is_included;
 use super::jobs::Generator;
+use crate::environment::environment_of;
 use crate::pipeline::Job;
 use crate::yaml::{Table, Value};
 
@@ -97,26 +98,16 @@ impl Generator<'_> {
         Ok(variables)
     }
 
-    /// The environment that the job's gates name, or else the workflow's.
     pub(super) fn environment(&self, job: &Job) -> Result<Option<Value>, Problem> {
-        let mut named = job
-            .gates
-            .iter()
-            .filter_map(|gate| gate.environment.as_ref());
-        let Some(first) = named.next().or(self.keys.environment.as_ref()) else {
+        let Some(written) = environment_of(&job.gates, self.keys)? else {
             return Ok(None);
         };
 
-        let environment = Value::from(&first.value);
-        if let Some(other) = named.find(|other| Value::from(&other.value) != environment) {
-            let message = "this gate shares a job with one that has another environment";
-            return Err(Problem::new(&other.span, message, "give it a `runs-on`"));
-        }
-        if first.looks_like_template() {
+        if written.looks_like_template() {
             let message = "GitLab cannot evaluate GitHub's expression";
-            return Err(Problem::new(&first.span, message, "write a plain name"));
+            return Err(Problem::new(&written.span, message, "write a plain name"));
         }
-        Ok(Some(environment))
+        Ok(Some(Value::from(&written.value)))
     }
 
     /// What a run on GitHub does and this one does not.

@@ -10,7 +10,7 @@ use crate::yaml::Table;
 /// The names of the packs that a job gets, with spaces between them.
 pub const PACKS: &str = "GATES_CI_PACKS";
 
-pub fn variable_name(variable: JobVariable) -> &'static str {
+pub const fn variable_name(variable: JobVariable) -> &'static str {
     match variable {
         JobVariable::Cell => "GATES_CI_CELL",
         JobVariable::ExpectedPacks => "GATES_CI_EXPECTED",

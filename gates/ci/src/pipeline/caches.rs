@@ -1,8 +1,7 @@
 //! Which parts of the state folder a job keeps from run to run.
 
-use std::path::PathBuf;
-
 use gates_config::{Config, Gate, parse_size};
+use gates_host::files;
 use gates_host::store::Home;
 
 use super::model::{CachePolicy, Caches, Job};
@@ -12,9 +11,14 @@ use super::selection::workflow_names;
 /// The folders that CI keeps. Only the runner knows where they are, so a job asks `xtask ci state`.
 pub struct CachedFolders {
     /// Folders that change only with the config, and are saved once for each config.
-    pub tools: Vec<PathBuf>,
+    pub tools: Vec<String>,
     /// Folders that change with every run.
-    pub builds: Vec<PathBuf>,
+    pub builds: Vec<String>,
+}
+
+/// The secret that a pull request gets in place of `name`, which writes the remote cache.
+pub fn read_only_name(name: &str) -> String {
+    format!("{name}_READ_ONLY")
 }
 
 impl CachedFolders {
@@ -25,8 +29,8 @@ impl CachedFolders {
         }
 
         CachedFolders {
-            tools: vec![home.tools(), home.hooks()],
-            builds,
+            tools: vec![files::slashed(&home.tools()), files::slashed(&home.hooks())],
+            builds: builds.iter().map(|path| files::slashed(path)).collect(),
         }
     }
 }

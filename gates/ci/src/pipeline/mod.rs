@@ -28,7 +28,7 @@ mod triggers;
 mod variables;
 
 pub use self::alias::CargoAlias;
-pub use self::caches::CachedFolders;
+pub use self::caches::{CachedFolders, read_only_name};
 pub use self::groups::slug;
 pub use self::jobs::plan;
 pub use self::model::*;
