@@ -6,9 +6,11 @@
 
 mod caches;
 mod jobs;
+mod patterns;
 mod rules;
 mod script;
 mod settings;
+mod shell;
 mod tags;
 #[cfg(test)]
 mod tests;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use gates_config::{Config, Problem, Raw, Span, Spanned, WorkflowKeys};
 
+use super::patterns::{NoRule, glob_of, regex_of, texts_in};
 use crate::github::Events;
 use crate::pipeline::{
     Inputs, KnownFacts, Selection, Trigger, TriggerSet, Triggers, workflow_names,
@@ -217,14 +218,6 @@ fn has_source(sources: &[&str]) -> String {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-enum NoRule {
-    #[error("GitLab has no filter like `{0}`")]
-    Filter(String),
-    #[error("GitLab has no pattern like `{0}`")]
-    Pattern(String),
-}
-
 fn rules_of_event(event: &str, sources: &[&str], settings: &Value) -> Result<Vec<Value>, NoRule> {
     let source = has_source(sources);
     let (Value::Table(filters), "push" | "pull_request" | "merge_group") = (settings, event) else {
@@ -295,55 +288,4 @@ fn filter_of_refs(filters: &Table, kind: &str, variable: &str) -> Result<Option<
         )));
     }
     Ok(None)
-}
-
-fn texts_in(value: &Value) -> Vec<&str> {
-    match value {
-        Value::Text(text) => vec![text],
-        Value::List(items) => items.iter().flat_map(texts_in).collect(),
-        _ => Vec::new(),
-    }
-}
-
-/// In GitHub's patterns, `?`, `+`, `[ ]` and a backslash mean what they do in a regex.
-fn regex_of(patterns: &Value) -> Result<String, NoRule> {
-    let mut alternatives = Vec::new();
-    for pattern in texts_in(patterns) {
-        if pattern.starts_with('!') {
-            return Err(NoRule::Pattern(pattern.to_owned()));
-        }
-
-        let mut regex = String::new();
-        let mut chars = pattern.chars().peekable();
-        while let Some(c) = chars.next() {
-            match c {
-                '*' if chars.next_if_eq(&'*').is_some() => regex += ".*",
-                '*' => regex += "[^\\/]*",
-                '\\' => regex.extend(['\\', chars.next().unwrap_or('\\')]),
-                '.' | '/' | '(' | ')' | '{' | '}' | '|' | '^' | '$' => regex.extend(['\\', c]),
-                _ => regex.push(c),
-            }
-        }
-        alternatives.push(regex);
-    }
-
-    Ok(format!("/^({})$/", alternatives.join("|")))
-}
-
-/// GitLab's `**` crosses folders only before a slash.
-fn glob_of(pattern: &str) -> Result<String, NoRule> {
-    if pattern.contains(['!', '?', '+', '{', '$']) {
-        return Err(NoRule::Pattern(pattern.to_owned()));
-    }
-    let Some((start, rest)) = pattern.split_once("**") else {
-        return Ok(pattern.to_owned());
-    };
-    if !start.is_empty() && !start.ends_with('/') {
-        return Err(NoRule::Pattern(pattern.to_owned()));
-    }
-
-    match rest.strip_prefix('/') {
-        Some(below) => Ok(format!("{start}**/{}", glob_of(below)?)),
-        None => Ok(format!("{start}**/*{}", glob_of(rest)?)),
-    }
 }

@@ -9,13 +9,14 @@ use gates_host::env::{CACHE_LIMIT_VARIABLE, READ_ONLY_VARIABLE};
 
 use super::jobs::Generator;
 use super::settings::commands_on;
+use super::shell::{Lines, When};
 use super::variables::{PACKS, variable_name};
-use crate::install::{self, Places, Script};
+use crate::install::{self, Places};
 use crate::pipeline::{
-    CachePolicy, CommandLine, DATE_VARIABLE, Install, Job, JobVariable, RECEIVED_FOLDER,
-    SENT_FOLDER, read_only_name,
+    CachePolicy, DATE_VARIABLE, Install, Job, JobVariable, RECEIVED_FOLDER, SENT_FOLDER,
+    read_only_name,
 };
-use crate::shell::{cancellable_command_line, command_line, quote};
+use crate::shell::{cancellable_command_line, quote};
 
 /// From the top of the repository. The other three lie in it.
 pub const TEMP_FOLDER: &str = ".xtask";
@@ -27,93 +28,6 @@ const PLACES: Places = Places {
     temp_folder: variable_name(JobVariable::TempFolder),
     path_file: "GATES_CI_PATH",
 };
-
-/// The conditions under which a script does something.
-#[derive(Clone, Copy)]
-enum When {
-    /// The runner is a container or a machine that serves only this job.
-    Disposable,
-    MergeRequest,
-}
-
-/// The commands of one script, each an entry of GitLab's list.
-struct Lines {
-    os: Os,
-    lines: Vec<String>,
-}
-
-impl Lines {
-    fn add(&mut self, sh: &str, powershell: &str) {
-        self.lines.push(match self.os {
-            Os::Linux => sh.to_owned(),
-            Os::Windows => powershell.to_owned(),
-        });
-    }
-
-    fn run(&mut self, command: &CommandLine) {
-        self.lines
-            .push(command_line(command, self.os, variable_name));
-    }
-
-    /// The text by which a string in double quotes gets a variable's value.
-    fn value(&self, name: &str) -> String {
-        match self.os {
-            Os::Linux => format!("${name}"),
-            Os::Windows => format!("${{env:{name}}}"),
-        }
-    }
-
-    /// The value goes between double quotes.
-    fn assignment(&self, name: &str, value: &str) -> String {
-        match self.os {
-            Os::Linux => format!("export {name}=\"{value}\""),
-            Os::Windows => format!("$env:{name} = \"{value}\""),
-        }
-    }
-
-    fn set(&mut self, name: &str, value: &str) {
-        self.lines.push(self.assignment(name, value));
-    }
-
-    fn set_if(&mut self, when: When, variables: &[(&str, String)]) {
-        let assignments = variables
-            .iter()
-            .map(|(name, value)| self.assignment(name, value));
-        let body = Vec::from_iter(assignments).join("; ");
-
-        let name = match when {
-            When::Disposable => "CI_DISPOSABLE_ENVIRONMENT",
-            When::MergeRequest => "CI_MERGE_REQUEST_IID",
-        };
-        self.add(
-            &format!("if [ -n \"${name}\" ]; then {body}; fi"),
-            &format!("if ($env:{name}) {{ {body} }}"),
-        );
-    }
-
-    fn unset(&mut self, name: &str) {
-        self.add(&format!("unset {name}"), &format!("$env:{name} = $null"));
-    }
-
-    /// Runs a script without keeping its variables or its folder.
-    fn run_apart(&mut self, script: &Script) {
-        let mut sh = "(\n".to_owned();
-        let mut powershell = "Push-Location\n".to_owned();
-        for (name, value) in &script.variables {
-            sh += &format!("{name}={}\n", quote(value, Os::Linux));
-            powershell += &format!("$env:{name} = {}\n", quote(value, Os::Windows));
-        }
-
-        powershell += &script.text;
-        for (name, _) in &script.variables {
-            powershell += &format!("$env:{name} = $null\n");
-        }
-        self.add(
-            &format!("{sh}{})\n", script.text),
-            &format!("{powershell}Pop-Location\n"),
-        );
-    }
-}
 
 impl Generator<'_> {
     pub(super) fn script(&self, job: &Job, os: Os) -> Vec<String> {
