@@ -65,7 +65,7 @@ tar -xf download bin/micromamba
 
 /// The names of two variables that a provider's jobs have.
 #[derive(Clone, Copy)]
-pub struct Places {
+pub struct ProviderVariables {
     pub temp_folder: &'static str,
     /// A script adds a line to this file for each folder that is to go on PATH.
     pub path_file: &'static str,
@@ -77,7 +77,7 @@ pub struct Script<'a> {
     pub variables: Vec<(&'static str, &'a str)>,
 }
 
-impl Places {
+impl ProviderVariables {
     fn fill_in(self, script: &str) -> String {
         script
             .replace("TEMP_FOLDER", self.temp_folder)
@@ -85,7 +85,7 @@ impl Places {
     }
 }
 
-pub fn xtask<'a>(pinned: &'a PinnedXtask, os: Os, places: Places) -> Script<'a> {
+pub fn xtask<'a>(pinned: &'a PinnedXtask, os: Os, places: ProviderVariables) -> Script<'a> {
     let on_os = |sh, powershell| match os {
         Os::Linux => places.fill_in(sh),
         Os::Windows => places.fill_in(powershell),
@@ -113,7 +113,7 @@ pub fn xtask<'a>(pinned: &'a PinnedXtask, os: Os, places: Places) -> Script<'a> 
 }
 
 /// For Linux on x86-64. Where there is no conda, it ends in the folder that holds `bin/micromamba`.
-pub fn micromamba(places: Places) -> Script<'static> {
+pub fn micromamba(places: ProviderVariables) -> Script<'static> {
     Script {
         text: places.fill_in(MICROMAMBA_SH),
         variables: vec![("URL", MICROMAMBA_URL), ("SHA256", MICROMAMBA_SHA256)],

@@ -8,11 +8,11 @@ use super::expression::{embed, inert, literal};
 use super::generator::Generator;
 use super::model::{RESTORE_CACHE, SAVE_CACHE, Step};
 use super::shell::{on_each_system, output, runner_has, set_output};
-use crate::install::{self, Places, Script};
+use crate::install::{self, ProviderVariables, Script};
 use crate::pipeline::{CachePolicy, CargoAlias, Install, Job, PinnedXtask};
 use crate::yaml::Table;
 
-const PLACES: Places = Places {
+const VARIABLES: ProviderVariables = ProviderVariables {
     temp_folder: "RUNNER_TEMP",
     path_file: "GITHUB_PATH",
 };
@@ -66,7 +66,7 @@ impl Generator<'_> {
         let mut key_parts = BTreeSet::new();
 
         for (&os, pinned) in each {
-            let script = install::xtask(pinned, os, PLACES);
+            let script = install::xtask(pinned, os, VARIABLES);
             let step = step_of(script).in_shell_of(os).named(STEP_NAME);
             steps.push(step.only_if(has_several_systems.then_some(runner_has(os))));
 
@@ -116,7 +116,7 @@ pub(super) fn install_conda(job: &Job) -> Option<Step> {
         return None;
     }
 
-    let mut script = install::micromamba(PLACES);
+    let mut script = install::micromamba(VARIABLES);
     script.text += "echo \"MAMBA_EXE=$PWD/bin/micromamba\" >> \"$GITHUB_ENV\"\n";
     let step = step_of(script)
         .named("Install micromamba if there is no conda")

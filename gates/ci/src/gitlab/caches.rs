@@ -30,7 +30,7 @@ impl Generator<'_> {
         let title = slug(&self.pipeline.title);
         let instance = format!("{title}-{}-$GATES_CI_CELL-{}", job.id.name, os.name());
 
-        // An installed tool holds its own path, which on a lasting runner has these two in it.
+        // A tool holds its absolute path, which on a lasting runner depends on the runner and its slot.
         let place = match self.pipeline.cache_policy {
             CachePolicy::Always => "-$CI_RUNNER_ID-$CI_CONCURRENT_PROJECT_ID",
             CachePolicy::Never | CachePolicy::WhereStateIsLost => "",
@@ -58,7 +58,7 @@ impl Generator<'_> {
     }
 }
 
-/// Only an xtask that is compiled is worth it.
+/// Caches xtask only if it is built from source.
 fn cache_of_xtask(install: &Install, os: Os) -> Option<Table> {
     let name = format!("xtask-{}", os.name());
 

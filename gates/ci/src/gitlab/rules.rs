@@ -31,7 +31,7 @@ const NOTHING_KNOWN: KnownFacts = KnownFacts {
     always_has_default_params: false,
 };
 
-const OWN_RULES: &str = "say when the jobs run with `rules` in [ci.gitlab]";
+const RULES_HINT: &str = "say when the jobs run with `rules` in [ci.gitlab]";
 
 pub(super) struct Rules {
     list: Vec<Value>,
@@ -59,14 +59,14 @@ impl Rules {
         }
         if let Some(condition) = &keys.condition {
             let message = "GitLab cannot evaluate GitHub's `if`";
-            return Err(Problem::new(&condition.span, message, OWN_RULES));
+            return Err(Problem::new(&condition.span, message, RULES_HINT));
         }
 
         let events = Events::new(keys, selection);
         let mut list = Vec::new();
         let mut all_sources = Vec::new();
         for (event, settings) in &events.0.0 {
-            let refusal = |message| Problem::new(&span_of(keys, event), message, OWN_RULES);
+            let refusal = |message| Problem::new(&span_of(keys, event), message, RULES_HINT);
             let Some((_, sources)) = SOURCES.iter().find(|(own, _)| own == event) else {
                 return Err(refusal(format!("GitLab has no event like {event}")));
             };

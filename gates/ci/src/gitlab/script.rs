@@ -9,22 +9,22 @@ use gates_host::env::{CACHE_LIMIT_VARIABLE, READ_ONLY_VARIABLE};
 
 use super::jobs::Generator;
 use super::settings::commands_on;
-use super::shell::{Lines, When};
+use super::shell::{Condition, ScriptWriter};
 use super::variables::{PACKS, variable_name};
-use crate::install::{self, Places};
+use crate::install::{self, ProviderVariables};
 use crate::pipeline::{
     CachePolicy, DATE_VARIABLE, Install, Job, JobVariable, RECEIVED_FOLDER, SENT_FOLDER,
     read_only_name,
 };
 use crate::shell::{cancellable_command_line, quote};
 
-/// From the top of the repository. The other three lie in it.
+/// From the top of the repository. It holds `HOME`, `KEPT_FOLDER` and `JUNIT_FILE`.
 pub const TEMP_FOLDER: &str = ".xtask";
 pub const HOME: &str = "home";
 pub const KEPT_FOLDER: &str = "kept";
 pub const JUNIT_FILE: &str = "junit.xml";
 
-const PLACES: Places = Places {
+const VARIABLES: ProviderVariables = ProviderVariables {
     temp_folder: variable_name(JobVariable::TempFolder),
     path_file: "GATES_CI_PATH",
 };
@@ -32,12 +32,12 @@ const PLACES: Places = Places {
 impl Generator<'_> {
     pub(super) fn script(&self, job: &Job, os: Os) -> Vec<String> {
         let mut script = self.variables_script(job, os);
-        empty_temp_folder(&mut script);
+        prepare_temp_folder(&mut script);
 
         if let Install::Pinned(each) = &job.install
             && let Some(pinned) = each.get(&os)
         {
-            script.run_apart(&install::xtask(pinned, os, PLACES));
+            script.run_isolated(&install::xtask(pinned, os, VARIABLES));
         }
         self.enter_project(job, &mut script);
 
@@ -88,19 +88,19 @@ impl Generator<'_> {
     }
 
     /// The start of both scripts.
-    fn variables_script(&self, job: &Job, os: Os) -> Lines {
-        let mut script = Lines {
+    fn variables_script(&self, job: &Job, os: Os) -> ScriptWriter {
+        let mut script = ScriptWriter {
             os,
             lines: Vec::new(),
         };
 
-        let temp = script.value(PLACES.temp_folder);
+        let temp = script.value(VARIABLES.temp_folder);
         script.set(
-            PLACES.temp_folder,
+            VARIABLES.temp_folder,
             &format!("{}/{TEMP_FOLDER}", script.value("CI_PROJECT_DIR")),
         );
         if let Install::Pinned(_) = job.install {
-            script.set(PLACES.path_file, &format!("{temp}/path"));
+            script.set(VARIABLES.path_file, &format!("{temp}/path"));
         }
 
         // Any other runner keeps its state folder by itself.
@@ -113,7 +113,7 @@ impl Generator<'_> {
                 script.set(name, &value);
             }
         } else {
-            script.set_if(When::Disposable, &state);
+            script.set_if(Condition::Disposable, &state);
         }
 
         if self.pipeline.needs_shared_date {
@@ -128,7 +128,7 @@ impl Generator<'_> {
     }
 
     /// Whoever can write to the remote cache can change every later build.
-    fn use_read_only_keys(&self, script: &mut Lines) {
+    fn use_read_only_keys(&self, script: &mut ScriptWriter) {
         let keys = &self.pipeline.cache_write_keys;
         if keys.is_empty() {
             return;
@@ -138,14 +138,14 @@ impl Generator<'_> {
         for &name in keys {
             variables.push((name, script.value(&read_only_name(name))));
         }
-        script.set_if(When::MergeRequest, &variables);
+        script.set_if(Condition::MergeRequest, &variables);
 
         for name in keys {
             script.unset(&read_only_name(name));
         }
     }
 
-    fn enter_project(&self, job: &Job, script: &mut Lines) {
+    fn enter_project(&self, job: &Job, script: &mut ScriptWriter) {
         if let Install::Pinned(_) = job.install {
             script.add(
                 "export PATH=\"$(cat \"$GATES_CI_PATH\"):$PATH\"",
@@ -164,7 +164,7 @@ impl Generator<'_> {
 }
 
 /// The artifacts of earlier jobs have brought their reports and their kept files along.
-fn empty_temp_folder(script: &mut Lines) {
+fn prepare_temp_folder(script: &mut ScriptWriter) {
     script.add(
         "mkdir -p \"$GATES_CI_TEMP\"; echo '*' > \"$GATES_CI_TEMP/.gitignore\"",
         "[void](New-Item -ItemType Directory -Force $env:GATES_CI_TEMP); [IO.File]::WriteAllText(\"$env:GATES_CI_TEMP/.gitignore\", '*')",
@@ -181,7 +181,7 @@ fn empty_temp_folder(script: &mut Lines) {
 }
 
 /// GitLab puts each pack where its sender has left it.
-fn take_packs(script: &mut Lines) {
+fn take_packs(script: &mut ScriptWriter) {
     script.add(
         &format!(
             "mkdir \"$GATES_CI_TEMP/{RECEIVED_FOLDER}\"; for pack in ${PACKS}; do \
@@ -195,11 +195,11 @@ fn take_packs(script: &mut Lines) {
 }
 
 /// A lasting runner is left alone, since it may have all its tools and no network.
-fn install_conda(script: &mut Lines) {
-    let mut install = install::micromamba(PLACES);
+fn install_conda(script: &mut ScriptWriter) {
+    let mut install = install::micromamba(VARIABLES);
     let skip = "if [ -z \"$CI_DISPOSABLE_ENVIRONMENT\" ] || [ \"$(uname -m)\" != x86_64 ]; then exit 0; fi\n";
     install.text.insert_str(0, skip);
-    script.run_apart(&install);
+    script.run_isolated(&install);
 
     let program = "\"$GATES_CI_TEMP/micromamba/bin/micromamba\"";
     script.lines.push(format!(

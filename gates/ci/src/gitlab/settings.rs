@@ -10,7 +10,7 @@ use crate::pipeline::Job;
 use crate::yaml::{Table, Value};
 
 /// The keys of a job that xtask writes, and where their values come from.
-const OWN_KEYS: [(&str, &str); 16] = [
+const GENERATED_KEYS: [(&str, &str); 16] = [
     ("script", "the gates"),
     ("run", "the gates"),
     ("trigger", "the gates"),
@@ -54,7 +54,7 @@ impl Generator<'_> {
             if key.value == "stage" && is_included(self.config) {
                 continue;
             }
-            if let Some((_, source)) = OWN_KEYS.iter().find(|(own, _)| *own == key.value) {
+            if let Some((_, source)) = GENERATED_KEYS.iter().find(|(own, _)| *own == key.value) {
                 let message = format!("a job's `{}` comes from {source}", key.value);
                 return Err(Problem::new(&key.span, message, "remove it here"));
             }

@@ -9,19 +9,19 @@ use crate::shell::{command_line, quote};
 
 /// The conditions under which a script does something.
 #[derive(Clone, Copy)]
-pub enum When {
+pub enum Condition {
     /// The runner is a container or a machine that serves only this job.
     Disposable,
     MergeRequest,
 }
 
 /// The commands of one script, each an entry of GitLab's list.
-pub struct Lines {
+pub struct ScriptWriter {
     pub os: Os,
     pub lines: Vec<String>,
 }
 
-impl Lines {
+impl ScriptWriter {
     pub fn add(&mut self, sh: &str, powershell: &str) {
         self.lines.push(match self.os {
             Os::Linux => sh.to_owned(),
@@ -54,15 +54,15 @@ impl Lines {
         self.lines.push(self.assignment(name, value));
     }
 
-    pub fn set_if(&mut self, when: When, variables: &[(&str, String)]) {
+    pub fn set_if(&mut self, when: Condition, variables: &[(&str, String)]) {
         let assignments = variables
             .iter()
             .map(|(name, value)| self.assignment(name, value));
         let body = Vec::from_iter(assignments).join("; ");
 
         let name = match when {
-            When::Disposable => "CI_DISPOSABLE_ENVIRONMENT",
-            When::MergeRequest => "CI_MERGE_REQUEST_IID",
+            Condition::Disposable => "CI_DISPOSABLE_ENVIRONMENT",
+            Condition::MergeRequest => "CI_MERGE_REQUEST_IID",
         };
         self.add(
             &format!("if [ -n \"${name}\" ]; then {body}; fi"),
@@ -75,7 +75,7 @@ impl Lines {
     }
 
     /// Runs a script without keeping its variables or its folder.
-    pub fn run_apart(&mut self, script: &Script) {
+    pub fn run_isolated(&mut self, script: &Script) {
         let mut sh = "(\n".to_owned();
         let mut powershell = "Push-Location\n".to_owned();
         for (name, value) in &script.variables {

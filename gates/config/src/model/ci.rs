@@ -69,7 +69,7 @@ pub struct Ci {
     pub enterprise_server: bool,
     /// Each is written to .github/workflows/NAME.yml, and all of them to .gitlab-ci.yml.
     pub workflow: Map<WorkflowKeys>,
-    /// What is GitLab's own.
+    /// Settings for `xtask ci gitlab`.
     pub gitlab: Gitlab,
 }
 

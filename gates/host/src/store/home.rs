@@ -39,7 +39,7 @@ impl From<HomeError> for io::Error {
 pub struct Home(PathBuf);
 
 impl Home {
-    /// For naming the folders of another machine's.
+    /// Names a state folder on another machine. Nothing is read.
     pub fn at(path: PathBuf) -> Home {
         Home(path)
     }
