@@ -1,4 +1,4 @@
-//! docs/keys.md, which is made from the config's schema. `UPDATE_DOCS=1` writes it anew.
+//! docs/reference/keys.md, which is made from the config's schema. `UPDATE_DOCS=1` writes it anew.
 
 use serde_json::Value;
 
@@ -18,48 +18,28 @@ const TABLES: [(&str, &str, &str); 25] = [
         "`[[gate]]`, and in part `[[task]]`, `[setup]` and `[cleanup]`",
         "config.md#gates-and-steps",
     ),
-    (
-        "Container",
-        "A gate's `container`",
-        "matrix-and-containers.md#containers",
-    ),
+    ("Container", "A gate's `container`", "config.md#containers"),
     ("StepTable", "A step", "config.md#gates-and-steps"),
     ("Archive", "`archive`", "packages.md#archive"),
     ("Audit", "`audit`", "packages.md#audit"),
     ("Bundle", "`bundle`", "packages.md#bundle"),
-    ("Copy", "`copy`", "actions.md#copy"),
-    ("Extract", "`extract`", "actions.md#extract"),
-    ("Index", "`index`", "actions.md#index"),
+    ("Copy", "`copy`", "packages.md#other-actions"),
+    ("Extract", "`extract`", "../actions.md"),
+    ("Index", "`index`", "packages.md#other-actions"),
     ("PreCommit", "`pre-commit`", "pre-commit.md"),
-    ("Upload", "`upload`", "actions.md#upload"),
+    ("Upload", "`upload`", "packages.md#other-actions"),
     ("Host", "`[hosts.NAME]`", "hosts.md"),
     ("Param", "`[params.NAME]`", "config.md"),
-    ("Tool", "`[tools.NAME]`", "tools-and-caches.md#tools"),
-    (
-        "Cache",
-        "`[cache]`",
-        "tools-and-caches.md#the-compiler-cache",
-    ),
-    (
-        "Dist",
-        "`[cache.dist]`",
-        "hosts.md#compiling-on-sccache-dist",
-    ),
-    (
-        "Remote",
-        "`[cache.remote]`",
-        "tools-and-caches.md#the-remote-store",
-    ),
-    (
-        "Credentials",
-        "`credentials`",
-        "tools-and-caches.md#the-remote-store",
-    ),
-    ("Matrix", "`[matrix]`", "matrix-and-containers.md#matrix"),
-    ("Hooks", "`[hooks]`", "git-hooks.md"),
-    ("Checkout", "`[checkout]`", "git-hooks.md#snapshots"),
-    ("Ci", "`[ci]`", "ci.md#keys"),
-    ("Workflow", "`[ci.workflow.NAME]`", "ci.md#keys"),
+    ("Tool", "`[tools.NAME]`", "tools.md#tools"),
+    ("Cache", "`[cache]`", "caches.md#the-compiler-cache"),
+    ("Dist", "`[cache.dist]`", "hosts.md#sccache-dist"),
+    ("Remote", "`[cache.remote]`", "caches.md#the-remote-store"),
+    ("Credentials", "`credentials`", "caches.md#the-remote-store"),
+    ("Matrix", "`[matrix]`", "config.md#matrix"),
+    ("Hooks", "`[hooks]`", "hooks.md"),
+    ("Checkout", "`[checkout]`", "hooks.md#snapshots"),
+    ("Ci", "`[ci]`", "ci.md"),
+    ("Workflow", "`[ci.workflow.NAME]`", "ci.md"),
     ("Gitlab", "`[ci.gitlab]`", "ci.md#gitlab"),
 ];
 
@@ -103,7 +83,7 @@ fn the_reference_has_every_key() {
         );
     }
 
-    let path = repository().join("docs/keys.md");
+    let path = repository().join("docs/reference/keys.md");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, page(&schema)).unwrap();
     }
@@ -113,6 +93,6 @@ fn the_reference_has_every_key() {
         .replace("\r\n", "\n");
     assert!(
         found == page(&schema),
-        "docs/keys.md is out of date; run this test with UPDATE_DOCS=1"
+        "docs/reference/keys.md is out of date; run this test with UPDATE_DOCS=1"
     );
 }

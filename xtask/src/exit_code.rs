@@ -1,4 +1,4 @@
-//! The exit codes of `docs/cli.md`. A cancel has its own, from the signal.
+//! The exit codes of `docs/reference/cli.md`. A cancel has its own, from the signal.
 
 pub const PASSED: u8 = 0;
 pub const FAILED: u8 = 1;

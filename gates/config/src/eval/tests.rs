@@ -95,7 +95,7 @@ fn a_name_is_checked_for_its_spelling_its_place_and_its_values() {
 
 #[test]
 fn every_name_is_in_the_manual() {
-    let manual = include_str!("../../../../docs/config.md");
+    let manual = include_str!("../../../../docs/reference/config.md");
     for row in NAMES {
         let name = row.path.trim_end_matches(".*");
         assert!(

@@ -89,7 +89,7 @@ pub use written::Written;
 /// Where a project keeps its config, from its root.
 pub const FILE: &str = ".config/gates.toml";
 
-/// The limits that `docs/config.md` states. Each is far above real use.
+/// The limits that `docs/reference/config.md` states. Each is far above real use.
 pub mod limits {
     pub const FILE_BYTES: usize = 1 << 20;
     pub(crate) const GATES: usize = 1000;

@@ -5,7 +5,7 @@
 //! `file_check` on each file's `content`, and then those of `repository`.
 //!
 //! Verdicts and fixes must equal the originals', apart from the differences that
-//! docs/pre-commit.md lists; tests/e2e/parity.rs compares them. Each check therefore decodes bytes
+//! docs/reference/pre-commit.md lists; tests/e2e/parity.rs compares them. Each check therefore decodes bytes
 //! in the way that its original does. This code runs for thousands of files, so add no system call
 //! or allocation for each of them.
 

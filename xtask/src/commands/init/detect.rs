@@ -1,4 +1,4 @@
-//! Deciding which build system drives the project. docs/init.md has this order as a table.
+//! Deciding which build system drives the project. docs/reference/init.md has this order as a table.
 
 use std::collections::BTreeSet;
 
