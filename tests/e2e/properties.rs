@@ -75,7 +75,7 @@ const TOML: &[&str] = &[
 /// Loads and plans a config. Returns the text of the config's error, or else `planned`.
 fn load_and_plan(text: &str) -> String {
     let config =
-        match gates_config::eval::load_saved_config("gates.toml", &text, &Default::default()) {
+        match gates_config::eval::load_saved_config("gates.toml", text, &Default::default()) {
             Ok(config) => config,
             Err(error) => return error.to_string(),
         };
