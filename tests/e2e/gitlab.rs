@@ -1,6 +1,6 @@
 //! `xtask ci gitlab`, its file, and the jobs in it. What the file holds is tested beside the generator.
 
-use crate::support::{Project, finish, gate_of};
+use crate::support::{Project, gate_of};
 
 const FILE: &str = ".gitlab-ci.yml";
 
@@ -132,7 +132,7 @@ mod jobs {
     use serde_json::Value;
 
     use super::*;
-    use crate::support::{Outcome, Running, repository, server, system, xtask};
+    use crate::support::{Outcome, Running, finish, repository, server, system, xtask};
 
     const PIPELINE: &str = r#"
 params.word.default = "it's $5"
