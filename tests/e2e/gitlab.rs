@@ -132,7 +132,9 @@ mod jobs {
     use serde_json::Value;
 
     use super::*;
-    use crate::support::{Outcome, Running, finish, repository, server, system, xtask};
+    use crate::support::{
+        Outcome, Running, finish, helper, provided, repository, server, system, xtask,
+    };
 
     const PIPELINE: &str = r#"
 params.word.default = "it's $5"
@@ -286,6 +288,14 @@ steps = ["helper mark $(ls dist) {{ params.word }} {{ date }} $(git status --por
     fn committed_without_download(project: Project, config: &str) -> (Project, Value) {
         files::create_dir_all(&project.outside.join("bin")).unwrap();
         files::symlink(&xtask(), &project.outside.join("bin/xtask")).unwrap();
+
+        let path = format!(
+            "{}:{}:{}",
+            project.outside.join("bin").display(),
+            helper().parent().unwrap().display(),
+            provided("PATH")
+        );
+        let project = project.env("PATH", path);
 
         project.config(config).run("ci gitlab --write").passes();
         project.commit();
