@@ -82,7 +82,7 @@ fn from_config(candidates: fn(&Config) -> Vec<CompletionCandidate>) -> ArgValueC
 /// `None` for a config that is missing or wrong, since a completion has no place for a message.
 fn nearest_config() -> Option<Config> {
     let here = std::env::current_dir().ok()?;
-    let root = crate::project::nearest_root(&here);
+    let root = crate::config_files::nearest_root(&here);
 
     crate::config_files::load(&root.join(gates_config::FILE), &root, |_| {}).ok()
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use gates_config::eval::load_config;
-use gates_config::{Config, limits};
+use gates_config::{Config, FILE, limits};
 use gates_host::files::{self, At};
 use gates_host::git;
 
@@ -65,4 +65,10 @@ pub fn read_up_to_limit(path: &Path) -> io::Result<Vec<u8>> {
     let limit = limits::FILE_BYTES as u64 + 1;
     File::open(path)?.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// The nearest folder from `start` upward that holds a config, or else `start` itself.
+pub fn nearest_root(start: &Path) -> PathBuf {
+    let found = start.ancestors().find(|folder| folder.join(FILE).is_file());
+    found.unwrap_or(start).to_owned()
 }

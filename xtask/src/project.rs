@@ -17,7 +17,7 @@ use gates_toolchain::{ProbeFor, ToolProbe};
 use tracing::debug;
 
 use crate::cli::Global;
-use crate::config_files::{self, read_up_to_limit};
+use crate::config_files::{self, nearest_root, read_up_to_limit};
 use crate::error::Error;
 
 const HOSTS_FILE: &str = "gates/hosts.toml";
@@ -248,12 +248,6 @@ impl<'a> Project<'a> {
         };
         Ok(repo)
     }
-}
-
-/// The nearest folder from `start` upward that holds a config, or else `start` itself.
-pub fn nearest_root(start: &Path) -> PathBuf {
-    let found = start.ancestors().find(|folder| folder.join(FILE).is_file());
-    found.unwrap_or(start).to_owned()
 }
 
 /// A config in a `.config` folder belongs to the folder above that.

@@ -3,7 +3,7 @@
 use gates_host::Os;
 use gates_host::store::Home;
 
-use super::jobs::Generator;
+use super::generator::Generator;
 use super::script::{HOME, TEMP_FOLDER};
 use super::variables::literal;
 use crate::pipeline::{CachePolicy, CachedFolders, Install, Job, PinnedXtask, slug};

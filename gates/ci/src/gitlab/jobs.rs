@@ -5,31 +5,20 @@
 
 use std::collections::BTreeSet;
 
-use gates_config::{Config, Problem, WorkflowKeys};
+use gates_config::Problem;
 use gates_host::Os;
 
+use super::generator::Generator;
 use super::is_included;
-use super::rules::Rules;
 use super::script::{JUNIT_FILE, KEPT_FOLDER, TEMP_FOLDER};
 use super::settings::commands_on;
 use super::variables::{PACKS, defaults_of_params, expanded_in, value_in, variable_name};
-use crate::pipeline::{
-    ConfigLocation, Instance, Job, JobVariable, Payload, Pipeline, SENT_FOLDER, slug,
-};
+use crate::pipeline::{Instance, Job, JobVariable, Payload, SENT_FOLDER, slug};
 use crate::yaml::{Table, Value};
 
 /// GitLab's limits.
 const MOST_NEEDS: usize = 50;
 const LONGEST_STAGE: usize = 100;
-
-/// The context in which one workflow is generated. The other files add their methods to it.
-pub(super) struct Generator<'a> {
-    pub config: &'a Config,
-    pub location: &'a ConfigLocation,
-    pub pipeline: &'a Pipeline<'a>,
-    pub keys: &'a WorkflowKeys,
-    pub rules: &'a Rules,
-}
 
 /// An instance that another one waits for.
 struct Need {

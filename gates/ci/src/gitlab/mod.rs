@@ -5,6 +5,7 @@
 //! instance, with `script`, `caches`, `tags` and `variables` for its parts.
 
 mod caches;
+mod generator;
 mod jobs;
 mod patterns;
 mod rules;
@@ -23,7 +24,7 @@ use std::time::Duration;
 use gates_config::{Config, Problem, WorkflowKeys};
 use gates_host::Os;
 
-use self::jobs::Generator;
+use self::generator::Generator;
 use self::rules::Rules;
 use crate::generated::{Error, Generated};
 use crate::pipeline::{self, Provider, Repository, Request, Selection, workflow_names};

@@ -7,7 +7,7 @@ use gates_config::Problem;
 use gates_host::Os;
 use gates_host::env::{CACHE_LIMIT_VARIABLE, READ_ONLY_VARIABLE};
 
-use super::jobs::Generator;
+use super::generator::Generator;
 use super::settings::commands_on;
 use super::shell::{Condition, ScriptWriter};
 use super::variables::{PACKS, variable_name};

@@ -3,8 +3,8 @@
 use gates_config::{Problem, Raw, Spanned};
 use gates_host::Os;
 
+use super::generator::Generator;
 use super::is_included;
-use super::jobs::Generator;
 use crate::environment::environment_of;
 use crate::pipeline::Job;
 use crate::yaml::{Table, Value};

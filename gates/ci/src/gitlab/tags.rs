@@ -3,7 +3,7 @@
 use gates_config::eval::param_variable;
 use gates_config::{Problem, Span};
 
-use super::jobs::Generator;
+use super::generator::Generator;
 use super::variables::literal;
 use crate::pipeline::{Job, Label, LabelPiece, Runner};
 use crate::yaml::Table;

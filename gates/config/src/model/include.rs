@@ -1,6 +1,5 @@
 //! `include`: reading a config's files, each after those that it includes, into one document.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
@@ -12,9 +11,6 @@ use super::{ConfigError, FileId, Problem, SourceFiles, Span, limits, read};
 /// Gives the content of an included file, by its path from the project's root. That path has
 /// forward slashes, and may start with `..`.
 pub type ReadFile<'a> = &'a mut dyn FnMut(&str) -> io::Result<Vec<u8>>;
-
-/// The text of each included file, by its path from the project's root.
-pub type IncludedTexts = BTreeMap<String, String>;
 
 pub(super) fn read_all(
     files: &mut SourceFiles,

@@ -66,7 +66,7 @@ pub use git::{Checkout, Hooks};
 pub use gpus::{DEVICE_ORDER, GpuCount, VISIBLE_DEVICES};
 pub use hook_kind::HookKind;
 pub use host::{Host, LOCAL_HOST, UsersHosts};
-pub use include::{IncludedTexts, ReadFile};
+pub use include::ReadFile;
 pub(crate) use key::Evaluated;
 pub use key::{Effect, Key, KeyValue, Keys};
 pub use matrix::Matrix;
@@ -77,7 +77,7 @@ pub use settings::Settings;
 pub use shape::Shape;
 pub use single_step::{Exec, UnknownGate};
 
-pub use source::{ConfigError, SourceFile, SourceFiles};
+pub use source::{ConfigError, IncludedTexts, SourceFile, SourceFiles};
 pub use span::{FileId, Span, Spanned};
 pub use step::Step;
 pub use tool::Tool;

@@ -1,14 +1,18 @@
 //! The text of the config's files, and problems shown in place.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use gates_host::{bytes, text};
 
-use super::{FileId, IncludedTexts, Problem, Span, limits};
+use super::{FileId, Problem, Span, limits};
 
 const MAX_PROBLEMS_SHOWN: usize = 20;
+
+/// The text of each included file, by its path from the project's root.
+pub type IncludedTexts = BTreeMap<String, String>;
 
 /// One file of the config.
 #[derive(Clone, Debug)]
