@@ -431,7 +431,7 @@ fn neither_an_earlier_steps_work_nor_the_users_late_staging_slips_into_the_commi
 
 #[test]
 fn the_snapshot_follows_the_index_without_a_checkout() {
-    let script = "helper mark $(git ls-files -co --exclude-standard '[a-f]*' | xargs helper show)";
+    let script = "helper mark $(helper show $(git ls-files -co --exclude-standard '[a-f]*'))";
     let project = about_to_commit(LINT, script).env("GATES_LOG", "xtask_hooks=debug");
     project.write("z", "staged").git("add z");
     project.write("z", "unstaged");
@@ -463,7 +463,7 @@ fn the_snapshot_follows_the_index_without_a_checkout() {
 
 #[test]
 fn a_file_that_a_hook_unstages_is_gone_from_the_next_snapshot() {
-    let script = "if [ -n \"$DROP\" ]; then git rm -q --cached n; fi; helper mark $(ls [mn]*)";
+    let script = "if [ -n \"$DROP\" ]; then git rm -q --cached n; fi; helper mark [mn]*";
     let project = about_to_commit(LINT, script);
     project.write("m", "").write("n", "").git("add m n");
     project.write("b", "unstaged");
