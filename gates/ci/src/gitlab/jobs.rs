@@ -221,13 +221,8 @@ impl Generator<'_> {
             return Ok(());
         }
 
-        if let Some(file) = self
-            .config
-            .ci
-            .gitlab
-            .file
-            .as_ref()
-            .filter(|_| is_included(self.config))
+        if is_included(self.config)
+            && let Some(file) = &self.config.ci.gitlab.file
         {
             let message = format!(
                 "{} waits for {} jobs, and without stages of its own GitLab allows {MOST_NEEDS}",

@@ -85,7 +85,9 @@ fn form_field(param: &PipelineParam) -> Table {
         ParamType::List => None,
         ParamType::String | ParamType::Int => definition.choices().map(|choices| choices.to_vec()),
     };
-    if let Some(options) = options.filter(|_| default.is_some()) {
+    if default.is_some()
+        && let Some(options) = options
+    {
         field.set("options", options);
     }
     field
