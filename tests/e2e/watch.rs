@@ -53,6 +53,21 @@ fn a_change_to_an_included_file_outside_the_project_gives_a_run() {
 }
 
 #[test]
+fn an_ignored_include_that_appears_gives_a_run() {
+    let project = Project::new(&crate::support::gate_of("'helper mark one'"));
+    project.write(".gitignore", "own.toml\n").commit();
+
+    let mut watching = Watching::start(&project);
+    watching.is_idle();
+    project.write(".config/gates.toml", "version = 1\ninclude = ['own.toml']");
+    watching.says("cannot include own.toml").is_idle();
+
+    project.write("own.toml", crate::support::gate_of("'helper mark two'"));
+    watching.says("own.toml changed, so").is_idle();
+    assert_eq!(project.marks(), ["one", "two"]);
+}
+
+#[test]
 fn a_save_gives_one_run_and_outputs_ignored_files_and_editors_files_give_none() {
     let steps =
         "'mkdir -p build out', 'helper append x build/a.o out/a.txt generated.h + mark ran'";

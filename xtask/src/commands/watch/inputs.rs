@@ -113,9 +113,14 @@ impl<'a> Inputs<'a> {
             .map(|path| files::normalize(&path))
             .filter(|path| path.starts_with(root))
             .collect();
-        more.extend(project.config_files());
+        let config_files = project.config_files();
+        more.extend(config_files.iter().cloned());
         self.needed = more.clone();
-        more.retain(|path| !self.contents.contains_key(path) && path.is_file());
+
+        // An included file that is missing stops every run until it appears.
+        more.retain(|path| {
+            !self.contents.contains_key(path) && (path.is_file() || config_files.contains(path))
+        });
 
         let folders: BTreeSet<&Path> = more.iter().filter_map(|path| path.parent()).collect();
         for folder in folders {
