@@ -99,7 +99,11 @@ fn from_direct_url(direct: DirectUrl) -> Option<Origin> {
         return Some(Origin::Git { url, commit });
     }
 
-    let archive = direct.archive_info.filter(|_| url.ends_with(".whl"))?;
+    if !url.ends_with(".whl") {
+        return None;
+    }
+
+    let archive = direct.archive_info?;
     let Some(path) = url.strip_prefix("file://") else {
         return Some(Origin::Wheel { url });
     };
