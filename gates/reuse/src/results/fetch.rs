@@ -126,7 +126,7 @@ impl Fetch<'_> {
         let time = SystemTime::now();
         let meter = self.context.meter(self.work(), 0);
         let unpacked = threads::try_each_on(threads::cores(), &wanted, |part| {
-            let is_downloaded = missing.iter().any(|other| other.id == part.id);
+            let is_downloaded = missing.binary_search_by_key(&&part.id, |it| &it.id).is_ok();
             let path = if is_downloaded {
                 downloads.join(&part.id)
             } else {
