@@ -77,6 +77,23 @@ fn an_unchanged_output_is_stored_once() {
 }
 
 #[test]
+fn a_large_output_is_packed_beside_a_later_gate_which_may_change_it() {
+    let later = "[[gate]]\nname = 'later'\nsteps = ['helper append x out/1.o']";
+    let project = built(&format!("{BUILD}\n{later}")).env("GATES_LOG", "gates_reuse=debug");
+    project.write("src/large.c", noise(1, 2 << 20)).settle();
+
+    let outcome = project.run("gate").passes();
+    outcome.says("1 of them from copies").never_says("warning");
+
+    project
+        .remove("out")
+        .run("gate build")
+        .passes()
+        .says("restored from the local store");
+    assert!(fs::read(project.path("out/1.o")).unwrap() == noise(1, 2 << 20));
+}
+
+#[test]
 fn outputs_that_are_larger_than_the_store_are_not_packed() {
     let project = built(&format!("{BUILD}\n[cache]\nresults-size = '25K'"));
     let project = project.env("GATES_LOG", "gates_reuse=debug");

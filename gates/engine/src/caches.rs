@@ -17,7 +17,7 @@ use gates_exec::remote::Remote;
 use gates_exec::step::Failure;
 use gates_host::store::InstallDir;
 use gates_host::{files, lock};
-use gates_reuse::results::{Purpose, Results, Upload, first_few};
+use gates_reuse::results::{PendingResult, Purpose, Results, first_few};
 use tracing::debug;
 
 use super::job_memory::{JobMemory, Measured};
@@ -86,27 +86,30 @@ impl<'a> Caches<'a> {
         of_cell.unwrap_or(&self.common)
     }
 
-    /// Sends a job's result to the remote store, beside the gates that follow. The store warns of
-    /// its own failures.
-    pub fn start_upload<'scope>(
+    /// Finishes storing a job's result, beside the gates that follow. The remote store warns of its
+    /// own failures.
+    pub fn start_storing<'scope>(
         &'scope self,
         plan: &Plan,
         job: usize,
-        upload: Upload,
+        result: PendingResult,
         threads: &'scope thread::Scope<'scope, '_>,
     ) {
         let caches = self.of(&plan.jobs[job]);
         let label = plan.jobs[job].label.clone();
+        let scope = caches.scope.in_cell(plan.jobs[job].cell.as_ref());
 
         // The two numbers after the jobs' are those of `close` and of the handover.
         let log_number = plan.jobs.len() + 2 + job;
         let work = move || {
             let mut steps = StepRunner::for_internal_steps(caches.run, log_number, "[cache]");
-            let sent = steps.internal_step(Work::Store, &caches.scope, |context| {
-                Ok(upload.send(context, &caches.remote)?)
+            let stored = steps.internal_step(Work::Store, &scope, |context| {
+                result.finish(context, &caches.remote)
             });
-            if let Err(failure) = sent {
-                let message = format!("the result of {label} is not uploaded: {failure}");
+            if let Err(failure) = stored
+                && !caches.run.cancel.is_stopped()
+            {
+                let message = format!("the result of {label} is not kept: {failure}");
                 caches.run.events.warn(message);
             }
         };
@@ -115,7 +118,7 @@ impl<'a> Caches<'a> {
             caches
                 .run
                 .events
-                .warn(format!("a result is not uploaded: {error}"));
+                .warn(format!("a result is not kept: {error}"));
         }
     }
 

@@ -20,7 +20,7 @@ use gates_exec::step::{Failure, PreCommitAction};
 use gates_host::{clock, files, lock};
 use gates_reuse::GateReport;
 use gates_reuse::record::Touch;
-use gates_reuse::results::{KeyContribution, Provenance, Started, Upload, Upstream};
+use gates_reuse::results::{KeyContribution, PendingResult, Provenance, Started, Upstream};
 use tracing::debug;
 
 use super::artifacts;
@@ -53,8 +53,8 @@ pub(super) struct WorkerResult {
     /// What the gate adds to the keys of the gates that need it. Known only if the gate found
     /// nothing changed and touched no file.
     pub unchanged: Option<KeyContribution>,
-    /// The gate's result, if the remote store is to get it.
-    pub upload: Option<Upload>,
+    /// The gate's result, if it is not in the stores yet.
+    pub pending_result: Option<PendingResult>,
 }
 
 impl WorkerResult {
@@ -64,7 +64,7 @@ impl WorkerResult {
             captures: Captures::new(),
             image: None,
             unchanged: None,
-            upload: None,
+            pending_result: None,
         }
     }
 }
@@ -119,7 +119,7 @@ pub(super) struct GateRun<'a> {
     // The rest is gathered for the `WorkerResult`.
     image: Option<String>,
     unchanged: Option<KeyContribution>,
-    upload: Option<Upload>,
+    pending_result: Option<PendingResult>,
     provenance: Provenance,
     users_builds: Vec<String>,
     touched: Vec<Touch>,
@@ -158,7 +158,7 @@ impl<'a> GateRun<'a> {
             job_slots,
             image: None,
             unchanged: None,
-            upload: None,
+            pending_result: None,
             provenance: Provenance::default(),
             users_builds: Vec::new(),
             touched: Vec::new(),
@@ -192,7 +192,7 @@ impl<'a> GateRun<'a> {
             captures: self.steps.captures,
             image: self.image,
             unchanged: self.unchanged,
-            upload: self.upload,
+            pending_result: self.pending_result,
         }
     }
 

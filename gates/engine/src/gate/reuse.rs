@@ -251,9 +251,9 @@ impl<'a> GateRun<'a> {
             });
 
         match recorded {
-            Ok((provenance, upload)) => {
+            Ok((provenance, pending_result)) => {
                 self.provenance = provenance;
-                self.upload = upload;
+                self.pending_result = pending_result;
             }
             Err(failure) => {
                 if gate.sources.is_some() && !matches!(failure, Failure::Stopped(_)) {

@@ -408,8 +408,8 @@ impl<'a> JobLoop<'a> {
             WorkerResult::from_outcome(Outcome::Failed)
         });
 
-        if let Some(upload) = finished.upload {
-            self.caches.start_upload(self.plan, index, upload, threads);
+        if let Some(result) = finished.pending_result {
+            self.caches.start_storing(self.plan, index, result, threads);
         }
 
         let outcome = finished.report.outcome;

@@ -1,4 +1,4 @@
-//! Putting a result into the local store, and packing it for the remote one if that may be written.
+//! Deciding whether a result may be stored, under which name, and which of its parts the stores lack.
 //!
 //! Only the parts that a store lacks are packed, so the cost follows what has changed.
 
@@ -20,21 +20,23 @@ use tracing::debug;
 
 use super::manifest::Manifest;
 use super::parts::{Part, distinct};
+use super::pending::PendingResult;
 use super::store;
-use super::upload::Upload;
 use crate::listing::Listing;
 
 /// The search for the root ends with the first batch that has it.
 const FILES_IN_A_BATCH: usize = 256;
 const SAMPLED_PARTS: usize = 32;
 
+/// `is_followed` says that other gates wait for this one. Returns the work that can go on beside them.
 pub(super) fn keep(
     context: &Context,
     remote: &Remote,
     key: &str,
     captures: &Captures,
     outputs: &Listing,
-) -> Result<Option<Upload>, Failure> {
+    is_followed: bool,
+) -> Result<Option<PendingResult>, Failure> {
     let Context { home, scope, .. } = context;
     let root = context.root();
     let manifest = Manifest::of(key, captures, root, outputs)?;
@@ -66,20 +68,24 @@ pub(super) fn keep(
         );
     }
     let to_pack = distinct(to_pack);
-    let packed = context.scratch.unused_path("");
-    pack(context, &manifest, &to_pack, &packed)?;
 
-    let encoded = manifest.encode()?;
-    let mut upload = None;
-    if let Some(parts) = to_upload {
-        upload = Some(Upload::of(context, &parts, &packed, &name, &encoded)?);
-    }
+    let mut pending = PendingResult {
+        label: context.label.to_string(),
+        name,
+        folder: context.scratch.unused_path(""),
+        new: to_pack.into_iter().cloned().collect(),
+        copied: Vec::new(),
+        to_upload: to_upload.map(|parts| parts.into_iter().cloned().collect()),
+        may_fit,
+        manifest,
+    };
+    pending.take_from_checkout(context, is_followed)?;
 
-    if may_fit {
-        store::add(context, &manifest, &to_pack, &packed, &name, &encoded)?;
+    if pending.is_slow_to_finish() {
+        return Ok(Some(pending));
     }
-    files::remove(&packed)?;
-    Ok(upload)
+    pending.finish(context, remote)?;
+    Ok(None)
 }
 
 /// Judges by the start of the larger files how well they would compress.
@@ -122,27 +128,6 @@ fn lacking_in<'m>(remote: &Remote, parts: &[&'m Part], context: &Context) -> Opt
         s3::overlapped(parts, |_| 0, ask)?;
         Ok(Some(std::mem::take(&mut *lock(&lacking))))
     })?
-}
-
-/// Writes each part into `folder`, under its id.
-fn pack(context: &Context, manifest: &Manifest, parts: &[&Part], folder: &Path) -> io::Result<()> {
-    let total = parts.iter().map(|part| part.bytes()).sum();
-    debug!(
-        "storing {} of {} parts, with {total} bytes",
-        parts.len(),
-        manifest.parts.len()
-    );
-    files::create_dir_all(folder)?;
-
-    let meter = context.meter(format!("storing {}", context.label), total);
-    threads::try_each_on(threads::cores(), parts, |part| {
-        part.write(
-            &folder.join(&part.id),
-            context.root(),
-            &manifest.outputs,
-            &meter,
-        )
-    })
 }
 
 /// Whether the root's path is in an output, even a packed one, or in a capture.

@@ -49,6 +49,12 @@ impl GateResult<'_> {
         Some(self.results.plan.jobs[user].label.clone())
     }
 
+    /// Whether the run has a gate after this one.
+    pub(super) fn is_followed(&self) -> bool {
+        let mut later = self.results.plan.jobs.iter().skip(self.index + 1);
+        later.any(|job| job.runs() && job.gate != GateId::Cleanup)
+    }
+
     /// The jobs of this run that need this one, directly or not, and do more than check.
     fn dependents(&self) -> Vec<usize> {
         let plan = self.results.plan;

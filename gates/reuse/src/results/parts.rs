@@ -26,7 +26,7 @@ const SAMPLE_BYTES: u64 = 256 << 10;
 /// A larger part is compressed on several threads.
 const MOST_FOR_ONE_THREAD: u64 = 32 << 20;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Part {
     pub id: String,
     files: Vec<Member>,
@@ -80,7 +80,7 @@ pub(super) fn split(files: Vec<Member>, digests: &FileDigests) -> Vec<Part> {
     parts
 }
 
-/// Files with the same content give the same part.
+/// Files with the same content give the same part. The result is sorted by id.
 pub(super) fn distinct<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Vec<&'a Part> {
     let mut parts = Vec::from_iter(parts);
     parts.sort_by_key(|part| &part.id);
@@ -113,6 +113,10 @@ impl Part {
         self.files
             .iter()
             .fold(0, |sum: u64, file| sum.saturating_add(file.size))
+    }
+
+    pub fn is_a_large_file(&self) -> bool {
+        matches!(&self.files[..], [file] if file.size >= USUAL_BYTES)
     }
 
     fn id_by(&self, digests: &FileDigests) -> String {

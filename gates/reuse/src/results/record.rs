@@ -21,10 +21,10 @@ use super::error::NotStored;
 use super::key::{self, KeyError};
 use super::lookup::Miss;
 use super::observed::Observed;
+use super::pending::PendingResult;
 use super::reads_index::ReadsIndex;
 use super::reason::{self, Change};
 use super::state::{Key, Provenance, State};
-use super::upload::Upload;
 use super::{GateResult, Needs, Purpose, failures, keep};
 use crate::contents::is_outside;
 use crate::record::{
@@ -229,7 +229,7 @@ impl<'a> GateResult<'a> {
     }
 
     /// Records a pass. `captures` is `None` when a step was allowed to fail, and the result may not
-    /// be reused. Also returns what is still to be sent to the remote store.
+    /// be reused. Also returns the result, if it is not in the stores yet.
     pub fn record(
         &self,
         context: &Context,
@@ -237,7 +237,7 @@ impl<'a> GateResult<'a> {
         started: Started,
         captures: Option<Captures>,
         partial: bool,
-    ) -> Result<(Provenance, Option<Upload>), Failure> {
+    ) -> Result<(Provenance, Option<PendingResult>), Failure> {
         let Started {
             findings,
             key: before,
@@ -327,11 +327,18 @@ impl<'a> GateResult<'a> {
                 .records
                 .is_accounted_for(&file.path.to_string_lossy())
         });
-        let mut upload = None;
+        let mut pending = None;
         if states.may_come_from_a_store(self.index) && !partial && is_all_made {
             // The pass itself holds, even if it cannot be stored.
-            match keep::keep(context, remote, &key.text, &captures, &outputs) {
-                Ok(pending) => upload = pending,
+            match keep::keep(
+                context,
+                remote,
+                &key.text,
+                &captures,
+                &outputs,
+                self.is_followed(),
+            ) {
+                Ok(rest) => pending = rest,
                 Err(Failure::Error(reason)) => {
                     let message = format!("the result of {label} is not kept: {reason}");
                     context.events.warn(message);
@@ -341,7 +348,7 @@ impl<'a> GateResult<'a> {
         }
 
         index.add_remote(context, remote, &observed);
-        Ok((provenance, upload))
+        Ok((provenance, pending))
     }
 
     /// Of all that the gate has read, what its key does not cover yet.

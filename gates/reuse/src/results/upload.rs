@@ -1,5 +1,4 @@
-//! Sending a packed result to the remote store. It reads nothing in the checkout, so later gates can
-//! run meanwhile.
+//! Sending a packed result to the remote store.
 
 use std::fs::{self, File};
 use std::io;
@@ -15,32 +14,19 @@ use super::store;
 
 const CONTENT_TYPE: &str = "application/zstd";
 
-pub struct Upload {
-    /// What the progress bar says.
-    work: String,
+pub(super) struct Upload {
     /// In `tmp`. It holds the parts under their ids.
     folder: PathBuf,
     /// The id and the packed size of each.
     parts: Vec<(String, u64)>,
-    name: String,
-    manifest: Vec<u8>,
 }
 
 impl Upload {
     /// The parts lie in `packed`, from where they may move on into the local store.
-    pub(super) fn of(
-        context: &Context,
-        parts: &[&Part],
-        packed: &Path,
-        name: &str,
-        manifest: &[u8],
-    ) -> io::Result<Upload> {
+    pub fn of(context: &Context, parts: &[Part], packed: &Path) -> io::Result<Upload> {
         let mut upload = Upload {
-            work: format!("uploading {}", context.label),
             folder: context.scratch.unused_path(""),
             parts: Vec::new(),
-            name: name.to_owned(),
-            manifest: manifest.to_vec(),
         };
 
         files::create_dir_all(&upload.folder)?;
@@ -58,9 +44,16 @@ impl Upload {
     }
 
     /// The manifest goes last, so that nobody finds it before its parts.
-    pub fn send(self, context: &Context, remote: &Remote) -> io::Result<()> {
+    pub fn send(
+        self,
+        context: &Context,
+        remote: &Remote,
+        label: &str,
+        name: &str,
+        mut manifest: &[u8],
+    ) -> io::Result<()> {
         let total = self.parts.iter().map(|(_, size)| size).sum();
-        let meter = context.meter(self.work, total);
+        let meter = context.meter(format!("uploading {label}"), total);
 
         remote.with(meter.cancel, |store| {
             let put = |(id, _): &(String, u64)| {
@@ -71,8 +64,7 @@ impl Upload {
             };
             s3::overlapped(&self.parts, |(_, size)| *size, put)?;
 
-            let key = store::remote_manifest(&store.prefix, &self.name);
-            let mut manifest = self.manifest.as_slice();
+            let key = store::remote_manifest(&store.prefix, name);
             store.bucket.put(&key, &mut manifest, CONTENT_TYPE, &meter)
         });
         files::remove(&self.folder)
