@@ -51,8 +51,8 @@ pub mod letter_case;
 pub mod login;
 pub mod markup;
 pub mod meter;
-
 pub mod pack;
+mod packing;
 mod platform;
 pub mod process;
 mod proxy;

@@ -9,21 +9,16 @@ use tracing::debug;
 
 use crate::cancel::CancelToken;
 use crate::files::{self, At};
+use crate::packing::{LARGEST_ZSTD_WINDOW, Packing, start_of};
 use crate::tar_reader::TarReader;
 
 const CHUNK_BYTES: usize = 128 << 10;
-/// A tar has `ustar` here, and this much of a file tells every known format.
-const TAR_MAGIC_AT: std::ops::Range<usize> = 257..262;
-/// A .deb is an `ar` archive with this first member. Other such archives hold nothing packed.
-const DEB_MAGIC: &[u8] = b"!<arch>\ndebian-binary";
 const AR_MAGIC_BYTES: usize = 8;
 const AR_HEADER_BYTES: usize = 60;
 const AR_NAME_AT: std::ops::Range<usize> = 0..16;
 const AR_SIZE_AT: std::ops::Range<usize> = 48..58;
 /// An archive can hold itself. A .tar.gz takes two of these layers.
 const MOST_LAYERS: usize = 8;
-/// As a power of two: what `zstd --long=31` needs.
-const LARGEST_ZSTD_WINDOW: u32 = 31;
 
 /// A text that was found.
 #[derive(Debug, PartialEq)]
@@ -32,29 +27,6 @@ pub struct Found {
     pub needle: usize,
     /// In an archive, the name of the entry that holds it.
     pub entry: Option<String>,
-}
-
-enum Packing {
-    Gzip,
-    Zstd,
-    Xz,
-    Tar,
-    Deb,
-    Zip,
-}
-
-impl Packing {
-    fn of(start: &[u8]) -> Option<Packing> {
-        match start {
-            [0x1f, 0x8b, ..] => Some(Packing::Gzip),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => Some(Packing::Zstd),
-            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Packing::Xz),
-            [b'P', b'K', 3, 4, ..] => Some(Packing::Zip),
-            _ if start.starts_with(DEB_MAGIC) => Some(Packing::Deb),
-            _ if start.get(TAR_MAGIC_AT) == Some(b"ustar") => Some(Packing::Tar),
-            _ => None,
-        }
-    }
 }
 
 /// A search for any of some texts.
@@ -211,14 +183,6 @@ impl<'a> Search<'a> {
     }
 }
 
-fn start_of(source: &mut dyn Read) -> io::Result<Vec<u8>> {
-    let mut start = Vec::new();
-    source
-        .take(TAR_MAGIC_AT.end as u64)
-        .read_to_end(&mut start)?;
-    Ok(start)
-}
-
 /// Bytes that only start like an archive are no error, and are searched as they are. An error of
 /// the system's is passed on, and a cancel comes up again with the next read.
 fn unless_damaged(result: io::Result<Option<Found>>) -> io::Result<Option<Found>> {
@@ -274,6 +238,7 @@ mod tests {
     use std::io::Write;
 
     use super::*;
+    use crate::packing::DEB_MAGIC;
 
     const NEEDLE: &[u8] = b"needle-needle-needle-needle";
 

@@ -8,17 +8,13 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::cancel::CancelToken;
 use crate::files::{self, At};
+use crate::packing::{LARGEST_ZSTD_WINDOW, Packing, start_of};
 use crate::tar_reader::TarReader;
 use crate::threads;
 
-/// As a power of two. `zstd --long=31` needs this much, and memory is taken only for the window
-/// that a file states.
-const LARGEST_ZSTD_WINDOW: u32 = 31;
 /// Linux's limit for a path. It holds for a link's target too.
 const LONGEST_NAME: usize = 4096;
 
-/// A tar has `ustar` here, and this much of a file tells every known format.
-const TAR_MAGIC_AT: std::ops::Range<usize> = 257..262;
 const LARGEST_SMALL_FILE: u64 = 64 << 10;
 const MOST_WAITING_BYTES: usize = 8 << 20;
 const FILES_IN_A_BATCH: usize = 128;
@@ -176,29 +172,28 @@ fn read_zip(source: impl Read + Seek, cancel: &CancelToken, visit: Visit) -> io:
 /// Goes through a .tar, .tar.gz, .tar.zst or .zip, told by its first bytes. False if the file is no
 /// archive.
 pub fn read_entries(mut file: &File, cancel: &CancelToken, visit: Visit) -> io::Result<bool> {
-    let mut start = Vec::new();
     file.rewind()?;
-    file.take(TAR_MAGIC_AT.end as u64).read_to_end(&mut start)?;
+    let start = start_of(&mut file)?;
     file.rewind()?;
 
+    // xz, bzip2 and 7-Zip.
+    if let [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [b'7', b'z', 0xbc, ..] = start[..] {
+        return Err(io::Error::other(UnpackError::UnsupportedFormat));
+    }
+
     let source = io::BufReader::with_capacity(128 << 10, file);
-    match start[..] {
-        [0x1f, 0x8b, ..] => {
+    match Packing::of(&start) {
+        Some(Packing::Gzip) => {
             let decoder = flate2::bufread::MultiGzDecoder::new(source);
             read_tar(cancel.reader(decoder), visit)?
         }
-        // pzstd starts with a frame that is to be skipped.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => {
+        Some(Packing::Zstd) => {
             let mut decoder = zstd::Decoder::with_buffer(source)?;
             decoder.window_log_max(LARGEST_ZSTD_WINDOW)?;
             read_tar(cancel.reader(decoder), visit)?
         }
-        [b'P', b'K', 3, 4, ..] => read_zip(source, cancel, visit)?,
-        // xz, bzip2 and 7-Zip.
-        [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [b'7', b'z', 0xbc, ..] => {
-            return Err(io::Error::other(UnpackError::UnsupportedFormat));
-        }
-        _ if start.get(TAR_MAGIC_AT) == Some(b"ustar") => read_tar(cancel.reader(source), visit)?,
+        Some(Packing::Zip) => read_zip(source, cancel, visit)?,
+        Some(Packing::Tar) => read_tar(cancel.reader(source), visit)?,
         _ => return Ok(false),
     }
     Ok(true)
