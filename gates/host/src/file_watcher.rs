@@ -11,7 +11,7 @@ use notify::{Config, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode
 use crate::env::Env;
 use crate::ignored::Rules;
 use crate::process::Owner;
-use crate::{Os, files, git, walk};
+use crate::{Os, files, walk};
 
 /// Watches the folders of a project that git does not ignore.
 pub struct FileWatcher {
@@ -117,7 +117,7 @@ impl FileWatcher {
                 .map_err(|error| cannot_watch(root, error))?;
         }
 
-        let rules = Rules::at_top(git::top_of(root).unwrap_or(root), env, owner);
+        let rules = Rules::at_top_above(root, env, owner);
         Ok(FileWatcher {
             watcher,
             root: root.to_owned(),
@@ -128,7 +128,7 @@ impl FileWatcher {
 
     /// Some of the files of rules are not watched, so call this before each look at new changes.
     pub fn read_ignore_rules_again(&mut self, env: &Env, owner: &Owner) {
-        self.rules = Rules::at_top(git::top_of(&self.root).unwrap_or(&self.root), env, owner);
+        self.rules = Rules::at_top_above(&self.root, env, owner);
     }
 
     /// Has changes to the folder's entries reported, even if git ignores them. A folder that has

@@ -17,7 +17,7 @@ use crate::glob::{self, Pattern};
 use crate::ignored::Rules;
 use crate::process::Owner;
 use crate::stamp::{Kind, Stamp};
-use crate::{RelPath, git, sys};
+use crate::{RelPath, sys};
 
 /// A file, a link or a folder, as it was when it was listed.
 #[derive(Clone)]
@@ -175,8 +175,7 @@ impl FileSet {
 
     /// The files and links that match, less what git ignores, and with what the links lead to.
     pub fn sources(&self, env: &Env, owner: &Owner) -> io::Result<Matches> {
-        let top = git::top_of(&self.root).unwrap_or(&self.root);
-        let rules = Rules::at_top(top, env, owner);
+        let rules = Rules::at_top_above(&self.root, env, owner);
         let selection = Selection::Sources(&rules);
 
         // A broken link counts as a link, with nothing behind it.

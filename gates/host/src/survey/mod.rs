@@ -80,8 +80,7 @@ impl Survey {
             folders: BTreeMap::new(),
             too_large: BTreeSet::new(),
         };
-        let top = git::top_of(root).unwrap_or(root);
-        let rules = Rules::at_top(top, env, owner).down_to(root);
+        let rules = Rules::at_top_above(root, env, owner).down_to(root);
 
         // A project in a folder that the repository ignores has only its own rules.
         let rules = rules.unwrap_or_else(|| Rules::at_top(root, env, owner));
