@@ -30,6 +30,17 @@ pub struct Access {
 }
 
 impl Access {
+    /// For a file or a folder that was found by listing, and counts as made just now.
+    pub(crate) fn made(is_folder: bool) -> Access {
+        Access {
+            is_folder,
+            is_new: true,
+            created: true,
+            written: true,
+            ..Access::default()
+        }
+    }
+
     /// Adds what was done later.
     pub(crate) fn then(&mut self, later: Access) {
         if later.written || !self.written {

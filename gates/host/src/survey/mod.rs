@@ -414,14 +414,7 @@ impl Survey {
             if self.watch.is_none() {
                 self.poll.note(&self.tree.root, &name);
             }
-            let access = Access {
-                is_folder,
-                is_new: true,
-                created: true,
-                written: true,
-                ..Access::default()
-            };
-            activity::add(accesses, &name, access);
+            activity::add(accesses, &name, Access::made(is_folder));
         }
     }
 

@@ -36,6 +36,9 @@ impl Poll {
     }
 
     /// What has been written since the last call, apart from the content of new folders.
+    ///
+    /// Each change counts as something made. The survey corrects that for the names that it knows,
+    /// so in an ignored folder a file that was replaced cannot be told from a new one.
     pub fn changes(&mut self, tree: &Tree, cancel: &CancelToken) -> io::Result<Accesses> {
         let last = std::mem::replace(self, Poll::from_now());
         let folders = Vec::from_iter(&tree.folders);
@@ -47,14 +50,14 @@ impl Poll {
         let mut present = HashSet::new();
         for ((folder, _), listing) in folders.iter().zip(listings) {
             let Some(listing) = listing? else {
-                accesses.insert(folder.to_string(), written(true));
+                accesses.insert(folder.to_string(), Access::made(true));
                 continue;
             };
 
             for (name, stamp) in listing {
                 if let Some(stamp) = stamp {
                     if last.seen.get(&name) != Some(&stamp) || stamp.kind == Kind::Folder {
-                        accesses.insert(name.clone(), written(stamp.kind == Kind::Folder));
+                        accesses.insert(name.clone(), Access::made(stamp.kind == Kind::Folder));
                     }
                     self.seen.insert(name.clone(), stamp);
                 }
@@ -63,7 +66,7 @@ impl Poll {
         }
 
         for gone in tree.files.iter().filter(|name| !present.contains(*name)) {
-            accesses.insert(gone.clone(), written(false));
+            accesses.insert(gone.clone(), Access::made(false));
         }
         Ok(accesses)
     }
@@ -112,15 +115,4 @@ fn is_born_since(entry: &walk::Entry, time: i64) -> bool {
     let born = entry.inner.metadata().and_then(|meta| meta.created()).ok();
     let born = born.and_then(|born| born.duration_since(std::time::UNIX_EPOCH).ok());
     born.is_none_or(|born| born.as_nanos() as i64 >= time)
-}
-
-/// In an ignored folder, a file that was replaced cannot be told from a new one.
-fn written(is_folder: bool) -> Access {
-    Access {
-        is_folder,
-        is_new: true,
-        created: true,
-        written: true,
-        ..Access::default()
-    }
 }
