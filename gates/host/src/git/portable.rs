@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use super::program::Program;
+use super::program::{Program, double_quoted};
 use super::staging::index_info;
 use super::{Entry, IndexChanges, Repo, SUBMODULE, index_file};
 use crate::env::Env;
@@ -153,13 +153,13 @@ impl Repo {
         name: &str,
         wanted: Vec<u8>,
     ) -> io::Result<()> {
+        // In a list of folders git takes a quoted one whole, whatever separators it holds.
+        let own_objects = double_quoted(&files::slashed(&self.common_dir.join("objects")));
+
         // git writes a pack beside the objects that it reads, and then moves it.
         let packing = git
             .with_env("GIT_OBJECT_DIRECTORY", folder.join("objects"))
-            .with_env(
-                "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-                quoted(&self.common_dir.join("objects")),
-            );
+            .with_env("GIT_ALTERNATE_OBJECT_DIRECTORIES", own_objects);
         let name = files::slashed(&folder.join("objects/pack").join(name));
         packing.run_with_input(
             &["pack-objects", "-q", "--window=0", "--non-empty", &name],
@@ -197,14 +197,6 @@ impl Repo {
         }
         Ok(())
     }
-}
-
-/// In a list of folders git takes a quoted one whole, whatever separators it holds.
-fn quoted(folder: &Path) -> String {
-    let escaped = files::slashed(folder)
-        .replace('\\', "\\\\")
-        .replace('"', "\\\"");
-    format!("\"{escaped}\"")
 }
 
 /// The commits up to `head` and its own files, less what the `packed_tips` have brought.

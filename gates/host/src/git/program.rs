@@ -42,6 +42,15 @@ pub(super) fn path_list(paths: &[&RelPath]) -> Vec<u8> {
     Vec::from_iter(paths.iter().map(|path| path.as_bytes())).join(&0)
 }
 
+/// As git reads it in a config file, and in a list of folders.
+pub(super) fn double_quoted(text: &str) -> String {
+    let escaped = text
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('\n', "\\n");
+    format!("\"{escaped}\"")
+}
+
 impl Program {
     pub fn new(mut command: Command, owner: &Owner) -> Program {
         command.may_prompt = true;

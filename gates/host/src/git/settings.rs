@@ -3,7 +3,7 @@
 
 use std::io;
 
-use super::program::{Program, records};
+use super::program::{Program, double_quoted, records};
 use crate::login::Login;
 
 /// The repository's own settings that decide what a checkout writes, or where it fetches from.
@@ -90,14 +90,6 @@ impl Borrowed {
         };
         self.parameters.push(parameter);
     }
-}
-
-fn double_quoted(text: &str) -> String {
-    let escaped = text
-        .replace('\\', r"\\")
-        .replace('"', "\\\"")
-        .replace('\n', "\\n");
-    format!("\"{escaped}\"")
 }
 
 fn single_quoted(text: &str) -> String {
