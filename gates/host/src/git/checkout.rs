@@ -112,9 +112,7 @@ impl Repo {
             files::remove(&git_dir)?;
         }
 
-        for stale in STALE {
-            files::remove(&git_dir.join(stale))?;
-        }
+        remove_stale(&git_dir)?;
         Library::init(folder)?;
         Repo::open(folder, git_dir, env, owner)
     }
@@ -231,9 +229,7 @@ impl Repo {
             }
         }
 
-        for stale in STALE {
-            files::remove(&git_dir.join(stale))?;
-        }
+        remove_stale(git_dir)?;
 
         let head = head.unwrap_or("ref: refs/heads/unborn");
         files::write_atomic(&git_dir.join("HEAD"), format!("{head}\n").as_bytes())?;
@@ -353,6 +349,13 @@ impl Repo {
         self.program()?.run(&args)?;
         Ok(())
     }
+}
+
+fn remove_stale(git_dir: &Path) -> io::Result<()> {
+    for name in STALE {
+        files::remove(&git_dir.join(name))?;
+    }
+    Ok(())
 }
 
 /// Of the rules by which git writes a copy's files.
