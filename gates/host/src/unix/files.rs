@@ -97,12 +97,12 @@ pub fn bytes_as_path(bytes: &[u8]) -> Cow<'_, Path> {
 impl Stamp {
     /// Does not follow a link.
     pub fn of(path: &Path) -> io::Result<Stamp> {
-        stamp_from(&fs::symlink_metadata(path)?)
+        Ok(stamp_from(&fs::symlink_metadata(path)?))
     }
 
     /// Of what any links lead to.
     pub fn of_target(path: &Path) -> io::Result<Stamp> {
-        stamp_from(&fs::metadata(path)?)
+        Ok(stamp_from(&fs::metadata(path)?))
     }
 
     /// As `of`, for files of one folder. The walk along its path is most of a stamp's cost.
@@ -130,7 +130,7 @@ impl Stamp {
 
     /// From the open folder, which spares the walk along the path.
     pub(crate) fn of_entry(entry: &fs::DirEntry) -> io::Result<Stamp> {
-        stamp_from(&entry.metadata()?)
+        Ok(stamp_from(&entry.metadata()?))
     }
 }
 
@@ -144,17 +144,14 @@ fn kind_of(mode: u32) -> Kind {
     }
 }
 
-fn stamp_from(meta: &Metadata) -> io::Result<Stamp> {
-    let kind = kind_of(meta.mode());
-    let mtime = nanoseconds(meta.mtime(), meta.mtime_nsec());
-    let ctime = nanoseconds(meta.ctime(), meta.ctime_nsec());
-    Ok(Stamp {
-        kind,
+fn stamp_from(meta: &Metadata) -> Stamp {
+    Stamp {
+        kind: kind_of(meta.mode()),
         size: meta.len(),
-        mtime,
-        ctime,
+        mtime: nanoseconds(meta.mtime(), meta.mtime_nsec()),
+        ctime: nanoseconds(meta.ctime(), meta.ctime_nsec()),
         inode: meta.ino(),
-    })
+    }
 }
 
 /// How many folders a folder says that it holds. Some file systems do not keep count.
