@@ -202,11 +202,11 @@ struct Searching<'a, R> {
     /// The last read, after enough of the one before it to hold the start of any needle.
     window: Vec<u8>,
     /// The index of the first needle that has passed.
-    pub found: Option<usize>,
+    found: Option<usize>,
 }
 
 impl<'a, R> Searching<'a, R> {
-    pub fn new(needles: &'a AhoCorasick, source: R) -> Self {
+    fn new(needles: &'a AhoCorasick, source: R) -> Self {
         Searching {
             needles,
             source,

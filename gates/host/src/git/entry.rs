@@ -79,7 +79,7 @@ impl Entry {
     }
 
     /// Whether the file is executable if and only if the entry is.
-    pub fn has_mode_of(&self, stamp: &Stamp) -> bool {
+    pub(super) fn has_mode_of(&self, stamp: &Stamp) -> bool {
         (stamp.kind == Kind::Executable) == (self.mode & 0o100 != 0)
     }
 

@@ -32,7 +32,7 @@ use tracing::debug;
 
 pub use self::entry::{Entry, LINK, SUBMODULE, Seen};
 use self::error::GitError;
-pub use self::excludes::excludes_file;
+pub(crate) use self::excludes::excludes_file;
 pub use self::folders::{borrowed_folders, common_dir_of, top_of};
 pub use self::index_file::Index;
 use self::library::Library;
