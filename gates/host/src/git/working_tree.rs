@@ -117,7 +117,10 @@ impl Repo {
             if entry.unwatched || entry.mode == SUBMODULE {
                 continue;
             }
-            let Some(stamp) = stamp.filter(|_| !entry.unmerged) else {
+            if entry.unmerged {
+                return Ok(true);
+            }
+            let Some(stamp) = *stamp else {
                 return Ok(true);
             };
 
@@ -143,11 +146,14 @@ impl Repo {
     /// If so, a file with other bytes than the stored ones has been edited. Otherwise git may have
     /// converted it, which shows in the size that it had.
     fn was_checked_out_as_stored(&self, entry: &Entry) -> io::Result<bool> {
-        let Some(seen) = entry.seen.filter(|_| entry.is_file()) else {
+        let Some(seen) = entry.seen else {
             return Ok(false);
         };
-        Ok(u64::from(seen.size) <= MOST_BYTES_TO_COMPARE
-            && self.stored_form(entry)?.len() == seen.size as usize)
+        if !entry.is_file() || u64::from(seen.size) > MOST_BYTES_TO_COMPARE {
+            return Ok(false);
+        }
+
+        Ok(self.stored_form(entry)?.len() == seen.size as usize)
     }
 
     /// Each untracked file that is not ignored. A repository among them counts as one path.

@@ -43,7 +43,7 @@ struct Sink {
 impl Sink {
     fn pass(&mut self, bytes: &[u8], last: bool) {
         (self.handler)(bytes, last, &mut self.kept);
-        if let Some(result) = self.result.take_if(|_| last) {
+        if last && let Some(result) = self.result.take() {
             // Nobody receives if the pipe was dropped without being closed.
             let _ = result.send(std::mem::take(&mut self.kept));
         }

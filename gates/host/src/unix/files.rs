@@ -108,9 +108,13 @@ impl Stamp {
     /// As `of`, for files of one folder. The walk along its path is most of a stamp's cost.
     pub(crate) fn of_neighbours(paths: &[&Path]) -> Vec<io::Result<Stamp>> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let parent = paths.first().and_then(|path| path.parent());
-        let folder = parent.filter(|_| paths.len() > 2);
-        let folder = folder.and_then(|folder| rustix::fs::open(folder, flags, Mode::empty()).ok());
+        let folder = if paths.len() > 2
+            && let Some(parent) = paths[0].parent()
+        {
+            rustix::fs::open(parent, flags, Mode::empty()).ok()
+        } else {
+            None
+        };
 
         let of = |path: &&Path| match (&folder, path.file_name()) {
             (Some(folder), Some(name)) => {

@@ -57,8 +57,11 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
 
             if !symbol.is_undefined(endian) && !is_copy {
                 if symbol.st_bind() != elf::STB_LOCAL {
-                    let named = defined_versions.get(&version);
-                    let named = named.filter(|_| version > elf::VER_NDX_GLOBAL);
+                    let named = if version > elf::VER_NDX_GLOBAL {
+                        defined_versions.get(&version)
+                    } else {
+                        None
+                    };
                     symbols.define(name, named.map(String::as_str));
                 }
             } else if relocation.is_some() && symbol.st_bind() == elf::STB_GLOBAL {
