@@ -234,13 +234,20 @@ fn why_not_found(name: &OsStr, dir: &Path, env: &Env) -> NotFound {
         .iter()
         .any(|&byte| std::path::is_separator(byte.into()));
 
-    match is_a_path {
-        true if path.is_dir() => NotFound::Folder,
-        true if path.exists() => NotFound::NotExecutable,
-        true => NotFound::NoSuchFile,
-        false if env.which(name, dir).is_some() => NotFound::OnlyWindowsStub,
-        false if path.is_file() => NotFound::OnlyInThisFolder,
-        false => NotFound::NotOnPath,
+    if is_a_path {
+        if path.is_dir() {
+            NotFound::Folder
+        } else if path.exists() {
+            NotFound::NotExecutable
+        } else {
+            NotFound::NoSuchFile
+        }
+    } else if env.which(name, dir).is_some() {
+        NotFound::OnlyWindowsStub
+    } else if path.is_file() {
+        NotFound::OnlyInThisFolder
+    } else {
+        NotFound::NotOnPath
     }
 }
 

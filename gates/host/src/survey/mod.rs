@@ -387,11 +387,10 @@ impl Survey {
             let found = self.tree.enter(name, rules.clone(), is_new, cancel)?;
             let known = entered.len();
             for (folder, _) in &found.folders {
-                if entered.insert(folder.clone())
-                    && let Some(Err(error)) = self
-                        .watch
-                        .as_ref()
-                        .map(|watch| watch.add(&self.tree.root.join(folder), folder))
+                let is_first_visit = entered.insert(folder.clone());
+                if is_first_visit
+                    && let Some(watch) = &self.watch
+                    && let Err(error) = watch.add(&self.tree.root.join(folder), folder)
                 {
                     self.lose_watch(&error);
                 }

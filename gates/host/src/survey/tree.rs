@@ -174,10 +174,12 @@ impl Tree {
             let path = entry.path();
             if !is_folder {
                 // What is opened through a link is seen too, one folder deep.
-                match entry.inner.file_type().is_ok_and(|kind| kind.is_symlink()) {
-                    true if path.is_dir() => found.folders.push((name.clone(), Folder::Ignored)),
-                    true => found.links.push(name.clone()),
-                    false => {}
+                if entry.inner.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                    if path.is_dir() {
+                        found.folders.push((name.clone(), Folder::Ignored));
+                    } else {
+                        found.links.push(name.clone());
+                    }
                 }
                 found.files.push(name);
             } else if skips_leaves && says_it_holds(&path, 0) {
