@@ -63,8 +63,14 @@ pub(super) struct Found {
 /// What a walk knows of a folder before it reads it.
 struct Ahead {
     name: String,
-    /// The rules around it, or the ignored tree that it is in.
-    place: Result<Arc<Rules>, Arc<IgnoredTree>>,
+    place: Place,
+}
+
+#[derive(Clone)]
+enum Place {
+    /// Git does not ignore the folder. These are the rules around it.
+    Listed(Arc<Rules>),
+    Ignored(Arc<IgnoredTree>),
 }
 
 struct IgnoredTree {
@@ -72,11 +78,13 @@ struct IgnoredTree {
     spent: AtomicUsize,
 }
 
-fn ignored_tree(top: &str) -> Arc<IgnoredTree> {
-    Arc::new(IgnoredTree {
-        top: top.to_owned(),
-        spent: AtomicUsize::new(0),
-    })
+impl Place {
+    fn top_of_ignored_tree(name: &str) -> Place {
+        Place::Ignored(Arc::new(IgnoredTree {
+            top: name.to_owned(),
+            spent: AtomicUsize::new(0),
+        }))
+    }
 }
 
 impl Tree {
@@ -105,11 +113,15 @@ impl Tree {
         all_files: bool,
         cancel: &CancelToken,
     ) -> io::Result<Found> {
+        let place = match rules {
+            Some(rules) => Place::Listed(rules),
+            None => Place::top_of_ignored_tree(name),
+        };
         let top = walk::Folder {
             path: self.root.join(name),
             state: Ahead {
                 name: name.to_owned(),
-                place: rules.ok_or_else(|| ignored_tree(name)),
+                place,
             },
         };
         let parts = walk::parallel(top, |folder, entries, below| {
@@ -145,17 +157,20 @@ impl Tree {
         all_files: bool,
         below: &mut Vec<walk::Folder<Ahead>>,
     ) -> Found {
-        let Ahead { name, place } = folder.state;
+        let Ahead { name, mut place } = folder.state;
         let mut found = Found::default();
         if !name.is_empty() && is_cache(&folder.path, entries) {
             found.folders.push((name, Folder::Cache));
             return found;
         }
 
-        let place = place.map(|rules| rules.inside(&folder.path, |own| has_entry(entries, own)));
+        if let Place::Listed(rules) = &mut place {
+            *rules = rules.inside(&folder.path, |own| has_entry(entries, own));
+        }
+
         let subfolders = entries.iter().filter(|entry| entry.is_folder()).count();
         let mut skips_leaves = false;
-        if let (Err(tree), false) = (&place, all_files) {
+        if !all_files && let Place::Ignored(tree) = &place {
             let cost = entries.len() + subfolders * COST_OF_A_FOLDER;
             if tree.spent.fetch_add(cost, Ordering::Relaxed) > BUDGET {
                 found.too_large = Some(tree.top.clone());
@@ -166,7 +181,7 @@ impl Tree {
 
         for entry in entries.iter().filter(|entry| entry.name != ".git") {
             let is_folder = entry.is_folder();
-            if !is_folder && place.is_err() && !all_files {
+            if !is_folder && matches!(place, Place::Ignored(_)) && !all_files {
                 continue;
             }
 
@@ -186,7 +201,9 @@ impl Tree {
                 found.folders.push((name, Folder::Ignored));
             } else if path != self.left_out {
                 let place = match &place {
-                    Ok(rules) if rules.ignore(&path, true) => Err(ignored_tree(&name)),
+                    Place::Listed(rules) if rules.ignore(&path, true) => {
+                        Place::top_of_ignored_tree(&name)
+                    }
                     other => other.clone(),
                 };
                 let state = Ahead { name, place };
@@ -194,9 +211,11 @@ impl Tree {
             }
         }
 
-        found
-            .folders
-            .push((name, place.map_or(Folder::Ignored, Folder::Listed)));
+        let own = match place {
+            Place::Listed(rules) => Folder::Listed(rules),
+            Place::Ignored(_) => Folder::Ignored,
+        };
+        found.folders.push((name, own));
         found
     }
 }
