@@ -14,7 +14,7 @@ use super::error::S3Error;
 use super::refusal::Refusal;
 use super::retry::{Retry, pause_before_next};
 use super::sign::{self, Unsigned};
-use super::{Addressing, Bucket};
+use super::{AccessKeys, Addressing, Bucket, Renewal};
 use crate::cancel::CancelToken;
 use crate::http::{URL_PART, URL_PATH, url_encode};
 use crate::{lock, time};
@@ -250,14 +250,7 @@ impl Bucket {
                 && refusal.has_expired_keys()
             {
                 debug!("trying again with new keys");
-
-                // A request beside this one may have renewed them.
-                let mut keys = lock(&self.renewed_keys);
-                if *keys == signed_with && !self.has_failed_to_renew.load(Ordering::Relaxed) {
-                    let failed =
-                        |_: &io::Error| self.has_failed_to_renew.store(true, Ordering::Relaxed);
-                    *keys = Some(renew().inspect_err(failed)?);
-                }
+                self.renew_keys(renew, signed_with.as_ref())?;
                 has_renewed = true;
                 continue;
             }
@@ -304,6 +297,25 @@ impl Bucket {
         }
     }
 
+    /// Does nothing if another request has replaced the `expired` keys meanwhile, or has failed to.
+    fn renew_keys(&self, renew: &Renewal, expired: Option<&AccessKeys>) -> io::Result<()> {
+        let mut keys = lock(&self.renewed_keys);
+        if keys.as_ref() != expired || self.has_failed_to_renew.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+
+        match renew() {
+            Ok(renewed) => {
+                *keys = Some(renewed);
+                Ok(())
+            }
+            Err(error) => {
+                self.has_failed_to_renew.store(true, Ordering::Relaxed);
+                Err(error)
+            }
+        }
+    }
+
     /// As `send`, where a missing object is an error.
     pub(super) fn require(&self, request: &Request, cancel: &CancelToken) -> io::Result<Response> {
         match self.send(request, cancel)? {
@@ -340,7 +352,6 @@ fn exchange(
 
 #[cfg(test)]
 mod tests {
-    use super::super::AccessKeys;
     use super::*;
 
     #[test]
