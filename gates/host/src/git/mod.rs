@@ -20,6 +20,7 @@ mod program;
 mod reader;
 mod settings;
 mod staging;
+mod submodules;
 mod tags;
 mod working_tree;
 mod worktree;
