@@ -13,6 +13,7 @@ mod excludes;
 mod folders;
 mod index_file;
 mod library;
+mod line_ends;
 mod links;
 mod patch;
 mod portable;

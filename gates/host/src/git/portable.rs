@@ -13,8 +13,8 @@ use super::staging::index_info;
 use super::{Entry, IndexChanges, Repo, SUBMODULE, index_file};
 use crate::env::Env;
 use crate::files::{self, At};
+use crate::hash;
 use crate::process::{Command, Owner};
-use crate::{Os, RelPath, hash};
 
 /// The index travels under another name, since git rewrites its own with the files' times.
 const SENT_INDEX: &str = "xtask-index";
@@ -70,36 +70,6 @@ impl Repo {
             files::write_atomic(&folder.join(STATE), state.as_bytes())?;
         }
         self.copy_small_files(folder)
-    }
-
-    /// The tracked files that have CRLF only because that is this checkout's line end.
-    pub fn files_with_native_crlf(&self) -> io::Result<Vec<RelPath>> {
-        let is_automatic = self
-            .setting("core.autocrlf")?
-            .is_some_and(|it| it == "true");
-        if !is_automatic && Os::HERE == Os::Linux {
-            return Ok(Vec::new());
-        }
-
-        // Each entry is as `i/lf w/crlf attr/text=auto`, a tab and the path.
-        let listed = self.program()?.run(&["ls-files", "--eol", "-z"])?;
-        let mut paths = Vec::new();
-        for entry in listed.split(|&byte| byte == 0) {
-            let Some(tab) = memchr::memchr(b'\t', entry) else {
-                continue;
-            };
-
-            let facts = String::from_utf8_lossy(&entry[..tab]);
-            let is_converted = match Vec::from_iter(facts.split_whitespace())[..] {
-                ["i/lf" | "i/none", "w/crlf", "attr/"] => is_automatic,
-                ["i/lf" | "i/none", "w/crlf", "attr/text" | "attr/text=auto"] => true,
-                _ => false,
-            };
-            if is_converted {
-                paths.push(RelPath::from(&entry[tab + 1..]));
-            }
-        }
-        Ok(paths)
     }
 
     /// After a rebase, `git gc` may have removed a former tip.

@@ -226,38 +226,4 @@ impl Repo {
     pub fn attribute(&self, name: &str, paths: &[&RelPath]) -> io::Result<Vec<String>> {
         self.reader().attribute(name, paths)
     }
-
-    /// Whether git turns this file's CRLF into LF when it stores it.
-    pub fn stores_lf(&self, entry: &Entry) -> io::Result<bool> {
-        let is_automatic = match self.attribute_of(entry, "text")?.as_str() {
-            "unset" => return Ok(false),
-            "set" => return Ok(true),
-            "auto" => true,
-            _ if matches!(self.attribute_of(entry, "eol")?.as_str(), "lf" | "crlf") => {
-                return Ok(true);
-            }
-            _ => self.has_autocrlf()?,
-        };
-        if !is_automatic {
-            return Ok(false);
-        }
-
-        // Left to itself, git keeps the CRLF of a file that it has already stored so.
-        Ok(memchr::memmem::find(&self.stored_form(entry)?, b"\r\n").is_none())
-    }
-
-    fn attribute_of(&self, entry: &Entry, name: &str) -> io::Result<String> {
-        Ok(self.attribute(name, &[&entry.path])?.concat())
-    }
-
-    /// `input` counts as on.
-    pub(super) fn has_autocrlf(&self) -> io::Result<bool> {
-        let Some(value) = self.setting("core.autocrlf")? else {
-            return Ok(false);
-        };
-        Ok(!matches!(
-            value.to_lowercase().as_str(),
-            "false" | "no" | "off" | "0"
-        ))
-    }
 }
