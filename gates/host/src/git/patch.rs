@@ -1,4 +1,4 @@
-//! The difference between two texts, as git prints it.
+//! The difference between two texts, as git prints it, and the merge of two changes.
 
 use std::path::Path;
 
@@ -33,4 +33,27 @@ fn patch_with(path: &str, before: &[u8], after: &[u8], options: &mut DiffOptions
             Vec::new()
         }
     }
+}
+
+/// Both changes to `base`, unless they touch the same lines.
+pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    let merged = git2::merge_file(
+        &merge_input(base),
+        &merge_input(ours),
+        &merge_input(theirs),
+        None,
+    )
+    .inspect_err(|error| tracing::debug!("two changes cannot be merged: {error}"))
+    .ok()?;
+
+    if !merged.is_automergeable() {
+        return None;
+    }
+    Some(merged.content().to_owned())
+}
+
+fn merge_input(content: &[u8]) -> git2::MergeFileInput<'_> {
+    let mut input = git2::MergeFileInput::new();
+    input.content(content);
+    input
 }

@@ -272,26 +272,3 @@ impl Repo {
         Ok(())
     }
 }
-
-/// Both changes to `base`, unless they touch the same lines.
-pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
-    let merged = git2::merge_file(
-        &merge_input(base),
-        &merge_input(ours),
-        &merge_input(theirs),
-        None,
-    )
-    .inspect_err(|error| tracing::debug!("two changes cannot be merged: {error}"))
-    .ok()?;
-
-    if !merged.is_automergeable() {
-        return None;
-    }
-    Some(merged.content().to_owned())
-}
-
-fn merge_input(content: &[u8]) -> git2::MergeFileInput<'_> {
-    let mut input = git2::MergeFileInput::new();
-    input.content(content);
-    input
-}
