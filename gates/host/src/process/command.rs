@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tracing::debug;
 
 use super::error::{LookupError, NotFound, ProcessError, StartError};
-use super::id::Exit;
+use super::exit::Exit;
 use super::lookup;
 use super::output::OutputPipe;
 use super::owner::Owner;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::command::Command;
-use super::id::Exit;
+use super::exit::Exit;
 use crate::{binary, files};
 
 impl Exit {

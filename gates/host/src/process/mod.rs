@@ -3,6 +3,7 @@
 
 mod command;
 mod error;
+mod exit;
 mod guardian;
 mod id;
 pub mod lookup;
@@ -18,8 +19,9 @@ pub use std::process::id as own_id;
 
 pub use self::command::{Child, Command, Output, Server, become_program, exit_of, output_of};
 pub use self::error::ProcessError;
+pub use self::exit::Exit;
 pub use self::guardian::{GUARDIAN_COMMAND, Guardian, Watched};
-pub use self::id::{Exit, RunId};
+pub use self::id::RunId;
 pub(crate) use self::observed::Observed;
 pub use self::output::OutputPipe;
 pub use self::owner::{Owner, ProcessMarks, Processes};

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use tracing::debug;
 
 use super::command::{Command, without_owner};
-use super::id::Exit;
+use super::exit::Exit;
 use crate::cancel::TICK;
 use crate::lock;
 use crate::sys::process as sys;
