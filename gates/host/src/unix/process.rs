@@ -22,11 +22,12 @@ use crate::lock;
 use crate::process::{Exit, RunId};
 
 /// A mark is the `TAG`, the run's id, and in these lowest bits the number of the process tree.
-const STEP_BITS: u32 = 24;
+const TREE_BITS: u32 = 24;
 /// Keeps marks apart from any limit that somebody set in earnest.
-const TAG: u64 = 1 << (RunId::BITS + STEP_BITS);
-/// The guardian of a nested run outlives the outer step, to finish its own run's cleanup.
-const GUARDIAN: u64 = TAG - 1;
+const TAG: u64 = 1 << (RunId::BITS + TREE_BITS);
+/// The mark of guardians and peers, which no run ends. Those of a nested run outlive the outer step,
+/// to finish their own run's cleanup.
+const UNOWNED: u64 = TAG - 1;
 
 const OWN_PROGRAM: &str = "/proc/self/exe";
 
@@ -74,7 +75,7 @@ fn run_of(mark: u64) -> Option<RunId> {
     if mark / TAG != 1 {
         return None;
     }
-    Some(RunId((mark - TAG) >> STEP_BITS))
+    Some(RunId((mark - TAG) >> TREE_BITS))
 }
 
 /// The run whose mark this process carries.
@@ -99,7 +100,7 @@ pub struct ProcessTree {
 
 impl ProcessTree {
     pub fn new(run: RunId, number: u32) -> io::Result<ProcessTree> {
-        let mark = TAG | run.0 << STEP_BITS | (u64::from(number) % (1 << STEP_BITS));
+        let mark = TAG | run.0 << TREE_BITS | (u64::from(number) % (1 << TREE_BITS));
         Ok(ProcessTree {
             mark,
             children: Mutex::default(),
@@ -194,7 +195,7 @@ impl Members {
         for pid in pids {
             let Some(stat) = Stat::of(pid) else { continue };
             let mark = mark_of(pid);
-            if mark == Some(GUARDIAN) {
+            if mark == Some(UNOWNED) {
                 continue;
             }
 
@@ -312,7 +313,7 @@ fn has_mark_from(pid: i32, run: RunId, first_tree: u32) -> bool {
     let Some(mark) = proc::lock_limit(pid) else {
         return false;
     };
-    run_of(mark) == Some(run) && mark % (1 << STEP_BITS) >= u64::from(first_tree)
+    run_of(mark) == Some(run) && mark % (1 << TREE_BITS) >= u64::from(first_tree)
 }
 
 /// The name of the program that started this one.
@@ -345,7 +346,7 @@ pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
 
     // SAFETY: setsid is safe to call between fork and exec.
     unsafe { command.pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from)) };
-    with_mark(GUARDIAN, || command.spawn())
+    with_mark(UNOWNED, || command.spawn())
 }
 
 /// Starts a process in the runner's group, where it can ask on the terminal.
@@ -357,7 +358,7 @@ pub fn spawn_ignoring_ctrl_c(mut command: Command) -> io::Result<Child> {
             Ok(())
         })
     };
-    with_mark(GUARDIAN, || command.spawn())
+    with_mark(UNOWNED, || command.spawn())
 }
 
 pub fn terminate(child: &mut Child) {
