@@ -73,8 +73,8 @@ pub struct StatCache<T> {
     /// Where each name lies in `stored`, in sorted order. The stamp and the value follow the name.
     names: Vec<Range<usize>>,
     added: BTreeMap<Vec<u8>, Vec<u8>>,
-    /// The file system's own clock when this was opened.
-    opened: i64,
+    /// A reading of the file system's own clock: at first, that of when the cache was opened.
+    stamps_taken_after: i64,
     changed: bool,
     value: PhantomData<T>,
 }
@@ -97,7 +97,7 @@ impl<T: Cached> StatCache<T> {
             names: names.unwrap_or_default(),
             stored,
             added: BTreeMap::new(),
-            opened: files::file_clock(),
+            stamps_taken_after: files::file_clock(),
             changed: false,
             value: PhantomData,
         }
@@ -106,7 +106,7 @@ impl<T: Cached> StatCache<T> {
     /// For a cache that stays open: the stamps that follow were taken after this reading of
     /// `file_clock`.
     pub fn stamps_taken_after(&mut self, time: i64) {
-        self.opened = time;
+        self.stamps_taken_after = time;
     }
 
     fn name_at(&self, place: &Range<usize>) -> &[u8] {
@@ -161,13 +161,13 @@ impl<T: Cached> StatCache<T> {
         }
     }
 
-    /// A file as new as this cache could change again within one tick of the clock, unseen.
+    /// A file as new as its stamp could change again within one tick of the clock, unseen.
     fn is_old_enough(&self, stamp: &Stamp) -> bool {
         // A file system that keeps whole seconds may tick every 2 s.
         let has_whole_seconds = stamp.mtime % SECOND == 0 && stamp.ctime % SECOND == 0;
         let tick = if has_whole_seconds { 2 * SECOND } else { 0 };
 
-        stamp.ctime.max(stamp.mtime).saturating_add(tick) < self.opened
+        stamp.ctime.max(stamp.mtime).saturating_add(tick) < self.stamps_taken_after
     }
 
     /// Writes the cache if it has changed. Losing it costs only time, so a failure is no error.
