@@ -48,7 +48,7 @@ impl Seen {
 /// Hex is made only on request, since most ids of a large index are never looked at.
 #[derive(Clone, Debug)]
 pub(super) enum Id {
-    Short([u8; 20]),
+    Sha1([u8; 20]),
     Text(String),
 }
 
@@ -62,7 +62,7 @@ impl Entry {
     /// The object's id, in hex.
     pub fn id(&self) -> String {
         match &self.id {
-            Id::Short(id) => hash::hex(id),
+            Id::Sha1(id) => hash::hex(id),
             Id::Text(id) => id.clone(),
         }
     }
@@ -86,7 +86,7 @@ impl Entry {
     /// The same object, with the same mode.
     pub fn has_same_content(&self, other: &Entry) -> bool {
         let has_same_id = match (&self.id, &other.id) {
-            (Id::Short(own), Id::Short(other)) => own == other,
+            (Id::Sha1(own), Id::Sha1(other)) => own == other,
             _ => self.id() == other.id(),
         };
         self.mode == other.mode && has_same_id

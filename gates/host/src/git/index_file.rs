@@ -76,7 +76,7 @@ fn number(rest: &mut &[u8]) -> Option<u32> {
 }
 
 /// Seven bits a byte, with one added for each byte that follows.
-fn short_number(rest: &mut &[u8]) -> Option<usize> {
+fn varint(rest: &mut &[u8]) -> Option<usize> {
     let mut value = 0usize;
     loop {
         let [byte] = *take(rest)?;
@@ -176,7 +176,7 @@ fn parse_entry(rest: &mut &[u8], version: u32, previous_path: &[u8]) -> Option<E
 
     let path = if version == 4 {
         // The path is given as how much to cut from the previous one, and what to add.
-        let kept = previous_path.len().checked_sub(short_number(rest)?)?;
+        let kept = previous_path.len().checked_sub(varint(rest)?)?;
         [&previous_path[..kept], up_to(rest, 0)?].concat()
     } else {
         // One to eight NULs pad the entry to a multiple of eight bytes.
@@ -193,7 +193,7 @@ fn parse_entry(rest: &mut &[u8], version: u32, previous_path: &[u8]) -> Option<E
     Some(Entry {
         path: path.into(),
         mode,
-        id: Id::Short(id),
+        id: Id::Sha1(id),
         unwatched: flags & ASSUME_VALID != 0 || extended_flags & SKIP_WORKTREE != 0,
         unmerged: flags & STAGE != 0 || extended_flags & INTENT_TO_ADD != 0,
         seen: Some(seen),

@@ -201,7 +201,7 @@ fn list_folder(
             list_folder(repo, found.id(), [&path[..], b"/"].concat(), known, listing)?;
         } else {
             let id = match found.id().as_bytes().try_into() {
-                Ok(bytes) => Id::Short(bytes),
+                Ok(bytes) => Id::Sha1(bytes),
                 Err(_) => Id::Text(found.id().to_string()),
             };
             listing.entries.push(Entry {

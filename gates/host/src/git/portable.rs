@@ -20,7 +20,7 @@ use crate::process::{Command, Owner};
 const SENT_INDEX: &str = "xtask-index";
 /// A digest of what the folder was last made from, and then a line for each tip that is packed.
 const STATE: &str = "xtask-packed";
-const PASSING_PACK: &str = "staged";
+const STAGED_PACK: &str = "staged";
 const MOST_PACKS: usize = 64;
 
 impl Repo {
@@ -61,7 +61,7 @@ impl Repo {
                 self.add_pack(git, folder, "pack", objects_of_commit(git, head, &tips)?)?;
                 tips.push(head.clone());
             }
-            self.replace_passing_pack(git, folder, head.as_deref(), &tags, &index)?;
+            self.replace_staged_pack(git, folder, head.as_deref(), &tags, &index)?;
             self.write_settings(folder)?;
             write_references(folder, head.as_deref(), branch.as_deref(), tags)?;
             write_index(git, folder, entries)?;
@@ -78,7 +78,7 @@ impl Repo {
     }
 
     /// The staged files and the tags. What has been taken out of the index again must not travel on.
-    fn replace_passing_pack(
+    fn replace_staged_pack(
         &self,
         git: &Program,
         folder: &Path,
@@ -87,11 +87,7 @@ impl Repo {
         index: &[Entry],
     ) -> io::Result<()> {
         for entry in files::list(&folder.join("objects/pack"))? {
-            if entry
-                .file_name()
-                .to_string_lossy()
-                .starts_with(PASSING_PACK)
-            {
+            if entry.file_name().to_string_lossy().starts_with(STAGED_PACK) {
                 files::remove(&entry.path())?;
             }
         }
@@ -112,7 +108,7 @@ impl Repo {
         );
 
         let wanted = others.iter().flat_map(|id| id.bytes().chain([b'\n']));
-        self.add_pack(git, folder, PASSING_PACK, wanted.collect())
+        self.add_pack(git, folder, STAGED_PACK, wanted.collect())
     }
 
     /// `wanted` has a line for each object.
