@@ -1,7 +1,6 @@
 //! Stopping long work, on a cancel or at a deadline.
 
 use std::io::{self, Read};
-
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;

@@ -23,7 +23,7 @@
 //! |---|---|
 //! | Noticing changes | [`stamp`], [`survey`], [`activity`], [`file_watcher`], [`hash`] |
 //! | Choosing files | [`glob`], [`ignored`], [`letter_case`] |
-//! | Writing and reading packed files | [`scratch`], [`pack`], [`unpack`], [`search`], [`binary`], [`meter`] |
+//! | Writing and reading packed files | [`scratch`], [`pack`], [`unpack`], [`tar_reader`], [`search`], [`binary`], [`meter`] |
 //! | The network | [`http`], [`s3`], [`login`] |
 //! | This process | [`mod@env`], [`signals`], [`console`], [`pipe`], [`clock`], [`time`] |
 //! | Formatting | [`bytes`], [`markup`] |
@@ -58,7 +58,6 @@ pub mod process;
 mod proxy;
 mod rel_path;
 pub mod s3;
-
 pub mod scratch;
 pub mod search;
 pub mod signals;

@@ -13,8 +13,9 @@ use tracing::debug;
 
 pub(crate) use self::atomic::UNFINISHED;
 pub use self::atomic::{AtomicFile, write_atomic};
-pub use self::remove::remove_if_possible;
-pub use self::remove::{make_writable, remove, remove_if_empty, remove_unless_stopped};
+pub use self::remove::{
+    make_writable, remove, remove_if_empty, remove_if_possible, remove_unless_stopped,
+};
 pub use self::resolve::{canonical, link_target, locate, normalize, relative};
 use crate::cancel::TICK;
 use crate::sys::files as sys;

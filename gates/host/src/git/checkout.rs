@@ -306,7 +306,7 @@ fn remove_stale(git_dir: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Of the rules by which git writes a copy's files.
+/// The digest of the rules by which git writes a copy's files.
 fn digest_of_rules(git_dir: &Path, entries: &[Entry], lfs: bool) -> io::Result<Vec<u8>> {
     let mut rules = Vec::new();
     for entry in entries {

@@ -77,7 +77,8 @@ impl Repo {
         tips.all(|tip| matches!(self.resolve(tip), Ok(Some(_))))
     }
 
-    /// The staged files and the tags. What has been taken out of the index again must not travel on.
+    /// Packs the staged files and the tags. The last such pack goes, so that a file which has been
+    /// unstaged since is not sent again.
     fn replace_staged_pack(
         &self,
         git: &Program,

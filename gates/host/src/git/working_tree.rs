@@ -143,6 +143,8 @@ impl Repo {
         Ok(!self.edited()?.is_empty())
     }
 
+    /// Whether the checkout wrote the very bytes that git stores.
+    ///
     /// If so, a file with other bytes than the stored ones has been edited. Otherwise git may have
     /// converted it, which shows in the size that it had.
     fn was_checked_out_as_stored(&self, entry: &Entry) -> io::Result<bool> {

@@ -29,7 +29,7 @@ impl WriteCount {
         self.starts_and_ends == earlier.starts_and_ends && self.written.all == earlier.written.all
     }
 
-    /// As that, but a program may have talked to another, or have added a line to a file.
+    /// As `shows_no_write_since`, but a program may have talked to another, or have added a line to a file.
     pub fn shows_no_rewrite_since(&self, earlier: &WriteCount) -> bool {
         let has_same_pages = self.starts_and_ends == earlier.starts_and_ends
             && self.written.new_pages.is_some()

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::{self, At};
 
-/// One version of one kind of state file.  See "Stored formats" in `docs/development.md`.
+/// One version of one kind of state file. See "Stored formats" in `docs/development.md`.
 #[derive(Clone, Copy)]
 pub struct Format {
     mark: VersionMark,

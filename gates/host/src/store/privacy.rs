@@ -54,7 +54,7 @@ impl Home {
     }
 }
 
-/// Returns whether the folder is private now.
+/// Closes the folder to other users, and returns whether it is private now.
 fn close(folder: &Path) -> bool {
     try_to_close(folder).unwrap_or_else(|error| {
         debug!("{} stays as it is: {error}", folder.display());

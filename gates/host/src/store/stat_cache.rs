@@ -18,7 +18,7 @@ use crate::{RelPath, threads};
 /// After the first line come the records in the order of their names, and a checksum of it all. A
 /// record is the length of a name, the name, a stamp and a value.
 const FORMAT: Format = Format::with_first_line("xtask-stamps", 1);
-/// A stamp and a value.
+/// What follows the name in a record: a stamp and a value.
 const RECORD_BYTES: usize = 64;
 const SECOND: i64 = 1_000_000_000;
 

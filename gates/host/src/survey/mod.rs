@@ -116,7 +116,7 @@ impl Survey {
         &self.tracked
     }
 
-    /// At any depth.
+    /// Whether git tracks a file in the folder, at any depth.
     pub fn has_tracked_files(&self, folder: &str) -> bool {
         self.tracked_folders.contains(folder)
     }
@@ -154,7 +154,7 @@ impl Survey {
         rules.is_none_or(|rules| rules.ignore(&self.tree.root.join(name), is_folder))
     }
 
-    /// The tool's cache, such as cargo's `target`, that it is or lies in.
+    /// The tool's cache, such as cargo's `target`, that `name` is or lies in.
     pub fn cache_around<'n>(&self, name: &'n str) -> Option<&'n str> {
         prefixes(name).find(|above| matches!(self.tree.folders.get(*above), Some(Folder::Cache)))
     }

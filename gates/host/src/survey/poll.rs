@@ -110,7 +110,7 @@ impl Poll {
     }
 }
 
-/// Above the root, the old folders are not known.
+/// Above the root the survey has not listed the old folders, so a new one is told by its birth time.
 fn is_born_since(entry: &walk::Entry, time: i64) -> bool {
     let born = entry.inner.metadata().and_then(|meta| meta.created()).ok();
     let born = born.and_then(|born| born.duration_since(std::time::UNIX_EPOCH).ok());

@@ -1,4 +1,4 @@
-//! The terminal. It has no code page.
+//! The terminal: its keyboard, and its settings.
 
 use std::fs::File;
 use std::io;
