@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::CommandFactory;
 use gates_config::plan::{Handover, Purpose, Request};
 use gates_config::syntax;
-use gates_engine::Options;
 use gates_host::files;
-use gates_reuse::results::RunKind;
 
 use crate::cli::{Cli, GateArgs, Global, HandoverArgs, SelectArgs};
 use crate::error::Error;
@@ -46,23 +44,10 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
             flags_to_repeat: Some(flags_to_repeat(global, &args.select)),
             ..args.select.request()
         };
-        let options = Options {
-            keep_going: args.keep_going,
-            most_at_once: request.jobs,
-            force: args.select.force,
-            kind: RunKind {
-                purpose: args.purpose,
-                ..RunKind::default()
-            },
-            ..Options::default()
-        };
 
-        let invocation = Invocation {
-            project,
-            target: &target,
-            request,
-            options,
-        };
+        let mut invocation = Invocation::new(project, &target, request);
+        invocation.options.keep_going = args.keep_going;
+        invocation.options.force = args.select.force;
         Ok(invocation.run(config, |_| {})?.exit_code)
     })
 }

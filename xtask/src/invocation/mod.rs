@@ -16,6 +16,7 @@ use gates_exec::events::Events;
 use gates_exec::remote::all_secrets;
 use gates_host::files;
 use gates_host::store::{InUse, InstallDir};
+use gates_reuse::results::RunKind;
 use gates_toolchain::{HostCompilerVerdict, MissingTool, ProbeFor, ToolProbe};
 use hooks::HookInput;
 use hooks::snapshot::{self, Content};
@@ -29,9 +30,9 @@ use crate::readiness;
 use crate::target::{Mode, Target, TargetKind};
 
 pub struct Invocation<'a> {
-    pub project: &'a Project<'a>,
-    pub target: &'a Target,
-    pub request: Request,
+    project: &'a Project<'a>,
+    target: &'a Target,
+    request: Request,
     pub options: Options,
 }
 
@@ -81,11 +82,20 @@ struct IndexKeepsChanging;
 
 impl<'a> Invocation<'a> {
     pub fn new(project: &'a Project<'a>, target: &'a Target, request: Request) -> Invocation<'a> {
+        let options = Options {
+            most_at_once: request.jobs,
+            kind: RunKind {
+                purpose: request.purpose,
+                ..RunKind::default()
+            },
+            ..Options::default()
+        };
+
         Invocation {
             project,
             target,
             request,
-            options: Options::default(),
+            options,
         }
     }
 

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use gates_config::plan::{Label, Mirrored, Purpose};
-use gates_engine::{Options, RunReport};
+use gates_engine::RunReport;
 use gates_exec::events::{Level, Outcome};
 use gates_host::{RelPath, files};
 use gates_link::{Content, Ending, JobEnding, Listed, RunOrder, Trouble, Worker};
-use gates_reuse::results::{RunKind, first_few};
+use gates_reuse::results::first_few;
 
 use crate::invocation::{Conclusion, Invocation};
 use crate::project::Project;
@@ -103,23 +103,10 @@ fn invocation<'a>(
         });
     }
 
-    let options = Options {
-        keep_going: order.keep_going,
-        most_at_once: request.jobs,
-        force: order.force,
-        kind: RunKind {
-            purpose: request.purpose,
-            ..RunKind::default()
-        },
-        ..Options::default()
-    };
-
-    Invocation {
-        project,
-        target,
-        request,
-        options,
-    }
+    let mut invocation = Invocation::new(project, target, request);
+    invocation.options.keep_going = order.keep_going;
+    invocation.options.force = order.force;
+    invocation
 }
 
 /// What a run has left in the mirror.
