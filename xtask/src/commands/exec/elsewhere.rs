@@ -8,7 +8,7 @@ use std::time::Duration;
 use gates_config::LOCAL_HOST;
 use gates_config::eval::param_variable;
 use gates_config::plan::{Plan, Site};
-use gates_engine::{Checkout, CheckoutLock, param_variables, withheld_variables};
+use gates_engine::{Checkout, param_variables, withheld_variables};
 use gates_host::cancel::CancelToken;
 use gates_host::{RelPath, threads};
 use gates_link::{Address, ExecOrder, Link, LinkError, Message, MirrorName, Session, Start};
@@ -55,22 +55,13 @@ pub(super) fn run(
     };
 
     // Between two of its visits, a run counts on the files that it has left there.
-    let root = &project.root;
-    let cancel = &project.engine.owner().cancel;
-    let lock = CheckoutLock::take(
-        &home,
-        root,
-        root,
-        &project.env,
-        project.engine.events(),
-        cancel,
-    )?;
+    let lock = project.lock(&project.root)?;
     let prepared = prepare(project, plan, site, &checkout);
     drop(lock);
 
     let result = prepared.and_then(|mut session| {
         session.send(&Message::Exec(order));
-        follow(&mut session, cancel)
+        follow(&mut session, &project.engine.owner().cancel)
     });
 
     let host = site.name.clone();
