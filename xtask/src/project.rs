@@ -164,6 +164,16 @@ impl<'a> Project<'a> {
         ))
     }
 
+    /// A plan without its preview, whose jobs are all on this machine. No tool is probed.
+    pub fn draft_without_hosts(
+        &self,
+        config: Arc<Config>,
+        request: &Request,
+    ) -> Result<Plan, Error> {
+        let facts = self.facts(&config)?;
+        Ok(Plan::draft(config, facts, &self.env, request)?)
+    }
+
     /// A plan without its preview, whose jobs are on their hosts.
     pub fn draft_without_tools(
         &self,

@@ -1,6 +1,6 @@
 //! `xtask cache`. It needs no project.
 
-use gates_config::plan::{Plan, Request};
+use gates_config::plan::Request;
 use gates_engine::Engine;
 use gates_host::env::Env;
 use gates_host::files;
@@ -41,10 +41,8 @@ pub fn run(global: &Global, command: &CacheCommand) -> Result<u8, Error> {
 fn results_size(global: &Global) -> Result<u64, Error> {
     let engine = Engine::new(Guardian::this_program()?);
     let project = Project::locate(global, &engine)?;
-    let config = project.config()?;
 
-    let facts = project.facts(&config)?;
-    let plan = Plan::draft(config, facts, &project.env, &Request::default())?;
+    let plan = project.draft_without_hosts(project.config()?, &Request::default())?;
     let size = plan
         .scope
         .cache_size(plan.config.cache.results_size.as_ref());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use gates_config::plan::{Plan, Purpose};
+use gates_config::plan::Purpose;
 use gates_reuse::results::{RunKind, predict_cache_hits};
 use gates_toolchain::ProbeFor;
 
@@ -27,8 +27,7 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
     // The CI job that asks for the matrix has neither the cells' tools nor their params.
     if args.format == PlanFormat::GithubMatrix {
         request.all_cells = true;
-        let facts = project.facts(&config)?;
-        report::plan::matrix(global, &Plan::draft(config, facts, &project.env, &request)?)?;
+        report::plan::matrix(global, &project.draft_without_hosts(config, &request)?)?;
         return Ok(exit_code::PASSED);
     }
 

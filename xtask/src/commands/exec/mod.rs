@@ -5,7 +5,7 @@ mod elsewhere;
 use std::path::Path;
 use std::sync::Arc;
 
-use gates_config::plan::{Plan, Request};
+use gates_config::plan::Request;
 use gates_config::{Config, Exec};
 use gates_host::env::Env;
 use gates_host::{Os, files};
@@ -87,8 +87,7 @@ fn first_of_several_cells(
         return Ok(None);
     }
 
-    let facts = project.facts(config)?;
-    let plan = Plan::draft(config.clone(), facts, &project.env, request)?;
+    let plan = project.draft_without_hosts(config.clone(), request)?;
     let running = plan.jobs.iter().filter(|job| job.runs());
     let cells: Vec<&String> = running.filter_map(|job| job.label.cell.as_ref()).collect();
 
