@@ -20,17 +20,14 @@ use std::sync::Arc;
 use gates_engine::Engine;
 use gates_host::process::Guardian;
 
-use crate::cli::{Cli, Command, Global};
+use crate::cli::{Cli, Command, GateArgs, Global};
 use crate::error::Error;
 use crate::project::Project;
 use crate::{completions, exit_code, report, signals};
 
 pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
     match command {
-        Command::Gate(args) if args.watch => {
-            in_project(global, |project| watch::run(global, &project, args))
-        }
-        Command::Gate(args) => in_project(global, |project| gate::run(global, &project, args)),
+        Command::Gate(args) => in_project(global, |project| run_or_watch(global, &project, args)),
         Command::Run(args) => in_project(global, |project| run::run(global, &project, args)),
         Command::Name(words) => in_project(global, |project| run::refuse(&project, words)),
         Command::List => in_project(global, |project| list(global, &project)),
@@ -56,6 +53,14 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
         }
         Command::Schema => Ok(report::text(global, &gates_config::schema())),
         Command::Completions { shell } => Ok(report::text(global, &completions::script(*shell)?)),
+    }
+}
+
+fn run_or_watch(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Error> {
+    if args.watch {
+        watch::run(global, project, args)
+    } else {
+        gate::run(global, project, args)
     }
 }
 

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::CommandFactory;
 use gates_config::{FILE, syntax};
 
-use super::{gate, watch};
+use super::run_or_watch;
 use crate::cli::{Cli, Global, RunArgs};
 use crate::error::Error;
 use crate::project::Project;
@@ -34,12 +34,7 @@ pub fn run(global: &Global, project: &Project, args: &RunArgs) -> Result<u8, Err
         require_gate(project, &args.names[0])?;
     }
 
-    let args = args.to_gate_args();
-    if args.watch {
-        watch::run(global, project, &args)
-    } else {
-        gate::run(global, project, &args)
-    }
+    run_or_watch(global, project, &args.to_gate_args())
 }
 
 /// Answers `xtask NAME` with words that `run` does not take. A wrong name is the first mistake,
