@@ -26,6 +26,7 @@ use super::recorder::Recorder;
 use super::terminal::Terminal;
 use crate::cli::{Format, GateArgs, Global};
 use crate::error::Error;
+use crate::exit_code;
 
 /// The longest time between two calls of [`Reporter::idle`] while no event comes.
 const TICK: Duration = Duration::from_millis(100);
@@ -104,7 +105,7 @@ fn with_reporters(
 
     events.close();
     if let Err(error) = reporting.join() {
-        if matches!(result, Ok(0)) {
+        if matches!(result, Ok(exit_code::PASSED)) {
             return Err(error.into());
         }
         debug!("the run's own failure gives the exit code, though a report failed too: {error}");

@@ -10,9 +10,7 @@ use super::terminal::Terminal;
 use super::text::plain;
 use crate::cli::Global;
 use crate::error::Error;
-
-/// A shell's exit code for a program that cannot be started.
-const CANNOT_START: u8 = 127;
+use crate::exit_code;
 
 /// Prints an error, and returns its exit code.
 pub(crate) fn error(error: &Error, global: &Global) -> u8 {
@@ -89,7 +87,7 @@ pub(crate) fn text(global: &Global, text: &str) -> u8 {
     out.raw(text.as_bytes());
 
     match out.finish() {
-        Ok(()) => 0,
+        Ok(()) => exit_code::PASSED,
         Err(failure) => error(&failure.into(), global),
     }
 }
@@ -111,7 +109,7 @@ pub(crate) fn from_clap(message: &clap::Error) -> u8 {
 pub(crate) fn of_wrapper(error: &io::Error) -> u8 {
     // If standard error is closed, only the exit code is left to tell of the failure.
     let _ = writeln!(io::stderr(), "xtask: {error}");
-    CANNOT_START
+    exit_code::NOT_STARTED
 }
 
 /// Prints what a program on another host has printed, as it is.

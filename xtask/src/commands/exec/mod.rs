@@ -17,9 +17,6 @@ use crate::project::Project;
 use crate::target::{Mode, Target};
 use crate::{exit_code, report};
 
-/// The exit code that a shell has for a program that cannot be started.
-const NOT_STARTED: u8 = 127;
-
 pub fn run(global: &Global, project: &Project, args: &ExecArgs) -> Result<u8, Error> {
     report::with_notices(global, project.engine, || {
         let dir = files::canonical(global.start_dir())?;
@@ -62,7 +59,7 @@ fn exit_code_of(conclusion: &Conclusion) -> u8 {
         // Windows has larger codes, none of which may pass for 0.
         Some(code) => u8::try_from(code).unwrap_or(exit_code::FAILED),
         None if conclusion.failed.is_empty() => conclusion.exit_code,
-        None => NOT_STARTED,
+        None => exit_code::NOT_STARTED,
     }
 }
 

@@ -37,7 +37,7 @@ use self::scan::Scan;
 use crate::cli::Global;
 use crate::error::Error;
 use crate::project::Project;
-use crate::report;
+use crate::{exit_code, report};
 
 const NEXT_STEPS: &str = "next: `xtask gate` runs the gates, \
                           `xtask hook install` guards your pushes";
@@ -78,7 +78,7 @@ pub(super) fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Resul
     if pin.is_none() {
         say(global, pin::ADVICE);
     }
-    Ok(0)
+    Ok(exit_code::PASSED)
 }
 
 /// Writes the config and the files that it needs, unless there is a config already. Returns the
