@@ -123,11 +123,7 @@ impl Build<'_> {
             .extend([MESON_ENTRY.to_owned(), cmake::NINJA_ENTRY.to_owned()]);
 
         let uses_cuda = self.text.contains("'cuda'");
-        let compiler = if uses_cuda {
-            WindowsCompiler::Msvc
-        } else {
-            WindowsCompiler::of_host(self.scan)
-        };
+        let compiler = WindowsCompiler::choose(self.scan, uses_cuda, None);
         compiler.add_to(config);
         self.tools.push(compiler.tool());
 

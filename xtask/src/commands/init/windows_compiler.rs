@@ -29,8 +29,30 @@ impl WindowsCompiler {
         }
     }
 
+    /// The compiler for a project. `of_preset` is the one that its CMake preset names.
+    pub(super) fn choose(
+        scan: &Scan,
+        uses_cuda: bool,
+        of_preset: Option<WindowsCompiler>,
+    ) -> WindowsCompiler {
+        if uses_cuda {
+            debug!("picked msvc for Windows, since nvcc takes no other compiler there");
+            return WindowsCompiler::Msvc;
+        }
+
+        if let Some(compiler) = of_preset {
+            debug!(
+                "picked {} for Windows, going by the preset",
+                compiler.tool()
+            );
+            return compiler;
+        }
+
+        WindowsCompiler::of_host(scan)
+    }
+
     /// The compiler that this host has, or else MSVC, which is the usual one.
-    pub(super) fn of_host(scan: &Scan) -> WindowsCompiler {
+    fn of_host(scan: &Scan) -> WindowsCompiler {
         if Os::HERE != Os::Windows {
             debug!("picked msvc for Windows, since a Windows host cannot be seen from here");
             return WindowsCompiler::Msvc;

@@ -44,7 +44,7 @@ impl Toolchain {
         config.tools.extend([cmake, NINJA_ENTRY.to_owned()]);
 
         let toolkit = files.toolkit();
-        let windows_compiler = choose_windows_compiler(scan, toolkit.is_some(), preset_compiler);
+        let windows_compiler = WindowsCompiler::choose(scan, toolkit.is_some(), preset_compiler);
         windows_compiler.add_to(config);
 
         let mut toolchain = Toolchain {
@@ -69,27 +69,6 @@ impl Toolchain {
         }
         toolchain
     }
-}
-
-fn choose_windows_compiler(
-    scan: &Scan,
-    uses_cuda: bool,
-    preset_compiler: Option<WindowsCompiler>,
-) -> WindowsCompiler {
-    if uses_cuda {
-        debug!("picked msvc for Windows, since nvcc takes no other compiler there");
-        return WindowsCompiler::Msvc;
-    }
-
-    if let Some(compiler) = preset_compiler {
-        debug!(
-            "picked {} for Windows, going by the preset",
-            compiler.tool()
-        );
-        return compiler;
-    }
-
-    WindowsCompiler::of_host(scan)
 }
 
 /// CMake's line in `[tools]`, for a version that suits both the project and the gates.
