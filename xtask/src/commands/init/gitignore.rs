@@ -7,13 +7,13 @@ use std::path::Path;
 use gates_host::files::{self, At};
 use tracing::debug;
 
-use super::pin;
 use super::scan::Scan;
+use super::{cmake, pin};
 
 const CONFIG_FOLDER: &str = ".config";
 
 /// The files there that a commit needs for its gates.
-const CONFIG_FILES: [&str; 2] = [".config/gates.toml", ".config/gates.cmake"];
+const CONFIG_FILES: [&str; 2] = [gates_config::FILE, cmake::SUPPORT.name];
 
 /// Adds to `.gitignore` the folders that git does not ignore yet, and exceptions for the config.
 /// Returns the new patterns.

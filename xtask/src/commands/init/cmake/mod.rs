@@ -27,7 +27,7 @@ use super::test_gates::TestRunner;
 use super::warning::Warning;
 use super::windows_compiler::WindowsCompiler;
 
-const SUPPORT: SupportFile = SupportFile {
+pub(super) const SUPPORT: SupportFile = SupportFile {
     name: ".config/gates.cmake",
     content: include_str!("gates.cmake"),
 };
