@@ -120,7 +120,7 @@ fn named_files(
     project: &Project,
     args: &LintArgs,
 ) -> Result<Option<Files>, Error> {
-    let top = project.repo()?.map_or(&project.root, |repo| &repo.top);
+    let top = project.top()?;
 
     let mut paths = Vec::new();
     for name in &args.files {
@@ -146,7 +146,7 @@ fn named_files(
     if let Some(path) = paths.iter().find(|path| !path.starts_with(top)) {
         return Err(LintError::OutsideRepository {
             path: path.clone(),
-            top: top.clone(),
+            top: top.to_owned(),
         }
         .into());
     }
