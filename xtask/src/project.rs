@@ -224,17 +224,6 @@ impl<'a> Project<'a> {
         Ok((plan.with_facts(tools.facts.clone()), tools))
     }
 
-    pub fn draft_every_gate(&self, purpose: ProbeFor) -> Result<(Plan, ToolProbe), Error> {
-        let config = self.config()?;
-        let facts = self.facts(&config)?;
-        let request = Request {
-            gates: config.gate_names().map(str::to_owned).collect(),
-            ..Request::default()
-        };
-
-        self.draft(config, facts, &request, purpose)
-    }
-
     /// The repository is opened on first use, since most runs never ask.
     pub fn repo(&self) -> Result<Option<&Repo>, Error> {
         if let Some(repo) = self.repo.get() {

@@ -6,9 +6,9 @@ mod repository;
 
 use std::sync::Arc;
 
-use gates_config::plan::Plan;
+use gates_config::plan::{Plan, Request};
 use gates_exec::remote::all_secrets;
-use gates_toolchain::ProbeFor;
+use gates_toolchain::{ProbeFor, ToolProbe};
 
 use crate::cli::Global;
 use crate::error::Error;
@@ -25,7 +25,7 @@ struct Doctor<'a> {
 }
 
 pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
-    let (plan, tools) = project.draft_every_gate(ProbeFor::Doctor)?;
+    let (plan, tools) = draft_every_gate(project)?;
     let mut doctor = Doctor {
         project,
         plan: &plan,
@@ -61,6 +61,17 @@ pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
     } else {
         exit_code::PASSED
     })
+}
+
+fn draft_every_gate(project: &Project) -> Result<(Plan, ToolProbe), Error> {
+    let config = project.config()?;
+    let facts = project.facts(&config)?;
+    let request = Request {
+        gates: config.gate_names().map(str::to_owned).collect(),
+        ..Request::default()
+    };
+
+    project.draft(config, facts, &request, ProbeFor::Doctor)
 }
 
 impl Doctor<'_> {
