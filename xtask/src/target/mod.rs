@@ -202,14 +202,12 @@ impl Target {
         }
     }
 
-    /// The files that hooks get, and the stage that they run for.
+    /// The files that hooks get, and the stage that they run for. This is for the working tree or a
+    /// commit. The staged files come from `IndexWatch`, which has read the index already.
     pub fn hook_input(&self, project: &Project) -> Result<HookInput, Error> {
         let commit = self.commit().map(|commit| commit.id.as_str());
 
-        let mut hook_input = if matches!(self.kind, TargetKind::Staged) {
-            let repo = project.require_repo("this")?;
-            HookInput::staged(repo, &repo.whole_index()?)?
-        } else if self.bases.is_empty() {
+        let mut hook_input = if self.bases.is_empty() {
             HookInput::default()
         } else {
             HookInput::since(project.require_repo("this")?, self.bases.clone(), commit)?
