@@ -100,12 +100,16 @@ impl<'a> Project<'a> {
 
     /// Reads and checks the config in the working tree.
     pub fn config(&self) -> Result<Arc<Config>, Error> {
+        self.read_config().map(Arc::new)
+    }
+
+    /// As `config`, for a caller that changes it.
+    pub fn read_config(&self) -> Result<Config, Error> {
         if !self.has_config() {
             return Err(ProjectError::NoConfig(self.root.clone()).into());
         }
 
-        let config = config_files::load(&self.config_file, &self.root, |_| {})?;
-        Ok(Arc::new(config))
+        config_files::load(&self.config_file, &self.root, |_| {})
     }
 
     /// The config's own file and those that it includes, as far as it can be read.

@@ -24,29 +24,17 @@ const JUST_HOOKS: &str =
 struct NotInTarget(String);
 
 impl Target {
-    /// The config to run, cut down for `lint` and `exec`. `None` if the target has
-    /// none.
+    /// The config to run, cut down for `lint` and `exec`. `None` if the target has none.
     pub fn config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
         let written = self.written_config(project)?;
 
-        let config = match &self.mode {
-            Mode::Gates | Mode::Order(_) => return Ok(written),
-            Mode::Lint => {
-                let written = written.and_then(Arc::into_inner);
-                match written.and_then(Config::into_pre_commit_steps) {
-                    Some(config) => config,
-                    None => {
-                        let mut config =
-                            load_saved_config(CONFIG_FILE, JUST_HOOKS, &Default::default())?;
-                        config.files.mark_as_stand_in();
-                        config
-                    }
-                }
+        let config = match (&self.mode, written) {
+            (Mode::Lint, written) => config_for_lint(written)?,
+            (_, None) => return Ok(None),
+            (Mode::Exec(exec), Some(config)) => {
+                config.into_exec_step(exec).map_err(Error::usage)?
             }
-            Mode::Exec(exec) => match written.and_then(Arc::into_inner) {
-                Some(config) => config.into_exec_step(exec).map_err(Error::usage)?,
-                None => return Ok(None),
-            },
+            (Mode::Gates | Mode::Order(_), Some(config)) => config,
         };
         Ok(Some(Arc::new(config)))
     }
@@ -59,13 +47,13 @@ impl Target {
         Ok(config)
     }
 
-    fn written_config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
+    fn written_config(&self, project: &Project) -> Result<Option<Config>, Error> {
         if let Mode::Order(order) = &self.mode {
             let config = load_saved_config(&order.config_name, &order.config, &order.included)?;
-            return Ok(Some(Arc::new(config)));
+            return Ok(Some(config));
         }
         if project.has_config_override() {
-            return project.config().map(Some);
+            return project.read_config().map(Some);
         }
 
         let may_be_missing = self.is_lint() || self.hook.is_some();
@@ -73,7 +61,7 @@ impl Target {
             TargetKind::WorkingTree if may_be_missing && !project.config_file.exists() => {
                 return Ok(None);
             }
-            TargetKind::WorkingTree => return project.config().map(Some),
+            TargetKind::WorkingTree => return project.read_config().map(Some),
             TargetKind::Commit(_) => project.require_repo("--rev")?,
             TargetKind::Staged => project.require_repo("--staged")?,
         };
@@ -85,15 +73,11 @@ impl Target {
         if let Some(bytes) = self.blob_of_commit(repo, &path)?
             && let Ok(config) = load_config(FILE, &bytes, &mut read_included)
         {
-            return Ok(Some(Arc::new(config)));
+            return Ok(Some(config));
         }
 
         match self.read_through_links(repo, &path)? {
-            Some(bytes) => Ok(Some(Arc::new(load_config(
-                FILE,
-                &bytes,
-                &mut read_included,
-            )?))),
+            Some(bytes) => Ok(Some(load_config(FILE, &bytes, &mut read_included)?)),
             None => Ok(None),
         }
     }
@@ -167,4 +151,14 @@ impl Target {
             TargetKind::Commit(commit) => repo.tree_entries(&commit.tree),
         }
     }
+}
+
+fn config_for_lint(written: Option<Config>) -> Result<Config, Error> {
+    if let Some(config) = written.and_then(Config::into_pre_commit_steps) {
+        return Ok(config);
+    }
+
+    let mut config = load_saved_config(CONFIG_FILE, JUST_HOOKS, &Default::default())?;
+    config.files.mark_as_stand_in();
+    Ok(config)
 }
