@@ -104,12 +104,16 @@ fn config_files(plan: &Plan) -> Result<Vec<ConfigFile>, Error> {
 
 /// Each name must be that of a hook in one of the files.
 fn check_hook_names(config_files: &[ConfigFile], names: &[String]) -> Result<(), Error> {
-    for name in names.chunks(1) {
-        let having_it = config_files
-            .iter()
-            .find(|file| file.check_hook_names(name).is_ok());
-        let file = having_it.unwrap_or(&config_files[0]);
-        file.check_hook_names(name).map_err(Error::usage)?;
+    for name in names {
+        let name = std::slice::from_ref(name);
+        let has_it = |file: &ConfigFile| file.check_hook_names(name).is_ok();
+
+        // The error suggests a name from the first file.
+        if !config_files.iter().any(has_it) {
+            config_files[0]
+                .check_hook_names(name)
+                .map_err(Error::usage)?;
+        }
     }
     Ok(())
 }

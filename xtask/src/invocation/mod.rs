@@ -112,7 +112,8 @@ impl<'a> Invocation<'a> {
             }
         };
 
-        while let (CheckOutcome::RestsOn(builds), Mode::Order(_)) = (&outcome, &self.target.mode) {
+        let is_in_mirror = matches!(self.target.mode, Mode::Order(_));
+        while is_in_mirror && let CheckOutcome::RestsOn(builds) = &outcome {
             self.remove_from_mirror(builds)?;
             outcome = self.run_in(None, &[], config.clone(), &adjust)?;
         }

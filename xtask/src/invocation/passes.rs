@@ -67,10 +67,12 @@ impl Invocation<'_> {
             return self.start_passes_in_copy(plan, copy);
         }
 
-        let counts_for_a_push = !self.project.has_config_override() && !self.target.is_lint();
-        let Some(commit) = self.target.commit().filter(|_| counts_for_a_push) else {
+        let Some(commit) = self.target.commit() else {
             return Ok(PendingPasses::None);
         };
+        if self.project.has_config_override() || self.target.is_lint() {
+            return Ok(PendingPasses::None);
+        }
 
         let passes = Box::new(self.passes(plan)?);
         passes.take_fingerprints();

@@ -34,7 +34,10 @@ impl Invocation<'_> {
         }
 
         let paths = known_users_builds(home, plan);
-        (!paths.is_empty()).then_some(UsersBuilds {
+        if paths.is_empty() {
+            return None;
+        }
+        Some(UsersBuilds {
             paths,
             are_new: false,
         })
@@ -55,7 +58,10 @@ impl Invocation<'_> {
 
         self.events()
             .info(format!("removing {names}, which no gate has made"));
-        present.iter().try_for_each(|path| Ok(files::remove(path)?))
+        for path in &present {
+            files::remove(path)?;
+        }
+        Ok(())
     }
 
     pub(super) fn announce_clean_copy(&self, builds: &UsersBuilds) {

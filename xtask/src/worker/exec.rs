@@ -33,9 +33,14 @@ pub(super) fn run(worker: &mut Worker, order: ExecOrder) -> io::Result<()> {
     // The client closes the session once it has the last word.
     let mut input = Some(input);
     while let Some((Message::Input, bytes)) = worker.next_order()? {
-        input = input.filter(|mut pipe| !bytes.is_empty() && pipe.write_all(&bytes).is_ok());
-        if input.is_some() {
+        // An empty piece is the end of the client's input.
+        if let Some(pipe) = &mut input
+            && !bytes.is_empty()
+            && pipe.write_all(&bytes).is_ok()
+        {
             worker.replies.send(&Message::InputTaken, &[]);
+        } else {
+            input = None;
         }
     }
 

@@ -127,12 +127,15 @@ impl Results<'_> {
     ) -> io::Result<Vec<JobEnding>> {
         let mut jobs = Vec::new();
         for (index, gate) in &report.gates {
-            let paths = report.artifacts.get(index).filter(|_| has_verdict);
+            let artifacts = match report.artifacts.get(index) {
+                Some(paths) if has_verdict => self.list(paths.iter())?,
+                _ => Vec::new(),
+            };
             jobs.push(JobEnding {
                 label: (*labels[*index]).clone(),
                 outcome: gate.outcome,
                 exit_code: gate.exit_code,
-                artifacts: self.list(paths.into_iter().flatten())?,
+                artifacts,
             });
         }
         Ok(jobs)

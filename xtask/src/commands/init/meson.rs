@@ -221,13 +221,13 @@ impl Build<'_> {
         for Switch { name, values, .. } in self.switches_for(Feature::Tests) {
             setup.push(format!("-D{name}={}", values[1]));
         }
-        for switch in self.switches_for(Feature::Cuda) {
-            if !config.has_cuda_param {
-                break;
-            } else if switch.is_off_by_default {
-                config.warn(Warning::CudaIsNotShipped(switch.name.clone()));
-            } else {
-                setup.push(switch.following_cuda_param());
+        if config.has_cuda_param {
+            for switch in self.switches_for(Feature::Cuda) {
+                if switch.is_off_by_default {
+                    config.warn(Warning::CudaIsNotShipped(switch.name.clone()));
+                } else {
+                    setup.push(switch.following_cuda_param());
+                }
             }
         }
         if self.text.contains("b_sanitize") {

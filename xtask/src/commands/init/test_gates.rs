@@ -51,7 +51,9 @@ impl TestRunner<'_> {
     fn step(&self, filter: Option<&str>, allows_none: bool) -> Vec<String> {
         let mut words = vec![self.command.as_str()];
         words.extend(filter);
-        words.extend(self.allowing_none.filter(|_| allows_none));
+        if allows_none {
+            words.extend(self.allowing_none);
+        }
         words.push("{{ args }}");
 
         let mut keys = vec![
