@@ -29,18 +29,16 @@ const KEEP_ASSERTIONS: &str = r#"env.CPPFLAGS = "{{ env.CPPFLAGS | default('') }
 struct Switch {
     name: String,
     feature: Feature,
-    /// Its values for on and for off.
-    values: [&'static str; 2],
+    /// Its two values, as Meson spells them.
+    on: &'static str,
+    off: &'static str,
     is_off_by_default: bool,
 }
 
 impl Switch {
     fn following_cuda_param(&self) -> String {
-        let [on, off] = self.values;
-        format!(
-            "-D{}={{{{ '{on}' if params.cuda else '{off}' }}}}",
-            self.name
-        )
+        let Switch { name, on, off, .. } = self;
+        format!("-D{name}={{{{ '{on}' if params.cuda else '{off}' }}}}")
     }
 }
 
@@ -90,7 +88,7 @@ fn switches(scan: &Scan) -> Vec<Switch> {
 
     let mut switches = Vec::new();
     for (name, arguments) in options::declared_by("option", &text.unwrap_or_default()) {
-        let values = if arguments.contains("'feature'") {
+        let [on, off] = if arguments.contains("'feature'") {
             ["enabled", "disabled"]
         } else if arguments.contains("'boolean'") {
             ["true", "false"]
@@ -103,11 +101,12 @@ fn switches(scan: &Scan) -> Vec<Switch> {
             let name = name.to_owned();
             let value = arguments.split_once("value").map_or("", |(_, rest)| rest);
             let default = value.trim_start_matches([' ', ':', '\'']);
-            let is_off_by_default = default.starts_with(values[1]);
+            let is_off_by_default = default.starts_with(off);
             switches.push(Switch {
                 name,
                 feature,
-                values,
+                on,
+                off,
                 is_off_by_default,
             });
         }
@@ -168,8 +167,8 @@ impl Build<'_> {
         let mut setup = self.setup("{{ vars.build }}", "{{ vars.type }}");
         setup.extend([builds::ARGUMENTS.to_owned(), "-Db_ndebug=false".to_owned()]);
 
-        for Switch { name, values, .. } in self.switches_for(Feature::Tests) {
-            setup.push(format!("-D{name}={}", values[0]));
+        for Switch { name, on, .. } in self.switches_for(Feature::Tests) {
+            setup.push(format!("-D{name}={on}"));
         }
         if config.has_cuda_param {
             setup.extend(
@@ -218,8 +217,8 @@ impl Build<'_> {
         let mut setup = self.setup(shipped, "Release");
         setup.push("{{ vars.builds.release }} --libdir=lib".to_owned());
         setup.push("--prefix={{ 'C:/' if os == 'windows' else '/' }}".to_owned());
-        for Switch { name, values, .. } in self.switches_for(Feature::Tests) {
-            setup.push(format!("-D{name}={}", values[1]));
+        for Switch { name, off, .. } in self.switches_for(Feature::Tests) {
+            setup.push(format!("-D{name}={off}"));
         }
         if config.has_cuda_param {
             for switch in self.switches_for(Feature::Cuda) {
