@@ -32,7 +32,7 @@ const BUILD_TOOLS: [&str; 4] = ["cargo", "cmake", "meson", "ninja"];
 /// What make would do for one goal.
 #[derive(Default)]
 pub(super) struct DryRun {
-    pub(super) commands: Vec<Invocation>,
+    pub(super) commands: Vec<SimpleCommand>,
     /// The programs, libraries and files of device code that it makes. They are sorted, and named
     /// from the root.
     pub(super) products: Vec<String>,
@@ -69,7 +69,7 @@ impl DryRun {
         };
 
         for words in words.split(|word| word == "&&" || word == ";") {
-            let Some(command) = Invocation::of(words) else {
+            let Some(command) = SimpleCommand::of(words) else {
                 continue;
             };
 
@@ -98,7 +98,7 @@ impl DryRun {
 
     /// All words of all commands.
     pub(super) fn words(&self) -> impl Iterator<Item = &str> {
-        self.commands.iter().flat_map(Invocation::words)
+        self.commands.iter().flat_map(SimpleCommand::words)
     }
 
     pub(super) fn compiles(&self) -> bool {
@@ -114,7 +114,7 @@ impl DryRun {
 
     /// The first link that names a run path outside the package. The linker ignores LD_RUN_PATH
     /// for such a link.
-    pub(super) fn link_with_fixed_run_path(&self) -> Option<&Invocation> {
+    pub(super) fn link_with_fixed_run_path(&self) -> Option<&SimpleCommand> {
         self.commands
             .iter()
             .find(|command| command.mentions("-rpath") && !command.mentions("ORIGIN"))
@@ -127,7 +127,7 @@ impl DryRun {
             .any(|command| command.program() == "make")
     }
 
-    fn without_chores(&self) -> impl Iterator<Item = &Invocation> {
+    fn without_chores(&self) -> impl Iterator<Item = &SimpleCommand> {
         self.commands
             .iter()
             .filter(|command| !CHORES.contains(&command.program()))
@@ -136,19 +136,19 @@ impl DryRun {
 
 /// One simple command of a recipe.
 #[derive(PartialEq)]
-pub(super) struct Invocation {
+pub(super) struct SimpleCommand {
     /// Never empty.
     words: Vec<String>,
 }
 
-impl Invocation {
-    fn of(words: &[String]) -> Option<Invocation> {
+impl SimpleCommand {
+    fn of(words: &[String]) -> Option<SimpleCommand> {
         if words.is_empty() {
             return None;
         }
 
         let words = words.to_vec();
-        Some(Invocation { words })
+        Some(SimpleCommand { words })
     }
 
     pub(super) fn program(&self) -> &str {

@@ -46,56 +46,59 @@ pub(super) fn config(scan: &Scan, makefile: &Makefile) -> NewConfig {
 
 /// The target that the gate `build` makes.
 #[derive(Clone, Copy)]
-enum Target {
+enum BuildTarget {
     /// The Makefile's default one, which may just print help.
     Default,
     Named(&'static str),
 }
 
-impl Target {
+impl BuildTarget {
     /// The usual targets that the Makefile has, with the likeliest first. There is at least one.
-    fn candidates(makefile: &Makefile) -> Vec<Target> {
-        let all = Target::Named("all");
-        let build = Target::Named("build");
+    fn candidates(makefile: &Makefile) -> Vec<BuildTarget> {
+        let all = BuildTarget::Named("all");
+        let build = BuildTarget::Named("build");
 
         let mut targets = if makefile.has_targets_for_gates() {
-            vec![build, Target::Default, all]
+            vec![build, BuildTarget::Default, all]
         } else {
-            vec![Target::Default, all, build]
+            vec![BuildTarget::Default, all, build]
         };
 
         // The gate `test` would run the tests a second time.
         if makefile.tests_by_default() {
-            targets.extend([Target::Named("library"), Target::Named("lib")]);
-            targets.sort_by_key(|target| matches!(target, Target::Default));
+            targets.extend([BuildTarget::Named("library"), BuildTarget::Named("lib")]);
+            targets.sort_by_key(|target| matches!(target, BuildTarget::Default));
         }
 
         targets.retain(|target| match target {
-            Target::Default => true,
-            Target::Named(name) => makefile.has_target(name),
+            BuildTarget::Default => true,
+            BuildTarget::Named(name) => makefile.has_target(name),
         });
         targets
     }
 
     fn dry_run(self, sandbox: &Sandbox) -> Result<DryRun, DryRunError> {
         match self {
-            Target::Default => sandbox.dry_run(&[]),
-            Target::Named(name) => sandbox.dry_run(&[name]),
+            BuildTarget::Default => sandbox.dry_run(&[]),
+            BuildTarget::Named(name) => sandbox.dry_run(&[name]),
         }
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for BuildTarget {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Target::Default => f.write_str("the default target"),
-            Target::Named(name) => write!(f, "the target {name}"),
+            BuildTarget::Default => f.write_str("the default target"),
+            BuildTarget::Named(name) => write!(f, "the target {name}"),
         }
     }
 }
 
 /// The first target that compiles something, or else the first of all, with its dry run.
-fn choose_target(sandbox: &Sandbox, targets: &[Target]) -> (Target, Result<DryRun, DryRunError>) {
+fn choose_target(
+    sandbox: &Sandbox,
+    targets: &[BuildTarget],
+) -> (BuildTarget, Result<DryRun, DryRunError>) {
     let first = targets[0].dry_run(sandbox);
     if first.as_ref().is_ok_and(DryRun::compiles) {
         debug!("building {}, since it compiles something", targets[0]);
@@ -123,7 +126,7 @@ struct Build<'a> {
     makefile: &'a Makefile,
     /// `None` if the project could not be copied.
     sandbox: Option<Sandbox<'a>>,
-    target: Target,
+    target: BuildTarget,
     /// What make does for `target`. Empty if make could not be asked.
     dry_run: DryRun,
     /// The command `make`, with the variables that every call needs.
@@ -133,7 +136,7 @@ struct Build<'a> {
 impl<'a> Build<'a> {
     /// Finds the target that builds the project, and warns if that is in doubt.
     fn examine(config: &mut NewConfig, scan: &'a Scan, makefile: &'a Makefile) -> Build<'a> {
-        let targets = Target::candidates(makefile);
+        let targets = BuildTarget::candidates(makefile);
 
         let mut sandbox = None;
         let (target, dry_run) = match Sandbox::of(scan, makefile.mentions(NVCC)) {
@@ -218,7 +221,7 @@ impl<'a> Build<'a> {
         if !self.makefile.has_targets_for_gates() {
             command += " -j {{ jobs }}";
         }
-        if let Target::Named(name) = self.target {
+        if let BuildTarget::Named(name) = self.target {
             command += &format!(" {}", self.makefile.goal(name));
         }
 
