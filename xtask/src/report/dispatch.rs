@@ -8,7 +8,7 @@ use std::time::Duration;
 use gates_config::plan::Purpose;
 use gates_engine::{Engine, is_started_by_a_step};
 use gates_exec::debug_log;
-use gates_exec::events::{Event, EventReceiver, Events, Outcome, Timed};
+use gates_exec::events::{Event, EventReceiver, Events, Outcome};
 use gates_host::env::Env;
 use gates_host::{files, threads};
 use gates_link::EventSender;
@@ -24,6 +24,7 @@ use super::live::Live;
 use super::notices::Notices;
 use super::recorder::Recorder;
 use super::terminal::Terminal;
+use super::to_client::ToClient;
 use crate::cli::{Format, GateArgs, Global};
 use crate::error::Error;
 use crate::exit_code;
@@ -69,21 +70,6 @@ pub(crate) fn with_client(
 ) -> Result<u8, Error> {
     let to_client = Box::new(ToClient { sender, withheld });
     with_reporters(vec![to_client], Purpose::Verdict, engine, work)
-}
-
-struct ToClient {
-    sender: EventSender,
-    withheld: mpsc::Sender<String>,
-}
-
-impl Reporter for ToClient {
-    fn event(&mut self, timed: &Timed) {
-        if let Event::ArtifactWithheld { path } = &timed.event {
-            // After a cancel nobody listens, and no artifact is sent.
-            let _ = self.withheld.send(path.clone());
-        }
-        self.sender.send(&timed.event);
-    }
 }
 
 fn with_reporters(

@@ -5,6 +5,7 @@
 //!
 //! - For people: `terminal`, `live`, `github`, `gitlab`, and `notices` for `xtask exec`.
 //! - For programs: `json`, `junit`, `collect`, and `recorder` for timings and `--trace`.
+//! - For the client of a worker: `to_client`.
 //!
 //! Commands that run nothing print through `messages`, `list`, `plan`, `tables` and `timings`.
 //! All of these write to the standard streams through `out`.
@@ -31,6 +32,7 @@ mod tables;
 mod terminal;
 mod text;
 mod timings;
+mod to_client;
 mod trace;
 
 use std::io;
