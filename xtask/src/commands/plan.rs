@@ -14,8 +14,9 @@ use crate::target::{Target, TargetKind, hook_files_digest};
 use crate::{exit_code, report};
 
 pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Error> {
-    // The reporter runs only to print the warnings about the target.
     let target = Target::from_flags(project, &args.select)?;
+
+    // The reporter runs only to print the warnings about the target, which wait in the queue.
     report::with_events(global, None, project.engine, || Ok(exit_code::PASSED))?;
 
     let config = target.require_config(project)?;

@@ -46,7 +46,8 @@ pub struct Conclusion {
     pub failed: Vec<String>,
     /// The hooks of `.pre-commit-config.yaml` ran, in place of gates.
     pub ran_lint: bool,
-    /// With the labels of the plan's jobs. `None` if an earlier pass has spared the run.
+    /// The labels are those of the plan's jobs, by the report's indices. `None` if an earlier pass
+    /// has spared the run.
     pub report: Option<(RunReport, Vec<Arc<Label>>)>,
     /// The jobs that the plan has ruled out, of which the report says nothing.
     pub skipped: Vec<Arc<Label>>,
@@ -251,6 +252,7 @@ impl<'a> Invocation<'a> {
             .plan(self.project, config, root, &self.request, purpose)
     }
 
+    /// These checks need neither the lock nor an install.
     fn check_host_before_waiting(&self, plan: &Plan, tools: &ToolProbe) -> Result<(), Error> {
         readiness::require_installable(tools.lacking(plan))?;
         readiness::require_gpus(plan)?;

@@ -22,8 +22,8 @@ pub(super) enum Remember {
 /// What was noted before a run, so that its passes and failures can be recorded afterwards.
 pub(super) enum PendingPasses<'a> {
     None,
-    /// The run is no whole one, or its passes are on record already. Unless the content is known,
-    /// the repository's working tree is looked at once a gate has failed.
+    /// The run leaves something out, or its passes are on record already. Without the content, the
+    /// repository's working tree is looked at only after a gate has failed.
     FailuresOnly(Box<Passes<'a>>, &'a Repo, Option<Content>),
     All(Box<Passes<'a>>, Checked<'a>),
 }
@@ -56,7 +56,7 @@ impl Invocation<'_> {
         }
     }
 
-    /// `copy` is the snapshot's repository, and holds `tree`, or else the working tree's files.
+    /// `copy` is the snapshot's repository. A run of the index counts for no push.
     pub(super) fn start_passes_in_snapshot<'a>(
         &'a self,
         plan: &'a Plan,
@@ -137,7 +137,7 @@ impl Invocation<'_> {
         ))
     }
 
-    /// What git cannot tell costs a push its run, and does not stop this one.
+    /// If git fails here, the run goes on, and its passes are not remembered.
     fn look_at(&self, plan: &Plan, repo: &Repo) -> Option<Look> {
         Look::take(repo, plan.scope.env(), self.project.engine.owner())
             .inspect_err(|error| debug!("the run does not count for a push: {error}"))
@@ -196,7 +196,7 @@ impl Invocation<'_> {
         Ok(Passes::new(project.home()?, plan, repo, prefix, owner))
     }
 
-    /// If the target is a commit that has not, says why.
+    /// Whether a remembered pass covers the target's commit. If none does, a note says why.
     pub(super) fn has_passed_before(&self, plan: &Plan) -> Result<bool, Error> {
         let target = self.target;
         let Some(commit) = target.commit() else {
@@ -243,7 +243,8 @@ impl Invocation<'_> {
         is_whole && !self.project.has_config_override()
     }
 
-    /// Whether a run of the working tree could spare a later push its run, or must take that away.
+    /// Whether a later push will ask about this run of the working tree: a pass spares the push its
+    /// run, and a failure cancels an earlier pass.
     pub(super) fn concerns_a_push(&self, config: &Config) -> bool {
         let is_plain_gate_run = matches!(self.target.kind, TargetKind::WorkingTree)
             && matches!(self.target.mode, Mode::Gates)

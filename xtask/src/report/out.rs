@@ -141,7 +141,7 @@ impl Out {
         self.line(&self.paint(tone, text));
     }
 
-    /// Writes an escape sequence that leaves the cursor at the start of a line.
+    /// Writes text or an escape sequence, after which the next line needs no line end before it.
     pub(super) fn control(&mut self, sequence: &str) {
         self.raw(sequence.as_bytes());
         self.is_mid_line = false;
