@@ -3,11 +3,11 @@
 use gates_config::EVENTS_AFTER_A_FORK;
 use gates_host::env::CACHE_LIMIT_VARIABLE;
 
-use super::events::CALLED;
 use super::expression::{all_of, embed};
 use super::generator::Generator;
 use super::model::{RESTORE_CACHE, SAVE_CACHE, Step};
 use super::shell::{on_each_system, output, run_command};
+use crate::pipeline::events::CALLED;
 use crate::pipeline::{CachePolicy, Job};
 use crate::yaml::Table;
 

@@ -1,18 +1,14 @@
-//! The events that start a workflow, and what is known about a run on each.
+//! What a workflow's events mean on GitHub, and what is known about a run on each.
 
 use std::collections::BTreeMap;
 
 use gates_config::{EVENTS_AFTER_A_FORK, WorkflowKeys};
 
-use crate::pipeline::{Inputs, KnownFacts, RefKind, Selection, Trigger, Triggers};
-use crate::yaml::{Table, Value};
+use crate::pipeline::events::{BY_HAND, CALLED, Events, MERGE_GROUP, PULL_REQUEST, PUSH, SCHEDULE};
+use crate::pipeline::{Inputs, KnownFacts, RefKind, Trigger, Triggers};
+use crate::yaml::Value;
 
-pub const BY_HAND: &str = "workflow_dispatch";
-pub const CALLED: &str = "workflow_call";
-const PULL_REQUEST: &str = "pull_request";
 pub const PULL_REQUEST_TARGET: &str = "pull_request_target";
-const MERGE_GROUP: &str = "merge_group";
-const PUSH: &str = "push";
 
 /// The events whose runs show among a pull request's checks.
 const EVENTS_OF_PULL_REQUESTS: [&str; 4] = [
@@ -33,45 +29,18 @@ const ACTIVITIES_THAT_CHANGE: [(&str, &[&str]); 4] = [
 ];
 
 /// A called workflow sees its caller's event, which may be any. These are worth ruling out.
-const EVENTS_OF_CALLERS: [&str; 5] = [PULL_REQUEST, MERGE_GROUP, PUSH, "schedule", BY_HAND];
+const EVENTS_OF_CALLERS: [&str; 5] = [PULL_REQUEST, MERGE_GROUP, PUSH, SCHEDULE, BY_HAND];
 
 /// The events that never build a tag.
-const EVENTS_WITHOUT_TAG: [&str; 3] = [PULL_REQUEST, MERGE_GROUP, "schedule"];
+const EVENTS_WITHOUT_TAG: [&str; 3] = [PULL_REQUEST, MERGE_GROUP, SCHEDULE];
 
 /// The inputs of actions/checkout that give a job other commits or tags than the event's.
 const INPUTS_THAT_CHANGE_REFS: [&str; 4] = ["ref", "repository", "fetch-depth", "fetch-tags"];
 
-/// A workflow's `on`: each event with its settings, which are an empty table if it has none.
-pub struct Events(pub Table);
-
 impl Events {
-    /// By default: pull requests, by hand, and pushes to the branches that write the remote cache.
-    pub fn new(keys: &WorkflowKeys, selection: &Selection) -> Events {
-        let mut events = Table::default();
-
-        if let Some(on) = &keys.on {
-            for (event, settings) in on.0.iter() {
-                match settings {
-                    Some(settings) => events.set(event, settings),
-                    None => events.set(event, Table::default()),
-                }
-            }
-            return Events(events).with_activities_of(keys);
-        }
-
-        events.set(PULL_REQUEST, Table::default());
-        let branches = selection.branches_that_write_the_cache();
-        if !branches.is_empty() {
-            events.set(PUSH, Table::default().with("branches", branches));
-        }
-        events.set(BY_HAND, Table::default());
-
-        Events(events).with_activities_of(keys)
-    }
-
     /// A check that the workflow's `if` has failed must run again when the condition changes, as
     /// when a draft is marked as ready. Written `types` stay as they are.
-    fn with_activities_of(mut self, keys: &WorkflowKeys) -> Events {
+    pub(super) fn with_activities_of(mut self, keys: &WorkflowKeys) -> Events {
         let Some(condition) = &keys.condition else {
             return self;
         };
@@ -88,11 +57,11 @@ impl Events {
         }
 
         for event in [PULL_REQUEST, PULL_REQUEST_TARGET] {
-            if let Some(settings) = self.0.table(event)
+            if let Some(settings) = self.settings(event)
                 && settings.get("types").is_none()
             {
                 let settings = settings.clone().with("types", activities.clone());
-                self.0.set(event, settings);
+                self.set(event, settings);
             }
         }
         self
@@ -104,10 +73,9 @@ impl Events {
     }
 
     /// Whether the event may start a run for a change that can still be merged.
-    pub fn may_check_a_change_on(&self, event: &str) -> bool {
+    pub(super) fn may_check_a_change_on(&self, event: &str) -> bool {
         let types = self
-            .0
-            .table(event)
+            .settings(event)
             .and_then(|settings| settings.get("types"));
         let is_only_for_closed = types.is_some_and(|types| {
             *types == Value::from("closed") || *types == Value::from(vec!["closed"])
@@ -117,7 +85,7 @@ impl Events {
     }
 
     /// The events on which branch protection reads the workflow's check.
-    pub fn that_decide_a_merge(&self) -> Vec<&'static str> {
+    pub(super) fn that_decide_a_merge(&self) -> Vec<&'static str> {
         let mut events = Vec::from(EVENTS_OF_PULL_REQUESTS);
         events.push(MERGE_GROUP);
         events.retain(|event| self.may_check_a_change_on(event));
@@ -125,7 +93,7 @@ impl Events {
     }
 
     /// The events on which a job may run code that nobody has approved yet.
-    pub fn with_proposed_code(&self, keys: &WorkflowKeys) -> Vec<&'static str> {
+    pub(super) fn with_proposed_code(&self, keys: &WorkflowKeys) -> Vec<&'static str> {
         let mut events = Vec::from(EVENTS_OF_PULL_REQUESTS);
         events.retain(|event| self.may_check_a_change_on(event));
 
@@ -144,13 +112,9 @@ impl Events {
         events
     }
 
-    pub fn has(&self, event: &str) -> bool {
-        self.0.get(event).is_some()
-    }
-
     /// The events in the planner's terms.
-    pub fn triggers(&self, keys: &WorkflowKeys) -> Triggers {
-        let mut events: Vec<&str> = self.0.keys().filter(|event| *event != CALLED).collect();
+    pub(super) fn triggers(&self, keys: &WorkflowKeys) -> Triggers {
+        let mut events: Vec<&str> = self.names().filter(|event| *event != CALLED).collect();
         if self.has(CALLED) {
             events.extend(EVENTS_OF_CALLERS);
         }
@@ -194,7 +158,7 @@ impl Events {
 
     /// `branches-ignore` counts as a filter by `branches`, and likewise for tags.
     fn filters_push_by(&self, kind: &str) -> bool {
-        match self.0.table(PUSH) {
+        match self.settings(PUSH) {
             Some(settings) => settings.keys().any(|key| key.starts_with(kind)),
             None => false,
         }
@@ -228,7 +192,7 @@ impl Events {
         }
 
         let closed = Value::from("closed");
-        let settings = self.0.table(PULL_REQUEST);
+        let settings = self.settings(PULL_REQUEST);
         match settings.and_then(|settings| settings.get("types")) {
             Some(Value::List(types)) => types.contains(&closed),
             Some(only) => *only == closed,
@@ -237,9 +201,9 @@ impl Events {
     }
 
     fn inputs(&self) -> Inputs {
-        if self.0.keys().all(has_inputs) {
+        if self.names().all(has_inputs) {
             Inputs::Always
-        } else if self.0.keys().any(has_inputs) {
+        } else if self.names().any(has_inputs) {
             Inputs::Sometimes
         } else {
             Inputs::Never

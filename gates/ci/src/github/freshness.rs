@@ -3,11 +3,11 @@
 
 use gates_host::{Os, hash};
 
-use super::events::CALLED;
 use super::generator::Generator;
 use super::model::Step;
 use super::shell::{on_each_system, run_command, variable_name};
 use crate::pipeline::Job;
+use crate::pipeline::events::CALLED;
 use crate::shell::command_line;
 
 /// With these inputs of actions/checkout, a job may lack the file that GitHub is running.

@@ -2,9 +2,9 @@
 
 use gates_config::{Raw, WorkflowKeys};
 
-use super::events::Events;
 use super::expression::{all_of, inert};
 use super::settings::WrittenSettings;
+use crate::pipeline::events::Events;
 use crate::pipeline::{Pipeline, RefKind, Trigger, TriggerSet, Triggers};
 
 pub struct Generator<'a> {

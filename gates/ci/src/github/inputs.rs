@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use gates_config::eval::param_variable;
 use gates_config::{ParamType, Problem};
 
-use super::events::{BY_HAND, CALLED, has_inputs};
+use super::events::has_inputs;
 use super::expression::{inert, literal};
 use super::generator::Generator;
 use super::secrets::JOB_TOKEN;
+use crate::pipeline::events::{BY_HAND, CALLED};
 use crate::pipeline::{ParamSource, PipelineParam, text_of};
 use crate::yaml::{Table, Value};
 
@@ -50,7 +51,7 @@ impl Generator<'_> {
     pub(super) fn on(&self) -> Result<Table, Problem> {
         let mut on = Table::default();
 
-        for (event, settings) in &self.events.0.0 {
+        for (event, settings) in self.events.iter() {
             let mut settings = settings.clone();
             if let Value::Table(table) = &mut settings {
                 if has_inputs(event) {

@@ -1,6 +1,6 @@
 //! A pipeline as a workflow of GitHub Actions.
 //!
-//! `events` reads a workflow's `on`, and describes it to the planner. `workflow` turns the planned
+//! `events` describes a workflow's `on` to the planner. `workflow` turns the planned
 //! pipeline into the types of `model`, with `job` and `steps` for its parts.
 
 mod artifacts;
@@ -29,10 +29,10 @@ use std::time::Duration;
 use gates_config::{Config, WorkflowKeys};
 use gates_host::Os;
 
-pub(crate) use self::events::Events;
 use self::generator::Generator;
 use self::settings::WrittenSettings;
 use crate::generated::{Error, Generated};
+use crate::pipeline::events::Events;
 use crate::pipeline::{self, Provider, Repository, Request, Selection};
 use crate::yaml;
 
@@ -65,7 +65,7 @@ pub fn generate(
     let default_keys = WorkflowKeys::default();
     let keys = config.ci.workflow.get(name).unwrap_or(&default_keys);
     let selection = Selection::new(config, name).map_err(Error::Plan)?;
-    let events = Events::new(keys, &selection);
+    let events = Events::new(keys, &selection).with_activities_of(keys);
     let triggers = events.triggers(keys);
     let settings = WrittenSettings::new(keys, &selection);
 

@@ -53,7 +53,7 @@ impl Generator<'_> {
         };
 
         let proposed = self.events.with_proposed_code(self.keys);
-        if self.events.0.keys().all(|event| proposed.contains(&event)) {
+        if self.events.names().all(|event| proposed.contains(&event)) {
             return format!("secrets.{read_only}");
         }
 

@@ -2,12 +2,13 @@
 
 use gates_config::Problem;
 
-use super::events::{CALLED, is_one_of};
+use super::events::is_one_of;
 use super::expression::{embed, inert, without_braces};
 use super::generator::Generator;
 use super::model::{Conditions, Step, Workflow, WorkflowJob};
 use super::runs_on::runs_on;
 use super::shell::{on_each_system, output, set_output};
+use crate::pipeline::events::CALLED;
 use crate::pipeline::{DATE_VARIABLE, Job};
 use crate::shell::print_date;
 use crate::yaml::{Table, Value};

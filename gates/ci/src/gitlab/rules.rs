@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gates_config::{Config, Problem, Raw, Span, Spanned, WorkflowKeys};
 
 use super::patterns::{NoRule, glob_of, regex_of, texts_in};
-use crate::github::Events;
+use crate::pipeline::events::{BY_HAND, CALLED, Events, MERGE_GROUP, PULL_REQUEST, PUSH, SCHEDULE};
 use crate::pipeline::{
     Inputs, KnownFacts, Selection, Trigger, TriggerSet, Triggers, workflow_names,
 };
@@ -16,12 +16,12 @@ const MERGE_REQUEST: &str = "merge_request_event";
 /// The values of `CI_PIPELINE_SOURCE`, and so of `event`, for each of GitHub's events. A merge train's
 /// pipelines are those of its merge requests.
 const SOURCES: [(&str, &[&str]); 6] = [
-    ("pull_request", &[MERGE_REQUEST]),
-    ("merge_group", &[MERGE_REQUEST]),
-    ("push", &["push"]),
-    ("schedule", &["schedule"]),
-    ("workflow_dispatch", &["web", "api"]),
-    ("workflow_call", &["pipeline", "parent_pipeline", "trigger"]),
+    (PULL_REQUEST, &[MERGE_REQUEST]),
+    (MERGE_GROUP, &[MERGE_REQUEST]),
+    (PUSH, &["push"]),
+    (SCHEDULE, &["schedule"]),
+    (BY_HAND, &["web", "api"]),
+    (CALLED, &["pipeline", "parent_pipeline", "trigger"]),
 ];
 
 /// A runner may keep tags from earlier jobs, and a project's variable can set any param.
@@ -65,9 +65,9 @@ impl Rules {
         let events = Events::new(keys, selection);
         let mut list = Vec::new();
         let mut all_sources = Vec::new();
-        for (event, settings) in &events.0.0 {
+        for (event, settings) in events.iter() {
             let refusal = |message| Problem::new(&span_of(keys, event), message, RULES_HINT);
-            let Some((_, sources)) = SOURCES.iter().find(|(own, _)| own == event) else {
+            let Some((_, sources)) = SOURCES.iter().find(|(own, _)| *own == event) else {
                 return Err(refusal(format!("GitLab has no event like {event}")));
             };
 
@@ -84,7 +84,7 @@ impl Rules {
         Ok(Rules {
             list,
             triggers: triggers(all_sources, false),
-            has_schedule: events.has("schedule"),
+            has_schedule: events.has(SCHEDULE),
         })
     }
 
@@ -220,7 +220,7 @@ fn has_source(sources: &[&str]) -> String {
 
 fn rules_of_event(event: &str, sources: &[&str], settings: &Value) -> Result<Vec<Value>, NoRule> {
     let source = has_source(sources);
-    let (Value::Table(filters), "push" | "pull_request" | "merge_group") = (settings, event) else {
+    let (Value::Table(filters), PUSH | PULL_REQUEST | MERGE_GROUP) = (settings, event) else {
         return Ok(vec![Table::default().with("if", source).into()]);
     };
 
@@ -236,7 +236,7 @@ fn rules_of_event(event: &str, sources: &[&str], settings: &Value) -> Result<Vec
     }
 
     let mut conditions = Vec::new();
-    if event == "push" {
+    if event == PUSH {
         // With a filter for one kind of ref only, pushes of the other start nothing.
         conditions.extend(filter_of_refs(filters, "branches", "$CI_COMMIT_BRANCH")?);
         conditions.extend(filter_of_refs(filters, "tags", "$CI_COMMIT_TAG")?);

@@ -1,8 +1,8 @@
-//! What CI has to do for a config, as plain data that holds nothing of any provider's.
+//! What CI has to do for a config, as plain data that is the same for every provider.
 //!
-//! A provider's module makes a [`Selection`] of gates, describes itself and its triggers in a
-//! [`Request`], and gets a [`Pipeline`] from [`plan`]. Writing that out takes no further decision
-//! about gates, cells or files.
+//! A provider's module makes a [`Selection`] of gates, turns the workflow's [`events`] into
+//! triggers, describes those and itself in a [`Request`], and gets a [`Pipeline`] from [`plan`].
+//! Writing that out takes no further decision about gates, cells or files.
 //!
 //! `groups` shares the gates out among jobs, `instances`, `once` and `runner` say where each job runs,
 //! `triggers` when it has nothing to do, and `transfer` what it sends to later jobs. `jobs` puts
@@ -11,6 +11,7 @@
 mod alias;
 mod caches;
 mod commands;
+pub mod events;
 mod groups;
 mod install;
 mod instances;

@@ -72,7 +72,7 @@ impl Selection {
 
     /// The branches on which a push writes the remote cache. Without a run on these, the runs of
     /// proposed changes would find that cache empty.
-    pub fn branches_that_write_the_cache(&self) -> Vec<String> {
+    pub(super) fn branches_that_write_the_cache(&self) -> Vec<String> {
         let Some(write) = self.cache_write_condition() else {
             return Vec::new();
         };

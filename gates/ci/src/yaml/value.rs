@@ -29,6 +29,10 @@ impl Table {
         self.0.iter().map(|(key, _)| key.as_str())
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value))
+    }
+
     pub fn get(&self, key: &str) -> Option<&Value> {
         let (_, value) = self.0.iter().find(|(own, _)| own == key)?;
         Some(value)
@@ -100,7 +104,7 @@ impl Serialize for Inline {
 
 impl Serialize for Table {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+        serializer.collect_map(self.iter())
     }
 }
 
