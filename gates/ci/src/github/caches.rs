@@ -7,7 +7,6 @@ use super::expression::{all_of, embed};
 use super::generator::Generator;
 use super::model::{RESTORE_CACHE, SAVE_CACHE, Step};
 use super::shell::{on_each_system, output, run_command};
-use crate::pipeline::events::CALLED;
 use crate::pipeline::{CachePolicy, Job};
 use crate::yaml::Table;
 
@@ -25,7 +24,7 @@ impl Generator<'_> {
     pub(super) fn may_save_caches(&self) -> Option<String> {
         let at_risk = EVENTS_AFTER_A_FORK
             .iter()
-            .filter(|event| self.events.has(event) || self.events.has(CALLED));
+            .filter(|event| self.events.may_start_on(event));
 
         all_of(at_risk.map(|event| format!("github.event_name != '{event}'")))
     }

@@ -68,7 +68,7 @@ impl Events {
     }
 
     /// A called workflow may see any event.
-    fn may_start_on(&self, event: &str) -> bool {
+    pub(super) fn may_start_on(&self, event: &str) -> bool {
         self.has(event) || self.has(CALLED)
     }
 
