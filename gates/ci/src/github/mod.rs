@@ -33,10 +33,10 @@ use self::generator::Generator;
 use self::settings::WrittenSettings;
 use crate::generated::{Error, Generated};
 use crate::pipeline::events::Events;
-use crate::pipeline::{self, Provider, Repository, Request, Selection};
+use crate::pipeline::{self, ProviderProfile, Repository, Request, Selection};
 use crate::yaml;
 
-const GITHUB: Provider = Provider {
+const GITHUB: ProviderProfile = ProviderProfile {
     name: "GitHub",
     default_label: hosted_runner,
     default_cuda_label: hosted_cuda_runner,

@@ -27,14 +27,14 @@ use gates_host::Os;
 use self::generator::Generator;
 use self::rules::Rules;
 use crate::generated::{Error, Generated};
-use crate::pipeline::{self, Provider, Repository, Request, Selection, workflow_names};
+use crate::pipeline::{self, ProviderProfile, Repository, Request, Selection, workflow_names};
 use crate::yaml::{self, Table};
 
 /// The word after `xtask ci`.
 pub const COMMAND: &str = "gitlab";
 pub const USUAL_FILE: &str = ".gitlab-ci.yml";
 
-const GITLAB: Provider = Provider {
+const GITLAB: ProviderProfile = ProviderProfile {
     name: "GitLab",
     default_label: hosted_runner,
     default_cuda_label: hosted_runner,

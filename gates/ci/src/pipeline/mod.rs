@@ -35,7 +35,7 @@ pub use self::jobs::plan;
 pub use self::model::*;
 pub use self::params::text_of;
 pub use self::request::{
-    ConfigLocation, Inputs, KnownFacts, Provider, RefKind, Repository, Request, Trigger,
+    ConfigLocation, Inputs, KnownFacts, ProviderProfile, RefKind, Repository, Request, Trigger,
     TriggerSet, Triggers,
 };
 pub use self::selection::{DEFAULT_WORKFLOW, Selection, workflow_names};

@@ -7,7 +7,7 @@ use gates_config::eval::Scope;
 use gates_config::{Cell, Config, Gate, Templated};
 use gates_host::Os;
 
-use super::request::{Provider, Repository, Triggers};
+use super::request::{ProviderProfile, Repository, Triggers};
 use super::selection::Selection;
 
 /// The template names whose values are known once the cell and the system are.
@@ -29,7 +29,7 @@ pub(super) struct Planner<'a> {
     pub config: &'a Config,
     pub selection: &'a Selection,
     pub repository: &'a Repository,
-    pub provider: &'a Provider,
+    pub provider: &'a ProviderProfile,
     pub triggers: &'a Triggers,
 }
 

@@ -11,7 +11,7 @@ pub struct Request<'a> {
     /// The workflow's name in the config.
     pub name: &'a str,
     pub repository: &'a Repository,
-    pub provider: &'a Provider,
+    pub provider: &'a ProviderProfile,
     pub triggers: &'a Triggers,
     /// Params that the provider's own settings read. They are passed in even if no gate reads them.
     pub params_in_settings: BTreeSet<&'a str>,
@@ -59,7 +59,7 @@ impl ConfigLocation {
 }
 
 /// A provider's defaults and limits.
-pub struct Provider {
+pub struct ProviderProfile {
     /// For messages.
     pub name: &'static str,
     /// The label of the runner that a job gets if the config names none. Empty for any runner.
