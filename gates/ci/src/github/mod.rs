@@ -38,8 +38,8 @@ use crate::yaml;
 
 const GITHUB: ProviderProfile = ProviderProfile {
     name: "GitHub",
-    default_label: hosted_runner,
-    default_cuda_label: hosted_cuda_runner,
+    default_label: |os| Some(hosted_runner(os)),
+    default_cuda_label: |os| Some(hosted_cuda_runner(os)),
     cache_bytes: 10_000_000_000,
     max_instances: 256,
     default_timeout: Duration::from_secs(6 * 60 * 60),

@@ -45,11 +45,11 @@ const GITLAB: ProviderProfile = ProviderProfile {
     reserved_prefixes: &["CI_", "GITLAB_"],
 };
 
-/// On Linux, a job without tags gets GitLab's default runner.
-pub fn hosted_runner(os: Os) -> &'static str {
+/// The tag of GitLab's own runner. Linux needs none, since a job without tags gets that runner.
+pub fn hosted_runner(os: Os) -> Option<&'static str> {
     match os {
-        Os::Linux => "",
-        Os::Windows => "saas-windows-medium-amd64",
+        Os::Linux => None,
+        Os::Windows => Some("saas-windows-medium-amd64"),
     }
 }
 

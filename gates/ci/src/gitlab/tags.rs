@@ -34,7 +34,6 @@ impl Generator<'_> {
         let mut tags = Vec::new();
         for label in labels {
             match fixed_text(label) {
-                Some("") => {}
                 Some(text) if let Some(own) = self.config.ci.gitlab.tags.get(text) => {
                     tags.extend(own.iter().cloned());
                 }

@@ -244,6 +244,7 @@ impl Instance<'_> {
 /// The labels that a runner must have.
 #[derive(Clone)]
 pub enum Runner<'a> {
+    /// With no label, any runner will do.
     Labels(Vec<Label<'a>>),
     /// The labels of the first case that holds. The last case serves if none does, and xtask then
     /// says what is wrong with the param.

@@ -62,10 +62,10 @@ impl ConfigLocation {
 pub struct ProviderProfile {
     /// For messages.
     pub name: &'static str,
-    /// The label of the runner that a job gets if the config names none. Empty for any runner.
-    pub default_label: fn(Os) -> &'static str,
+    /// The label of the runner that a job gets if the config names none. `None` for any runner.
+    pub default_label: fn(Os) -> Option<&'static str>,
     /// As `default_label` for a project that uses CUDA, whose toolkits refuse newer compilers.
-    pub default_cuda_label: fn(Os) -> &'static str,
+    pub default_cuda_label: fn(Os) -> Option<&'static str>,
     /// What a repository may keep in the provider's cache, unless it has bought more.
     pub cache_bytes: u64,
     /// The most instances that one job may have.

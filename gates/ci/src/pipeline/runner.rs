@@ -68,7 +68,7 @@ impl<'a> Planner<'a> {
             Some(_) => (self.provider.default_cuda_label)(os),
             None => (self.provider.default_label)(os),
         };
-        Runner::Labels(vec![Label::of_text(label.to_owned())])
+        Runner::Labels(Vec::from_iter(label.map(str::to_owned).map(Label::of_text)))
     }
 
     /// `scope` has the cell and the system.

@@ -47,14 +47,14 @@ pub(super) fn entries(scan: &Scan, uses_cuda: bool) -> Vec<String> {
 
 fn runs_on(provider: Provider, uses_cuda: bool) -> String {
     let label = match provider {
-        Provider::Github if uses_cuda => github::hosted_cuda_runner(Os::HERE),
-        Provider::Github => github::hosted_runner(Os::HERE),
+        Provider::Github if uses_cuda => Some(github::hosted_cuda_runner(Os::HERE)),
+        Provider::Github => Some(github::hosted_runner(Os::HERE)),
         Provider::Gitlab => gitlab::hosted_runner(Os::HERE),
     };
 
-    if label.is_empty() {
+    let Some(label) = label else {
         return "# runs-on = [\"TAG\"] # By default any runner".to_owned();
-    }
+    };
     format!("runs-on = {}", string(label))
 }
 
