@@ -149,7 +149,7 @@ impl Workflows {
     }
 
     pub fn generate_for_github(&self, name: &str) -> Result<WorkflowFile, Error> {
-        let generated = github::generate(&self.config, &self.repository()?, name)?;
+        let generated = github::generate(&self.config, &self.repository()?, name)?.file;
 
         let path = match &self.own_files[..] {
             // The config does not name its one workflow, so the file's name is the user's choice.
@@ -157,6 +157,10 @@ impl Workflows {
             _ => self.top.join(FOLDER).join(format!("{name}.yml")),
         };
         self.file_at(path, generated)
+    }
+
+    pub fn jobs_digest_for_github(&self, name: &str) -> Result<String, Error> {
+        Ok(github::generate(&self.config, &self.repository()?, name)?.jobs_digest)
     }
 
     fn file_at(&self, path: PathBuf, generated: Generated) -> Result<WorkflowFile, Error> {

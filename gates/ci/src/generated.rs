@@ -19,8 +19,6 @@ pub struct Generated {
     pub warnings: Vec<String>,
     /// Whether nothing says where the runners get xtask.
     pub needs_xtask_on_path: bool,
-    /// For GitHub, stands for which gates run in which jobs and cells.
-    pub jobs_digest: String,
 }
 
 /// Why there is no file.
@@ -68,7 +66,6 @@ impl Generated {
             text: yaml::write(header, &notes, content)?,
             warnings: warnings.into_iter().collect(),
             needs_xtask_on_path,
-            jobs_digest: String::new(),
         })
     }
 }

@@ -54,11 +54,13 @@ fn github(global: &Global, project: &Project, args: &GithubArgs) -> Result<u8, E
         return all_files(global, &workflows, &args.files);
     };
 
-    let file = workflows.generate_for_github(name)?;
-    match &args.check_jobs {
-        Some(digest) => Ok(check_jobs(global, &file, digest)),
-        None => print_write_or_check(global, &[file], Provider::Github, &args.files),
+    if let Some(running) = &args.check_jobs {
+        let wanted = workflows.jobs_digest_for_github(name)?;
+        return Ok(check_jobs(global, running, &wanted));
     }
+
+    let file = workflows.generate_for_github(name)?;
+    print_write_or_check(global, &[file], Provider::Github, &args.files)
 }
 
 /// `None` for all of them.
@@ -180,9 +182,9 @@ fn check(global: &Global, file: &WorkflowFile, provider: Provider) -> bool {
     false
 }
 
-/// `digest` is that of the workflow that is running.
-fn check_jobs(global: &Global, file: &WorkflowFile, digest: &str) -> u8 {
-    if file.generated.jobs_digest == digest {
+/// Compares the digest of the running workflow's jobs with the one that the config gives.
+fn check_jobs(global: &Global, running: &str, wanted: &str) -> u8 {
+    if running == wanted {
         report::lines(global, &["the workflow has the config's jobs".to_owned()]);
         return exit_code::PASSED;
     }

@@ -50,12 +50,18 @@ const GITHUB: ProviderProfile = ProviderProfile {
 /// The word after `xtask ci`.
 pub const COMMAND: &str = "github";
 
+pub struct GeneratedWorkflow {
+    pub file: Generated,
+    /// Stands for which gates run in which jobs and cells. `--check-jobs` is given it.
+    pub jobs_digest: String,
+}
+
 /// Generates one workflow. `name` is one of [`workflow_names`](crate::workflow_names).
 pub fn generate(
     config: &Arc<Config>,
     repository: &Repository,
     name: &str,
-) -> Result<Generated, Error> {
+) -> Result<GeneratedWorkflow, Error> {
     if let Some(folder) = &repository.location.folder
         && folder.contains("${{")
     {
@@ -94,9 +100,9 @@ pub fn generate(
         .map_err(|problem| Error::refusal(config, problem))?;
 
     let header = yaml::header(COMMAND, &repository.location);
-    Ok(Generated {
+    Ok(GeneratedWorkflow {
+        file: Generated::new(header, &workflow, &[&pipeline], Vec::new())?,
         jobs_digest: generator.jobs_digest(),
-        ..Generated::new(header, &workflow, &[&pipeline], Vec::new())?
     })
 }
 

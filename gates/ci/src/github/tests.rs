@@ -11,7 +11,8 @@ const BUILD: &str = "[[gate]]\nname = 'build'\n";
 /// The config's first workflow.
 fn generate(config: &str) -> Result<Generated, Error> {
     let config = testing::config(config);
-    super::generate(&config, &Repository::default(), workflow_names(&config)[0])
+    let workflow = super::generate(&config, &Repository::default(), workflow_names(&config)[0])?;
+    Ok(workflow.file)
 }
 
 fn workflow(config: &str) -> Value {
