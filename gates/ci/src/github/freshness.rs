@@ -15,12 +15,10 @@ const INPUTS_THAT_CHANGE_FILES: [&str; 3] = ["ref", "repository", "sparse-checko
 
 impl Generator<'_> {
     pub(super) fn freshness_steps(&self, job: &Job) -> Vec<Step> {
-        if self.keys.allow_stale {
+        let Some(mut command) = job.commands.check_freshness.clone() else {
             return Vec::new();
-        }
+        };
 
-        let mut command = job.commands.ci.clone();
-        command.push(super::COMMAND);
         command.push(self.name);
         if self.checks_out_own_file() {
             command.push("--check");

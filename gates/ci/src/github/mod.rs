@@ -38,6 +38,7 @@ use crate::yaml;
 
 const GITHUB: ProviderProfile = ProviderProfile {
     name: "GitHub",
+    command: COMMAND,
     default_label: |os| Some(hosted_runner(os)),
     default_cuda_label: |os| Some(hosted_cuda_runner(os)),
     cache_bytes: 10_000_000_000,

@@ -36,6 +36,7 @@ pub const USUAL_FILE: &str = ".gitlab-ci.yml";
 
 const GITLAB: ProviderProfile = ProviderProfile {
     name: "GitLab",
+    command: COMMAND,
     default_label: hosted_runner,
     default_cuda_label: hosted_runner,
     cache_bytes: 10_000_000_000,

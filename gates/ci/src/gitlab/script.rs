@@ -41,9 +41,7 @@ impl Generator<'_> {
         }
         self.enter_project(job, &mut script);
 
-        if !self.keys.allow_stale {
-            let mut check = job.commands.ci.clone();
-            check.push(super::COMMAND);
+        if let Some(mut check) = job.commands.check_freshness.clone() {
             check.push("--check");
             script.run(&check);
         }

@@ -52,7 +52,7 @@ impl Planner<'_> {
         transfers: &Transfers,
     ) -> Commands {
         Commands {
-            ci: self.xtask(&["ci"]),
+            check_freshness: self.check_freshness(),
             locate_caches: self.xtask(&["ci", "state"]),
             install_tools: self.install_tools(group, systems),
             run_gates: self.run_gates(group, transfers),
@@ -77,6 +77,16 @@ impl Planner<'_> {
             command.push(file);
         }
         command
+    }
+
+    fn check_freshness(&self) -> Option<CommandLine> {
+        if self.selection.allows_stale {
+            return None;
+        }
+
+        let mut command = self.xtask(&["ci"]);
+        command.push(self.provider.command);
+        Some(command)
     }
 
     /// Only for tools with an `install` command. `xtask gate` installs the others by itself.

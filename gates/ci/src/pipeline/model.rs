@@ -358,8 +358,9 @@ pub enum Packaging {
 
 /// The xtask commands of a job.
 pub struct Commands {
-    /// `xtask ci`, to which a provider adds the words that check its pipeline.
-    pub ci: CommandLine,
+    /// `xtask ci PROVIDER`, to which a provider adds the words that say what to check. `None` if
+    /// the workflow may be out of date.
+    pub check_freshness: Option<CommandLine>,
     /// Tells the provider where the cached folders are.
     pub locate_caches: CommandLine,
     /// `None` if no tool of the job has an `install` command.

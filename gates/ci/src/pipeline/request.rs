@@ -62,6 +62,8 @@ impl ConfigLocation {
 pub struct ProviderProfile {
     /// For messages.
     pub name: &'static str,
+    /// The word after `xtask ci`.
+    pub command: &'static str,
     /// The label of the runner that a job gets if the config names none. `None` for any runner.
     pub default_label: fn(Os) -> Option<&'static str>,
     /// As `default_label` for a project that uses CUDA, whose toolkits refuse newer compilers.

@@ -30,13 +30,17 @@ pub struct Selection {
     pub(super) indices: Vec<usize>,
     /// Whether the workflow names no gates, and so runs the default ones.
     pub(super) is_default: bool,
+    /// Whether its jobs run even if the generated file is out of date.
+    pub(super) allows_stale: bool,
 }
 
 impl Selection {
     /// `workflow` is one of [`workflow_names`].
     pub fn new(config: &Arc<Config>, workflow: &str) -> Result<Selection, PlanError> {
+        let keys = config.ci.workflow.get(workflow);
+
         let mut named = Vec::new();
-        if let Some(keys) = config.ci.workflow.get(workflow) {
+        if let Some(keys) = keys {
             named.extend(keys.gates.iter().map(|gate| gate.value.clone()));
         }
         let is_default = named.is_empty();
@@ -62,6 +66,7 @@ impl Selection {
             scope: plan.scope,
             indices,
             is_default,
+            allows_stale: keys.is_some_and(|keys| keys.allow_stale),
         })
     }
 
