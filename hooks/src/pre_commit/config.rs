@@ -18,7 +18,7 @@ use super::pattern::{self, MatchError, Pattern};
 use crate::Stage;
 
 /// The name of pre-commit's config file.
-pub const FILE: &str = ".pre-commit-config.yaml";
+pub const FILE: &str = gates_config::PRE_COMMIT_FILE;
 /// The file in which a repository describes its hooks.
 pub(crate) const MANIFEST: &str = ".pre-commit-hooks.yaml";
 

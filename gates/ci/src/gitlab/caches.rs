@@ -1,5 +1,6 @@
 //! What a job keeps from run to run. GitLab caches only folders of the checkout.
 
+use gates_config::PRE_COMMIT_FILE;
 use gates_host::Os;
 use gates_host::store::Home;
 
@@ -8,8 +9,6 @@ use super::script::{HOME, TEMP_FOLDER};
 use super::variables::literal;
 use crate::pipeline::{CachePolicy, CachedFolders, Install, Job, PinnedXtask, slug};
 use crate::yaml::Table;
-
-const HOOKS_FILE: &str = ".pre-commit-config.yaml";
 
 impl Generator<'_> {
     /// GitLab keeps the caches of protected branches apart from the others by itself.
@@ -37,7 +36,10 @@ impl Generator<'_> {
         };
 
         if wanted.tools {
-            let inputs = [self.location.path(), self.location.in_folder(HOOKS_FILE)];
+            let inputs = [
+                self.location.path(),
+                self.location.in_folder(PRE_COMMIT_FILE),
+            ];
             let key = Table::default()
                 .with("files", Vec::from(inputs))
                 .with("prefix", format!("tools-{instance}{place}"));

@@ -89,6 +89,9 @@ pub use written::Written;
 /// Where a project keeps its config, from its root.
 pub const FILE: &str = ".config/gates.toml";
 
+/// The file that a `pre-commit` step reads, unless it names another.
+pub const PRE_COMMIT_FILE: &str = ".pre-commit-config.yaml";
+
 /// The limits that `docs/reference/config.md` states. Each is far above real use.
 pub mod limits {
     pub const FILE_BYTES: usize = 1 << 20;
