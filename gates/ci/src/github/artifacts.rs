@@ -11,10 +11,15 @@ use super::model::{
     UPLOAD_ARTIFACT_ON_SERVER,
 };
 use super::shell::output;
-use crate::pipeline::{
-    Instance, Job, JobId, PACK_RETENTION_DAYS, RECEIVED_FOLDER, SENT_FOLDER, Upload,
-};
+use crate::pipeline::{Instance, Job, JobId, PACK_RETENTION_DAYS, RECEIVED_FOLDER, SENT_FOLDER};
 use crate::yaml::{Inline, Table};
+
+/// Files that a run of the gates lists for people to download, also after a failure.
+#[derive(Clone, Copy)]
+pub enum Upload {
+    Artifacts,
+    Logs,
+}
 
 impl Generator<'_> {
     pub(super) fn download_packs(&self, sender: &JobId, receiver: &JobId) -> Vec<Step> {

@@ -2,6 +2,7 @@
 
 use gates_config::{Map, Problem, Raw, Spanned};
 
+use super::artifacts::Upload;
 use super::events::{PULL_REQUEST_TARGET, is_one_of};
 use super::expression::embed;
 use super::generator::Generator;
@@ -45,7 +46,7 @@ impl Generator<'_> {
                 .with_env(secrets.clone())
         }));
 
-        for &upload in job.uploads {
+        for upload in [Upload::Artifacts, Upload::Logs] {
             steps.push(self.upload(&job.id, upload, &run_gates));
         }
         if job.sends != Payload::Nothing {

@@ -5,8 +5,7 @@ use gates_config::{Gate, Problem};
 use super::commands::{Receives, Transfers};
 use super::groups::{JobGroup, group_gates};
 use super::model::{
-    Checkout, Instance, Job, JobId, JobKind, Matrix, Payload, Pipeline, Upload, Warning,
-    common_pack_count,
+    Checkout, Instance, Job, JobId, JobKind, Matrix, Payload, Pipeline, Warning, common_pack_count,
 };
 use super::planner::Planner;
 use super::request::{Request, TriggerSet};
@@ -239,7 +238,6 @@ impl<'a> Planner<'a> {
             install: self.install(&systems),
             may_need_conda: self.may_need_conda(&group.gates),
             commands: self.commands(group, &systems, &transfers),
-            uploads: &[Upload::Artifacts, Upload::Logs],
             instances,
             systems,
             skipped_on,

@@ -124,8 +124,6 @@ pub struct Job<'a> {
     /// Whether a tool of the job may have to be installed from conda-forge.
     pub may_need_conda: bool,
     pub commands: Commands,
-    /// What CI keeps for people to download, also after a failure.
-    pub uploads: &'static [Upload],
 }
 
 impl Job<'_> {
@@ -402,13 +400,6 @@ pub enum JobVariable {
     TempFolder,
     /// A name for the runner's system.
     System,
-}
-
-/// Files that a run of the gates lists for CI to keep.
-#[derive(Clone, Copy)]
-pub enum Upload {
-    Artifacts,
-    Logs,
 }
 
 /// Something that a local run does and the pipeline does not.
