@@ -75,7 +75,7 @@ impl<'a> Planner<'a> {
         let on_linux = all.iter().find(|instance| instance.os == Os::Linux);
 
         Ok(match on_linux.or(all.first()) {
-            Some(instance) => outside_cells(instance),
+            Some(instance) => instance.outside_cells(),
             None => self.hosted_instance(Os::Linux),
         })
     }
@@ -258,12 +258,5 @@ impl<'a> Planner<'a> {
             return Err(Problem::new(span, message, hint));
         }
         Ok(())
-    }
-}
-
-fn outside_cells<'a>(instance: &Instance<'a>) -> Instance<'a> {
-    Instance {
-        cell: None,
-        ..instance.clone()
     }
 }

@@ -231,6 +231,14 @@ impl Instance<'_> {
         self.os == other.os && !are_apart
     }
 
+    /// The same runner, for a job that has no cell.
+    pub(super) fn outside_cells(&self) -> Self {
+        Instance {
+            cell: None,
+            ..self.clone()
+        }
+    }
+
     pub(super) fn place(&self) -> Place {
         Place {
             cell: self.cell.as_ref().map(|cell| cell.slug.clone()),

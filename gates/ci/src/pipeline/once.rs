@@ -53,13 +53,10 @@ impl<'a> Planner<'a> {
         }
 
         let usual = self.usual_instances()?;
-        let other = usual.into_iter().find(|other| other.os != default.os);
+        let other = usual.iter().find(|other| other.os != default.os);
 
         let mut candidates = vec![default];
-        candidates.extend(other.map(|other| Instance {
-            cell: None,
-            ..other
-        }));
+        candidates.extend(other.map(Instance::outside_cells));
         Ok(candidates)
     }
 
