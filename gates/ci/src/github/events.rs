@@ -145,14 +145,14 @@ impl Events {
         }
 
         // With a filter for one kind of ref only, GitHub ignores pushes of the other.
-        let is_called = self.has(CALLED);
-        match (
-            self.filters_push_by("branches"),
-            self.filters_push_by("tags"),
-        ) {
-            (true, false) if !is_called => vec![Some(RefKind::Branch)],
-            (false, true) if !is_called => vec![Some(RefKind::Tag)],
-            _ => vec![Some(RefKind::Branch), Some(RefKind::Tag)],
+        let by_branches = self.filters_push_by("branches");
+        let by_tags = self.filters_push_by("tags");
+        if self.has(CALLED) || by_branches == by_tags {
+            vec![Some(RefKind::Branch), Some(RefKind::Tag)]
+        } else if by_branches {
+            vec![Some(RefKind::Branch)]
+        } else {
+            vec![Some(RefKind::Tag)]
         }
     }
 

@@ -67,8 +67,11 @@ impl Generator<'_> {
 
         for (&os, pinned) in each {
             let script = install::xtask(pinned, os, VARIABLES);
-            let step = step_of(script).in_shell_of(os).named(STEP_NAME);
-            steps.push(step.only_if(has_several_systems.then_some(runner_has(os))));
+            let mut step = step_of(script).in_shell_of(os).named(STEP_NAME);
+            if has_several_systems {
+                step = step.only_if([runner_has(os)]);
+            }
+            steps.push(step);
 
             if let PinnedXtask::Build { key_part, .. } = pinned {
                 built_on.push(os);

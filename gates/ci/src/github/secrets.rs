@@ -41,10 +41,15 @@ impl Generator<'_> {
     /// The secret that a pull request gets in place of one that writes the remote cache. Whoever
     /// can write there can change every later build.
     pub(super) fn read_only_secret(&self, name: &str) -> Option<String> {
-        let is_write_key = self.pipeline.cache_write_keys.contains(&name);
-        let proposed = self.events.with_proposed_code(self.keys);
+        if self.pipeline.cache_write_keys.contains(&name) && self.may_run_proposed_code() {
+            Some(read_only_name(name))
+        } else {
+            None
+        }
+    }
 
-        (is_write_key && !proposed.is_empty()).then(|| read_only_name(name))
+    fn may_run_proposed_code(&self) -> bool {
+        !self.events.with_proposed_code(self.keys).is_empty()
     }
 
     fn secret_value(&self, name: &str) -> String {
