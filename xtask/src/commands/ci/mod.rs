@@ -1,9 +1,10 @@
 //! `xtask ci`: the workflows of a config, printed, written or checked.
 
-use gates_ci::{CachedFolders, DEFAULT_WORKFLOW};
+mod state;
+
+use gates_ci::DEFAULT_WORKFLOW;
 use gates_config::{Config, syntax};
-use gates_host::files::{self, At};
-use gates_host::{git, hash};
+use gates_host::{files, git};
 
 use crate::cli::{CiCommand, FileArgs, GithubArgs, Global};
 use crate::error::Error;
@@ -42,7 +43,7 @@ pub fn run(global: &Global, project: &Project, command: &CiCommand) -> Result<u8
             let workflows = Workflows::find(project, project.config()?, Provider::Gitlab);
             all_files(global, &workflows, args)
         }
-        CiCommand::State => state(project),
+        CiCommand::State => state::run(project),
     }
 }
 
@@ -193,31 +194,4 @@ fn check_jobs(global: &Global, running: &str, wanted: &str) -> u8 {
                    other jobs or cells; run `xtask ci github --write` where the workflow lies";
     report::warning(global, warning);
     exit_code::FAILED
-}
-
-/// Tells a workflow's later steps which folders to cache, and under which key.
-fn state(project: &Project) -> Result<u8, Error> {
-    let config = project.config()?;
-    let folders = CachedFolders::of(&config, &project.home()?);
-
-    report::github_output("tools-key", &[tools_key(project, &config)?])?;
-    report::github_output("tools", &folders.tools)?;
-    report::github_output("builds", &folders.builds)?;
-    Ok(0)
-}
-
-/// A hash of all that decides which tools and hook environments a job installs.
-fn tools_key(project: &Project, config: &Config) -> Result<String, Error> {
-    let hooks_file = project.root.join(hooks::pre_commit::CONFIG_FILE);
-    let hooks = files::if_present(std::fs::read(&hooks_file).at("read", &hooks_file))?;
-
-    // A hook environment holds the path of the Python in the runner's image, so the image counts.
-    // An absent file or variable is hashed as empty text.
-    Ok(hash::of_texts([
-        env!("CARGO_PKG_VERSION"),
-        &String::from_iter(config.files.texts()),
-        &String::from_utf8_lossy(&hooks.unwrap_or_default()),
-        project.env.text("ImageOS").unwrap_or_default(),
-        project.env.text("ImageVersion").unwrap_or_default(),
-    ]))
 }
