@@ -9,6 +9,7 @@
 //!
 //! This crate knows neither the command line nor the engine. Start reading at [`pre_commit`].
 
+mod crlf;
 mod hook_input;
 pub mod install;
 pub mod pre_commit;

@@ -8,13 +8,15 @@ use gates_host::RelPath;
 use gates_host::files::{self, At};
 use gates_host::git::Repo;
 
+use crate::crlf;
+
 /// Gives `folder` a copy with LF of each such file, and returns their paths.
 pub(super) fn copy_with_lf(repo: &Repo, folder: &Path) -> io::Result<Vec<RelPath>> {
     let paths = repo.files_with_native_crlf()?;
     for path in &paths {
         let own = path.under(&repo.top);
         let copy = path.under(folder);
-        let converted = without_cr(&std::fs::read(&own).at("read", &own)?);
+        let converted = crlf::to_lf(&std::fs::read(&own).at("read", &own)?);
 
         // A file that keeps its time keeps its remembered digest.
         if files::read_if_readable(&copy).as_ref() != Some(&converted) {
@@ -22,16 +24,4 @@ pub(super) fn copy_with_lf(repo: &Repo, folder: &Path) -> io::Result<Vec<RelPath
         }
     }
     Ok(paths)
-}
-
-fn without_cr(text: &[u8]) -> Vec<u8> {
-    let mut converted = Vec::with_capacity(text.len());
-    let mut done = 0;
-    for cr in memchr::memmem::find_iter(text, b"\r\n") {
-        converted.extend_from_slice(&text[done..cr]);
-        done = cr + 1;
-    }
-
-    converted.extend_from_slice(&text[done..]);
-    converted
 }

@@ -9,6 +9,7 @@ use gates_host::cancel::CancelToken;
 use super::content::FileContent;
 use super::finding::FileFinding;
 use super::search::{MAX_FINDINGS_IN_A_FILE, check_lines};
+use crate::crlf;
 use crate::pre_commit::regex::ContentRegex;
 
 /// How much of a matching line is shown.
@@ -32,17 +33,10 @@ pub(crate) enum CrLf {
 
 impl CrLf {
     fn convert(self, text: &[u8]) -> Cow<'_, [u8]> {
-        if let CrLf::AsItIs = self {
-            return Cow::Borrowed(text);
+        match self {
+            CrLf::AsItIs => Cow::Borrowed(text),
+            CrLf::AsLf => Cow::Owned(crlf::to_lf(text)),
         }
-
-        let mut converted = Vec::with_capacity(text.len());
-        for (offset, &byte) in text.iter().enumerate() {
-            if !text[offset..].starts_with(b"\r\n") {
-                converted.push(byte);
-            }
-        }
-        Cow::Owned(converted)
     }
 }
 
