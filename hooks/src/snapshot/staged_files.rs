@@ -9,6 +9,8 @@ use gates_host::git::{self, Entry, Index, IndexChanges, Repo};
 use gates_host::stamp::{KnownStamps, Stamp};
 use gates_host::{RelPath, unpack};
 
+use super::sync_metadata::copy_time;
+
 /// Beyond this many, a checkout is quicker.
 const MOST_COPIES: usize = 500;
 /// Of those, the ones that git must write, each with a process of its own.
@@ -161,5 +163,5 @@ fn write(origin: &Repo, copy: &Repo, entry: &Entry) -> io::Result<()> {
     let from = entry.path.under(&origin.top);
     files::create_parent(&to)?;
     std::fs::copy(&from, &to).at("copy", &from)?;
-    files::set_modified(&to, from.metadata()?.modified()?).at("write", &to)
+    copy_time(&from, &to).at("write", &to)
 }

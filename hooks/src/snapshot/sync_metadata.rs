@@ -68,6 +68,7 @@ pub(super) fn sync_metadata(origin: &Repo, copy: &Repo) -> io::Result<bool> {
     Ok(copy.reread(&synced).is_ok() && IndexChanges::between(&index, &copy.index()?).is_empty())
 }
 
-fn copy_time(from: &Path, to: &Path) -> io::Result<()> {
+/// Gives `to` the time at which `from` was last written.
+pub(super) fn copy_time(from: &Path, to: &Path) -> io::Result<()> {
     files::set_modified(to, from.metadata()?.modified()?)
 }

@@ -14,6 +14,8 @@ use gates_host::files::{self, At};
 use gates_host::git::{self, Entry};
 use gates_host::stamp::{Kind, Stamp};
 
+use super::sync_metadata::copy_time;
+
 /// The most that is copied of one file or folder, and in all.
 const MOST_OF_ONE: Size = Size {
     files: 200,
@@ -231,7 +233,7 @@ impl UntrackedMirror {
             Kind::Folder => return self.create_folder(path),
             Kind::File | Kind::Executable => {
                 std::fs::copy(&from, &to)?;
-                files::set_modified(&to, from.metadata()?.modified()?)?;
+                copy_time(&from, &to)?;
             }
             // A relative link may lead out of the checkout.
             Kind::Link if from.exists() => return self.link(path),
