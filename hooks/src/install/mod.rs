@@ -226,6 +226,5 @@ pub fn has_push_hook(top: &Path) -> bool {
         kind: HookKind::PrePush,
         path: git::common_dir_of(top).join("hooks/pre-push"),
     };
-    hook.script_at(&hook.path)
-        .is_some_and(|script| script.has_projects())
+    hook.has_projects()
 }
