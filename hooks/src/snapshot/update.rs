@@ -1,7 +1,7 @@
 //! Writing a tree and its submodules into a snapshot's folder, and emptying that folder.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{io, iter};
 
 use gates_config::Checkout;
 use gates_exec::events::Events;
@@ -42,14 +42,16 @@ impl Update<'_> {
         let mut submodules = index;
         submodules.retain(|entry| entry.mode == git::SUBMODULE);
         if self.spares_submodules {
-            let outdated = gates_host::parallel(&submodules, |entry| {
-                (!self.is_current(folder, entry)).then(|| entry.clone())
-            });
-            submodules = outdated.into_iter().flatten().collect();
+            let are_current =
+                gates_host::parallel(&submodules, |entry| self.is_current(folder, entry));
+            submodules = iter::zip(submodules, are_current)
+                .filter(|(_, is_current)| !is_current)
+                .map(|(entry, _)| entry)
+                .collect();
         }
 
         for entry in &submodules {
-            self.submodule(repo, copy, folder, entry)?;
+            self.fill_submodule(repo, copy, entry)?;
         }
 
         if !self.spares_submodules {
@@ -107,40 +109,36 @@ impl Update<'_> {
         Some(hash::hex(hash::digest(&state)))
     }
 
-    fn submodule(&self, repo: &Repo, copy: &Repo, folder: &Path, entry: &Entry) -> io::Result<()> {
+    fn fill_submodule(&self, repo: &Repo, copy: &Repo, entry: &Entry) -> io::Result<()> {
         let name = &entry.path;
-        let path = name.under(folder);
+        let path = name.under(&copy.top);
+        if self.checkout.submodules == Some(false) {
+            return leave_empty(&path);
+        }
+
         let commit = entry.id();
-        let source = repo.submodule_source(folder, name);
+        let source = repo.submodule_source(&copy.top, name);
+        if let Some(source) = &source
+            && matches!(source.resolve(&commit), Ok(Some(_)))
+        {
+            self.apply(source, &path, Some(&commit), &source.tree_of(&commit)?)?;
+            return Ok(());
+        }
 
         // One that the user has never initialised may be private, or huge.
-        let is_wanted = self
-            .checkout
-            .submodules
-            .or(source.is_some().then_some(true));
-        let source = source.filter(|source| matches!(source.resolve(&commit), Ok(Some(_))));
-
-        match (is_wanted, source) {
-            (None | Some(true), Some(source)) => {
-                self.apply(&source, &path, Some(&commit), &source.tree_of(&commit)?)?;
-                Ok(())
-            }
-            (Some(true), None) => {
-                self.events.info(format!("fetching the submodule {name}"));
-                if path.join(".git").is_dir() {
-                    files::remove(&path)?;
-                }
-                copy.fetch_submodule(name)
-            }
-            (None, None) => {
-                self.events.warn(format!(
-                    "the submodule {name} is left empty, as it is in your checkout; \
-                     `[checkout] submodules = true` fetches it"
-                ));
-                leave_empty(&path)
-            }
-            (Some(false), _) => leave_empty(&path),
+        if source.is_none() && self.checkout.submodules.is_none() {
+            self.events.warn(format!(
+                "the submodule {name} is left empty, as it is in your checkout; \
+                 `[checkout] submodules = true` fetches it"
+            ));
+            return leave_empty(&path);
         }
+
+        self.events.info(format!("fetching the submodule {name}"));
+        if path.join(".git").is_dir() {
+            files::remove(&path)?;
+        }
+        copy.fetch_submodule(name)
     }
 }
 
