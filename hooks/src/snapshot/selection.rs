@@ -75,6 +75,11 @@ pub(super) fn folders_above(path: &RelPath) -> impl Iterator<Item = RelPath> {
     memchr::memchr_iter(b'/', bytes).map(|end| RelPath::from(&bytes[..end]))
 }
 
+/// Whether a path lies behind a link or in a submodule, and so comes with that.
+fn is_below_an_item(path: &RelPath, items: &BTreeMap<RelPath, Item>) -> bool {
+    folders_above(path).any(|folder| items.contains_key(&folder))
+}
+
 impl WorkingTree<'_> {
     /// The folder that the snapshot's top stands for.
     pub fn top(&self) -> &Path {
@@ -163,7 +168,7 @@ impl Selector<'_> {
         // What lies behind a link comes with the link, and must not be written through it.
         let mut behind_links = Vec::new();
         for name in items.keys() {
-            if folders_above(name).any(|folder| items.contains_key(&folder)) {
+            if is_below_an_item(name, &items) {
                 behind_links.push(name.clone());
             }
         }
@@ -237,11 +242,10 @@ impl Selector<'_> {
             let Some(name) = path.strip_prefix(place) else {
                 continue;
             };
-            if items.contains_key(&name) || !self.is_ignored_input(path) {
-                continue;
-            }
-
-            if folders_above(&name).any(|folder| items.contains_key(&folder)) {
+            if items.contains_key(&name)
+                || !self.is_ignored_input(path)
+                || is_below_an_item(&name, items)
+            {
                 continue;
             }
 
@@ -251,8 +255,12 @@ impl Selector<'_> {
                 Some(folder) if self.build_folders.contains(&place.join(&folder)) => {
                     debug!("{path} stays out of the snapshot, since {folder} holds a build");
                 }
-                Some(folder) => drop(items.insert(folder, Item::Link)),
-                None => drop(items.insert(name, Item::Copy)),
+                Some(folder) => {
+                    items.insert(folder, Item::Link);
+                }
+                None => {
+                    items.insert(name, Item::Copy);
+                }
             }
         }
     }
