@@ -4,10 +4,12 @@
 //!
 //! An update changes tracked files only. What gates have built is judged by their records, as in
 //! any checkout.
+//!
+//! Another host gets the same `selection` of the working tree, through `for_hosts`.
 
 mod artifacts;
-mod content;
 mod fixes;
+mod for_hosts;
 mod hook_step;
 mod line_ends;
 mod marker;
