@@ -21,13 +21,13 @@ pub(super) fn copy(source: &WorkingTree, selection: &Selection, folder: &Path) -
         None => Repo::open_private(folder, source.env, source.owner)?,
     };
 
-    let update = Update {
+    let copier = Copier {
         source,
         from: source.top(),
         selection,
         copy: &copy,
     };
-    update.apply()?;
+    copier.apply()?;
     Ok(copy)
 }
 
@@ -35,15 +35,15 @@ fn open_copy(repo: &Repo, folder: &Path) -> io::Result<Repo> {
     repo.open_copy(folder, repo.resolve("HEAD")?.as_deref())
 }
 
-/// The update of one repository's files.
-struct Update<'a> {
+/// Copies the files of one repository.
+struct Copier<'a> {
     source: &'a WorkingTree<'a>,
     from: &'a Path,
     selection: &'a Selection,
     copy: &'a Repo,
 }
 
-impl Update<'_> {
+impl Copier<'_> {
     fn apply(&self) -> io::Result<()> {
         let changes = self.index_changes()?;
         for entry in &changes.removed {
@@ -147,13 +147,13 @@ impl Update<'_> {
             Item::EmptyFolder => leave_empty(&to),
             Item::Submodule(repo, selection) => {
                 make_real_folder(&to)?;
-                let update = Update {
+                let copier = Copier {
                     source: self.source,
                     from: &from,
                     selection,
                     copy: &open_copy(repo, &to)?,
                 };
-                update.apply()
+                copier.apply()
             }
         }
     }
