@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use gates_exec::executor::Executor;
 use gates_exec::shell;
 use gates_exec::step::{Context, Failure};
 use gates_host::Os;
@@ -86,7 +87,7 @@ pub fn run_install_command(context: &Context, tool: &MissingTool) -> Result<(), 
         env: context.env.clone(),
         ..*context
     };
-    shell::run(&in_cell, command)?;
+    shell::run(&in_cell, &Executor::Host, command)?;
     Ok(())
 }
 

@@ -32,7 +32,7 @@ pub(super) fn perform(
 
     let os = context.scope.facts().os;
     match action {
-        Action::Run(command) => return shell::run_with(context, executor, command.require(os)?),
+        Action::Run(command) => return shell::run(context, executor, command.require(os)?),
         Action::PreCommit(keys) => {
             let run_hooks = pre_commit.ok_or_else(|| Failure::cannot_start(NoPreCommit))?;
             return run_hooks(context, keys);

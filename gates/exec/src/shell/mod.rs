@@ -64,13 +64,8 @@ struct Shell<'a> {
     is_in_condition: bool,
 }
 
-/// Runs a script on the host.
-pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Failure> {
-    run_with(context, &Executor::Host, script)
-}
-
-/// Runs the script of a `run` step. `executor` says where its commands run.
-pub fn run_with(
+/// Runs a script. `executor` says where its commands run.
+pub fn run(
     context: &Context,
     executor: &Executor,
     script: &Spanned<Script>,

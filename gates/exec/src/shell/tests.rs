@@ -65,7 +65,7 @@ fn run_step(step: &str) -> Ran {
         stderr: &output,
     };
 
-    let result = run(&context, script.require(Os::HERE).unwrap());
+    let result = run(&context, &Executor::Host, script.require(Os::HERE).unwrap());
     Ran {
         result,
         output: std::fs::read_to_string(state.path().join("output")).unwrap(),
