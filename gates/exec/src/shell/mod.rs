@@ -15,7 +15,6 @@ mod redirect;
 mod remove;
 mod simple;
 mod status;
-mod streams;
 mod test_builtin;
 #[cfg(test)]
 mod tests;
@@ -33,9 +32,8 @@ use gates_host::{files, lock};
 
 pub use self::copy::{Copier, Links};
 use self::status::{ShellError, exit_as_status};
-use self::streams::Streams;
 use crate::executor::Executor;
-use crate::step::{Context, Failure, StepReport};
+use crate::step::{Context, Failure, StepReport, Streams};
 
 /// The state that lasts one step.
 #[derive(Clone)]
@@ -81,7 +79,7 @@ pub fn run(
         env: env.clone(),
         variables: env,
         last_code: 0,
-        streams: Arc::new(Streams::of_step(context)?),
+        streams: Arc::new(context.streams()?),
         is_tracing: false,
         is_in_loop_over_home: false,
         is_in_condition: false,

@@ -24,6 +24,7 @@ use tracing::debug;
 
 use super::output_scan::OutputScan;
 use super::report::{Failure, StepReport};
+use super::streams::Streams;
 use crate::events::{Event, Events, LeakCheck, Secrets, Strictness};
 
 /// How long a hook waits for the live view to leave the screen.
@@ -152,13 +153,17 @@ impl Context<'_> {
     }
 
     /// The step's own streams.
-    pub fn stdio(&self) -> io::Result<Stdio> {
-        let stdin = self.stdin.map(File::try_clone).transpose()?;
-        Ok(Stdio::Files {
-            stdin,
+    pub(crate) fn streams(&self) -> io::Result<Streams> {
+        Ok(Streams {
+            stdin: self.stdin.map(File::try_clone).transpose()?,
             stdout: self.stdout.try_clone()?,
             stderr: self.stderr.try_clone()?,
         })
+    }
+
+    /// The step's own streams, for a program.
+    pub fn stdio(&self) -> io::Result<Stdio> {
+        Ok(self.streams()?.into())
     }
 
     /// For files that are about to leave the run.

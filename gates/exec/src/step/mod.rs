@@ -8,6 +8,7 @@ mod log;
 mod output_scan;
 mod paths;
 mod report;
+mod streams;
 
 pub use context::{Context, PreCommitAction};
 pub use diagnostics::{Diagnostic, Scanner};
@@ -16,3 +17,4 @@ pub use log::{LOG_HEADER, Log};
 pub use output_scan::OutputScan;
 pub use paths::expand_from;
 pub use report::{Failure, StepReport, captured_text};
+pub(crate) use streams::Streams;

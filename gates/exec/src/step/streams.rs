@@ -7,9 +7,7 @@ use std::io::{self, Write};
 use gates_host::process::Stdio;
 use tracing::debug;
 
-use crate::step::Context;
-
-pub(super) struct Streams {
+pub(crate) struct Streams {
     /// `None` reads as empty.
     pub stdin: Option<File>,
     pub stdout: File,
@@ -17,14 +15,6 @@ pub(super) struct Streams {
 }
 
 impl Streams {
-    pub fn of_step(context: &Context) -> io::Result<Streams> {
-        Ok(Streams {
-            stdin: context.stdin.map(File::try_clone).transpose()?,
-            stdout: context.stdout.try_clone()?,
-            stderr: context.stderr.try_clone()?,
-        })
-    }
-
     pub fn try_clone(&self) -> io::Result<Streams> {
         Ok(Streams {
             stdin: self.stdin.as_ref().map(File::try_clone).transpose()?,
