@@ -1,7 +1,7 @@
 //! The arguments of a built-in command.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use gates_config::eval::Argument;
@@ -46,7 +46,7 @@ impl BuiltinArgs {
         if !self.has_flag("v") {
             return Ok(());
         }
-        (&streams.stdout).write_all(format!("{}\n", line()).as_bytes())
+        streams.print_line(&line())
     }
 }
 

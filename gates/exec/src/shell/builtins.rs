@@ -92,7 +92,7 @@ impl Shell<'_> {
             return Err(ShellError::exit_code(1));
         };
 
-        (&streams.stdout).write_all(format!("{found}\n").as_bytes())?;
+        streams.print_line(&found)?;
         Ok(())
     }
 

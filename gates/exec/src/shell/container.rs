@@ -200,10 +200,7 @@ impl<'a> Shell<'a> {
         let open = format!("true {}{name}", write_operator(*append));
         self.run_sh(container, &open, &self.env, own_io)?;
 
-        match stream {
-            Stream::Out => io.stdout = spool.try_clone()?,
-            Stream::Err => io.stderr = spool.try_clone()?,
-        }
+        io.redirect(stream, spool.try_clone()?);
 
         Ok(Some(BlockOutput {
             container,

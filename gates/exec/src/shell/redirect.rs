@@ -41,10 +41,9 @@ impl Shell<'_> {
 
         match redirect {
             Redirect::Read(_) => streams.stdin = Some(file),
-            Redirect::Write { stream, .. } | Redirect::Merge(stream) => match stream {
-                Stream::Out => streams.stdout = file,
-                Stream::Err => streams.stderr = file,
-            },
+            Redirect::Write { stream, .. } | Redirect::Merge(stream) => {
+                streams.redirect(stream, file);
+            }
         }
         Ok(())
     }

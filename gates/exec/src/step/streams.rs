@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Write};
 
+use gates_config::syntax::command::Stream;
 use gates_host::process::Stdio;
 use tracing::debug;
 
@@ -21,6 +22,18 @@ impl Streams {
             stdout: self.stdout.try_clone()?,
             stderr: self.stderr.try_clone()?,
         })
+    }
+
+    /// Sends one of the two outputs to `file`.
+    pub fn redirect(&mut self, stream: &Stream, file: File) {
+        match stream {
+            Stream::Out => self.stdout = file,
+            Stream::Err => self.stderr = file,
+        }
+    }
+
+    pub fn print_line(&self, line: &str) -> io::Result<()> {
+        (&self.stdout).write_all(format!("{line}\n").as_bytes())
     }
 
     /// Writes to the command's standard error, so that `2>` redirects it as in sh.
