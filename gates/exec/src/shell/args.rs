@@ -51,7 +51,7 @@ impl BuiltinArgs {
 }
 
 impl Shell<'_> {
-    /// Sorts a built-in's words. Only a word that is written in the config can be a flag.
+    /// Sorts a built-in's words, and expands its wildcards on the host.
     pub(super) fn builtin_args(
         &self,
         builtin: Builtin,
@@ -59,18 +59,10 @@ impl Shell<'_> {
         arguments: &[Argument],
     ) -> Result<BuiltinArgs, ShellError> {
         let mut args = BuiltinArgs::default();
-        let mut flags_ended = false;
-
-        for argument in arguments {
-            let kind = if argument.written && !flags_ended {
-                builtin.classify(&argument.text())
-            } else {
-                ArgumentKind::Operand
-            };
-
+        for (kind, argument) in classify(builtin, arguments) {
             match kind {
                 ArgumentKind::Flags(letters) => args.flags += &letters,
-                ArgumentKind::EndOfFlags => flags_ended = true,
+                ArgumentKind::EndOfFlags => {}
                 ArgumentKind::Operand => args.operands.extend(self.glob(argument)?),
                 ArgumentKind::Unknown => {
                     let builtin = name.to_owned();
@@ -121,6 +113,25 @@ impl Shell<'_> {
     pub(super) fn arrow_line(&self, from: &Path, to: &Path) -> String {
         format!("{} -> {}", self.context.shown(from), self.context.shown(to))
     }
+}
+
+/// What each word is to a built-in. Only a word that is written in the config, before any `--`, can
+/// be a flag.
+pub(super) fn classify(builtin: Builtin, arguments: &[Argument]) -> Vec<(ArgumentKind, &Argument)> {
+    let mut classified = Vec::new();
+    let mut flags_ended = false;
+
+    for argument in arguments {
+        let kind = if argument.written && !flags_ended {
+            builtin.classify(&argument.text())
+        } else {
+            ArgumentKind::Operand
+        };
+
+        flags_ended |= kind == ArgumentKind::EndOfFlags;
+        classified.push((kind, argument));
+    }
+    classified
 }
 
 /// Compares the path's text, since `Path` ignores a trailing `/` or `/.`.

@@ -12,7 +12,7 @@ use gates_config::syntax::quote;
 use gates_host::env::Env;
 use gates_host::files::{self, At};
 
-use super::args::starts_with_flag;
+use super::args::{classify, starts_with_flag};
 use super::error::Refusal;
 use super::{Shell, ShellError, Streams};
 use crate::container::GateContainer;
@@ -302,24 +302,20 @@ fn sh_echo(arguments: &[Argument]) -> String {
 fn sh_file_command(builtin: Builtin, name: &str, arguments: &[Argument]) -> Vec<String> {
     let mut words = vec![name.to_owned()];
     let mut operands = Vec::new();
-    let mut flags_ended = false;
 
-    for argument in arguments {
-        let text = argument.text();
-        if argument.written && !flags_ended && builtin.classify(&text) != ArgumentKind::Operand {
-            flags_ended = text == "--";
-            if !flags_ended {
-                words.push(text);
+    for (kind, argument) in classify(builtin, arguments) {
+        match kind {
+            ArgumentKind::Flags(_) | ArgumentKind::Unknown => words.push(argument.text()),
+            ArgumentKind::EndOfFlags => {}
+            ArgumentKind::Operand if builtin == Builtin::Rm => {
+                // With a trailing slash, the image's rm would follow a link.
+                let pattern = argument.pattern.without_trailing_slash();
+                operands.push(sh_word(&Argument {
+                    pattern,
+                    ..argument.clone()
+                }));
             }
-        } else if builtin == Builtin::Rm {
-            // With a trailing slash, the image's rm would follow a link.
-            let pattern = argument.pattern.without_trailing_slash();
-            operands.push(sh_word(&Argument {
-                pattern,
-                ..argument.clone()
-            }));
-        } else {
-            operands.push(sh_word(argument));
+            ArgumentKind::Operand => operands.push(sh_word(argument)),
         }
     }
 
