@@ -7,7 +7,7 @@ use std::io::Seek;
 use gates_config::eval::Argument;
 use gates_config::limits;
 use gates_config::syntax::builtin::{ArgumentKind, Builtin};
-use gates_config::syntax::command::{Redirect, Stream};
+use gates_config::syntax::command::{Redirect, Stream, Word};
 use gates_config::syntax::quote;
 use gates_host::env::Env;
 use gates_host::files::{self, At};
@@ -182,7 +182,7 @@ impl<'a> Shell<'a> {
             return Ok(None);
         };
 
-        let name = quote(&self.expand_one(file)?.text());
+        let name = self.sh_file_name(file)?;
         let tmp = self.context.scratch.path();
         let mut spool = tempfile::tempfile_in(tmp).at("create a file in", tmp)?;
         let mut own_io = io.try_clone()?;
@@ -218,16 +218,21 @@ impl<'a> Shell<'a> {
         self.run_sh(output.container, &output.command, &self.env, io)
     }
 
+    /// The file of a redirect, in which no wildcard counts.
+    fn sh_file_name(&self, file: &Word) -> Result<String, ShellError> {
+        Ok(quote(&self.expand_one(file)?.text()))
+    }
+
     fn sh_redirect(&self, redirect: &Redirect) -> Result<String, ShellError> {
         Ok(match redirect {
-            Redirect::Read(file) => format!("<{}", quote(&self.expand_one(file)?.text())),
+            Redirect::Read(file) => format!("<{}", self.sh_file_name(file)?),
             Redirect::Write {
                 stream,
                 append,
                 file,
             } => {
                 let number = if *stream == Stream::Out { 1 } else { 2 };
-                let name = quote(&self.expand_one(file)?.text());
+                let name = self.sh_file_name(file)?;
                 format!("{number}{}{name}", write_operator(*append))
             }
             Redirect::Merge(Stream::Out) => "1>&2".to_owned(),
