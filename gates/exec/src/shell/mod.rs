@@ -13,6 +13,7 @@ mod letter_case;
 mod pipeline;
 mod redirect;
 mod remove;
+mod sh_words;
 mod simple;
 mod status;
 mod test_builtin;
