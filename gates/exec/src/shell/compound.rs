@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use gates_config::eval::EmptyValue;
+use gates_config::eval::{Argument, EmptyValue};
 use gates_config::syntax::command::{Compound, Redirect, Script, Word};
 
+use super::container::BlockOutput;
+use super::error::Refusal;
 use super::words::Reader;
 use super::{Shell, ShellError, Streams, exit_as_status};
+use crate::executor::Executor;
 
 /// One value of a `for` loop's variable.
 struct LoopItem {
@@ -15,7 +18,7 @@ struct LoopItem {
     empty_value: Option<EmptyValue>,
 }
 
-impl Shell<'_> {
+impl<'a> Shell<'a> {
     pub(super) fn compound(
         &mut self,
         compound: &Compound,
@@ -44,6 +47,21 @@ impl Shell<'_> {
             self.deliver(output).map_err(ShellError::inconclusive)?;
         }
         result
+    }
+
+    /// Applies one redirect of a block. Any output that this returns goes to `deliver` after the
+    /// block.
+    fn redirect_block(
+        &self,
+        redirect: &Redirect,
+        io: &mut Streams,
+    ) -> Result<Option<BlockOutput<'a>>, ShellError> {
+        if let Executor::Container(container) = self.executor {
+            return self.redirect_block_in_container(container, redirect, io);
+        }
+
+        self.redirect(redirect, io)?;
+        Ok(None)
     }
 
     fn if_branches(
@@ -83,6 +101,19 @@ impl Shell<'_> {
         let result = self.run_for_each(name, items, body);
         self.is_in_loop_over_home = was_over_home;
         result
+    }
+
+    /// The names that a word stands for, where the step's commands run.
+    fn glob_names(&self, argument: &Argument) -> Result<Vec<String>, ShellError> {
+        if let Executor::Container(container) = self.executor {
+            return self.glob_in_container(container, argument);
+        }
+
+        let mut names = Vec::new();
+        for name in self.glob(argument)? {
+            names.push(name.into_string().map_err(Refusal::NameNotUnicode)?);
+        }
+        Ok(names)
     }
 
     fn run_for_each(

@@ -12,11 +12,9 @@ use gates_config::syntax::quote;
 use gates_host::env::Env;
 use gates_host::files::{self, At};
 
-use super::error::Refusal;
 use super::sh_words::{sh_command, sh_echo, sh_file_command, sh_word};
 use super::{Shell, ShellError, Streams};
 use crate::container::GateContainer;
-use crate::executor::Executor;
 use crate::step::Failure;
 
 /// An exit code that no shell and no container engine has a use for.
@@ -35,34 +33,6 @@ pub(super) struct BlockOutput<'c> {
 }
 
 impl<'a> Shell<'a> {
-    /// The names that a word stands for, where the step's commands run.
-    pub(super) fn glob_names(&self, argument: &Argument) -> Result<Vec<String>, ShellError> {
-        if let Executor::Container(container) = self.executor {
-            return self.glob_in_container(container, argument);
-        }
-
-        let mut names = Vec::new();
-        for name in self.glob(argument)? {
-            names.push(name.into_string().map_err(Refusal::NameNotUnicode)?);
-        }
-        Ok(names)
-    }
-
-    /// Applies one redirect of a block. Any output that this returns goes to `deliver` after the
-    /// block.
-    pub(super) fn redirect_block(
-        &self,
-        redirect: &Redirect,
-        io: &mut Streams,
-    ) -> Result<Option<BlockOutput<'a>>, ShellError> {
-        if let Executor::Container(container) = self.executor {
-            return self.redirect_block_in_container(container, redirect, io);
-        }
-
-        self.redirect(redirect, io)?;
-        Ok(None)
-    }
-
     /// Runs a program or a built-in with the container's `sh`.
     pub(super) fn run_in_container(
         &mut self,
@@ -146,7 +116,7 @@ impl<'a> Shell<'a> {
         self.run_program(&command, stdio)
     }
 
-    fn glob_in_container(
+    pub(super) fn glob_in_container(
         &self,
         container: &GateContainer,
         argument: &Argument,
@@ -171,7 +141,7 @@ impl<'a> Shell<'a> {
 
     /// A block runs on the host and its file is inside, so a spool file in `tmp` stands in for
     /// that file meanwhile.
-    fn redirect_block_in_container(
+    pub(super) fn redirect_block_in_container(
         &self,
         container: &'a GateContainer,
         redirect: &Redirect,
