@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
 
 use gates_config::eval::Argument;
 use gates_config::syntax::builtin::Builtin;
@@ -10,7 +9,6 @@ use gates_config::syntax::command::{Redirect, SimpleCommand};
 use gates_config::syntax::quote;
 use gates_host::env::Env;
 use gates_host::process::{Command, Stdio};
-use tracing::debug;
 
 use super::words::Reader;
 use super::{Shell, ShellError, Streams};
@@ -135,32 +133,7 @@ impl Shell<'_> {
         }
     }
 
-    /// Expands a word on the host. As in sh, a pattern that matches nothing stays as it is.
-    pub(super) fn glob(&self, argument: &Argument) -> Result<Vec<OsString>, ShellError> {
-        if !argument.pattern.is_wild() {
-            return Ok(vec![argument.text().into()]);
-        }
-
-        let expanded = argument.pattern.expand(self.dir(), self.context.cancel());
-        self.context.cancel().check()?;
-
-        match expanded {
-            Ok(paths) if !paths.is_empty() => {
-                return Ok(paths.into_iter().map(PathBuf::into_os_string).collect());
-            }
-            Ok(_) => {}
-            // As in sh, what cannot be read does not match.
-            Err(error) => debug!("a pattern stays as it is written: {error}"),
-        }
-        Ok(vec![argument.text().into()])
-    }
-
-    pub(super) fn program(
-        &self,
-        arguments: &[Argument],
-        env: &Env,
-        io: Streams,
-    ) -> Result<(), ShellError> {
+    fn program(&self, arguments: &[Argument], env: &Env, io: Streams) -> Result<(), ShellError> {
         let mut words = Vec::new();
         for argument in arguments {
             words.extend(self.glob(argument)?);

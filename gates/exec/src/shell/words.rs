@@ -1,5 +1,7 @@
 //! Turning written words into arguments, which may mean running the commands of a `$(...)`.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use gates_config::eval::{Argument, EmptyValue};
@@ -9,6 +11,7 @@ use gates_config::syntax::command::{Part, Script, SimpleCommand, Word};
 use gates_host::glob::Pattern;
 use gates_host::lock;
 use gates_host::process::OutputPipe;
+use tracing::debug;
 
 use super::error::Refusal;
 use super::{Shell, ShellError, Streams, exit_as_status};
@@ -113,6 +116,22 @@ impl Shell<'_> {
             by_word.push(arguments);
         }
         Ok(by_word)
+    }
+
+    /// Expands wildcards on the host. As in sh, a pattern that matches nothing stays as it is.
+    pub(super) fn glob(&self, argument: &Argument) -> Result<Vec<OsString>, ShellError> {
+        if argument.pattern.is_wild() {
+            let expanded = argument.pattern.expand(self.dir(), self.context.cancel());
+            self.context.cancel().check()?;
+
+            match expanded {
+                Ok(paths) if paths.is_empty() => {}
+                Ok(paths) => return Ok(paths.into_iter().map(PathBuf::into_os_string).collect()),
+                // As in sh, what cannot be read does not match.
+                Err(error) => debug!("a pattern stays as it is written: {error}"),
+            }
+        }
+        Ok(vec![argument.text().into()])
     }
 
     /// The word with the text of each `$(...)` in its place. The first empty value that is met
