@@ -130,13 +130,13 @@ impl Shell<'_> {
             }
 
             if let Some(value) = new_value {
-                self.assign(name, value, true);
+                self.set_exported(name, value);
                 let empty_value = argument.empty_value.clone();
                 self.scope.environment.note_empty_value(name, empty_value);
             } else {
                 // A variable that is not set is exported as empty.
                 let value = self.variables.text(name).unwrap_or_default().to_owned();
-                self.assign(name, &value, true);
+                self.set_exported(name, &value);
             }
         }
         Ok(())

@@ -123,10 +123,7 @@ impl<'a> Shell<'a> {
         body: &Script,
     ) -> Result<(), ShellError> {
         for LoopItem { text, empty_value } in items {
-            let is_exported = self.env.get(name).is_some();
-            self.scope.environment.note_empty_value(name, empty_value);
-            self.assign(name, &text, is_exported);
-
+            self.assign(name, &text, empty_value);
             self.script(body)?;
         }
         Ok(())

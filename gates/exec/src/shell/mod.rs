@@ -112,7 +112,7 @@ impl Shell<'_> {
             environment.empty_in_dir = empty_value;
         }
 
-        self.assign("PWD", &files::slashed(self.dir()), true);
+        self.set_exported("PWD", &files::slashed(self.dir()));
     }
 
     /// A script ends at the first line that fails, also as the body of a block.
@@ -152,11 +152,22 @@ impl Shell<'_> {
         }
     }
 
-    fn assign(&mut self, name: &str, value: &str, export: bool) {
+    /// As `NAME=value`. A variable that is exported with a value stays exported.
+    fn assign(&mut self, name: &str, value: &str, empty_value: Option<EmptyValue>) {
+        let environment = &mut self.scope.environment;
+        environment.note_empty_value(name, empty_value);
+        environment.assigned.insert(name.to_owned());
+
         self.variables.set(name, value);
-        self.scope.environment.assigned.insert(name.to_owned());
-        if export {
+        if self.env.get(name).is_some() {
             self.env.set(name, value);
         }
+    }
+
+    /// Sets a variable for the shell and for its programs.
+    fn set_exported(&mut self, name: &str, value: &str) {
+        self.scope.environment.assigned.insert(name.to_owned());
+        self.variables.set(name, value);
+        self.env.set(name, value);
     }
 }

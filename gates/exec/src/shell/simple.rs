@@ -103,9 +103,7 @@ impl Shell<'_> {
 
             let value = argument.text();
             if stands_alone {
-                let environment = &mut self.scope.environment;
-                environment.note_empty_value(name, argument.empty_value);
-                self.assign(name, &value, self.env.get(name).is_some());
+                self.assign(name, &value, argument.empty_value);
             }
 
             traced.push(format!("{name}={}", quote(&value)));
