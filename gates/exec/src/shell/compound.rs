@@ -7,7 +7,7 @@ use gates_config::syntax::command::{Compound, Redirect, Script, Word};
 
 use super::container::BlockOutput;
 use super::error::Refusal;
-use super::words::Reader;
+use super::words::UsedBy;
 use super::{Shell, ShellError, Streams, exit_as_status};
 use crate::executor::Executor;
 
@@ -84,7 +84,7 @@ impl<'a> Shell<'a> {
     fn for_loop(&mut self, name: &str, words: &[Word], body: &Script) -> Result<(), ShellError> {
         let was_over_home = self.is_in_loop_over_home;
         let by_word = self
-            .expand_each(words, Reader::Loop)
+            .expand_each(words, UsedBy::Loop)
             .map_err(ShellError::inconclusive)?;
 
         let mut items = Vec::new();

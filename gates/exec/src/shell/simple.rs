@@ -10,7 +10,7 @@ use gates_config::syntax::quote;
 use gates_host::env::Env;
 use gates_host::process::{Command, Stdio};
 
-use super::words::Reader;
+use super::words::UsedBy;
 use super::{Shell, ShellError, Streams};
 use crate::executor::Executor;
 use crate::step::Failure;
@@ -47,7 +47,7 @@ impl Shell<'_> {
         io: Streams,
     ) -> Result<(), ShellError> {
         let by_word = self
-            .expand_each(&command.words, Reader::of(command))
+            .expand_each(&command.words, UsedBy::of(command))
             .map_err(ShellError::inconclusive)?;
         let arguments = by_word.concat();
         let Assignments { env, mut traced } = self.expand_assignments(command)?;

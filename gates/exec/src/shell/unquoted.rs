@@ -7,7 +7,7 @@ use gates_config::Problem;
 use gates_config::eval::Argument;
 use gates_config::syntax::command::{Part, Word};
 
-use super::words::Reader;
+use super::words::UsedBy;
 use super::{Shell, ShellError};
 
 impl Shell<'_> {
@@ -16,7 +16,7 @@ impl Shell<'_> {
         &self,
         word: &Word,
         known: &Word,
-        reader: Reader,
+        used_by: UsedBy,
     ) -> Result<(), ShellError> {
         for (part, known_part) in word.0.iter().zip(&known.0) {
             // `-DCMAKE_CXX_FLAGS=$FLAGS` can only mean one argument.
@@ -34,9 +34,9 @@ impl Shell<'_> {
             };
 
             let text = value.text();
-            let content = match reader {
-                Reader::Program if holds_several_flags(&text) => "flags",
-                Reader::Loop if word.0.len() == 1 && holds_several_words(&text) => "words",
+            let content = match used_by {
+                UsedBy::Program if holds_several_flags(&text) => "flags",
+                UsedBy::Loop if word.0.len() == 1 && holds_several_words(&text) => "words",
                 _ => continue,
             };
             if !self.dir().join(&text).exists() {
@@ -50,9 +50,9 @@ impl Shell<'_> {
     pub(super) fn refuse_unsplit_lines(
         &self,
         lines: &[Argument],
-        reader: Reader,
+        used_by: UsedBy,
     ) -> Result<(), ShellError> {
-        if reader != Reader::Program {
+        if used_by != UsedBy::Program {
             return Ok(());
         }
 

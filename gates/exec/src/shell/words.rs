@@ -17,9 +17,9 @@ use super::error::Refusal;
 use super::{Shell, ShellError, Streams, exit_as_status};
 use crate::step::captured_text;
 
-/// What gets the arguments.
+/// What gets the arguments, which decides how a value with several words or lines is treated.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reader {
+pub(super) enum UsedBy {
     Program,
     /// A built-in takes no value for a flag.
     Builtin,
@@ -29,14 +29,14 @@ pub(super) enum Reader {
     Loop,
 }
 
-impl Reader {
-    pub(super) fn of(command: &SimpleCommand) -> Reader {
+impl UsedBy {
+    pub(super) fn of(command: &SimpleCommand) -> UsedBy {
         let name = command.words.first().and_then(Word::literal);
         match name.and_then(|name| Builtin::named(&name)) {
-            _ if command.is_never_builtin => Reader::Program,
-            Some(Builtin::Test | Builtin::Bracket) => Reader::Test,
-            Some(_) => Reader::Builtin,
-            None => Reader::Program,
+            _ if command.is_never_builtin => UsedBy::Program,
+            Some(Builtin::Test | Builtin::Bracket) => UsedBy::Test,
+            Some(_) => UsedBy::Builtin,
+            None => UsedBy::Program,
         }
     }
 }
@@ -67,7 +67,7 @@ impl Shell<'_> {
 
     /// One argument. A list that is alone in the word gives one for each item, and an unquoted
     /// `$(...)` one for each line.
-    fn expand(&self, word: &Word, reader: Reader) -> Result<Vec<Argument>, ShellError> {
+    fn expand(&self, word: &Word, used_by: UsedBy) -> Result<Vec<Argument>, ShellError> {
         let mut empty_value = None;
         let known = self.with_outputs(word, &mut empty_value)?;
         let arguments = match word.sole_expression() {
@@ -75,16 +75,16 @@ impl Shell<'_> {
             None => vec![self.argument_of(word, &known, empty_value)?],
         };
 
-        if word.is_unquoted_output() && reader != Reader::Test {
+        if word.is_unquoted_output() && used_by != UsedBy::Test {
             let lines = lines_of(&arguments[0]);
-            self.refuse_unsplit_lines(&lines, reader)?;
+            self.refuse_unsplit_lines(&lines, used_by)?;
             return Ok(lines);
         }
 
         if let [only] = &arguments[..]
             && only.text().contains(char::is_whitespace)
         {
-            self.refuse_unsplit_values(word, &known, reader)?;
+            self.refuse_unsplit_values(word, &known, used_by)?;
         }
         Ok(arguments)
     }
@@ -93,13 +93,13 @@ impl Shell<'_> {
     pub(super) fn expand_each(
         &self,
         words: &[Word],
-        reader: Reader,
+        used_by: UsedBy,
     ) -> Result<Vec<Vec<Argument>>, ShellError> {
         let mut by_word = Vec::new();
         let mut bytes = 0;
 
         for word in words {
-            let arguments = self.expand(word, reader)?;
+            let arguments = self.expand(word, used_by)?;
 
             for argument in &arguments {
                 let text = argument.text();
