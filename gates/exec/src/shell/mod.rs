@@ -11,6 +11,7 @@ mod copy;
 mod error;
 mod letter_case;
 mod pipeline;
+mod protection;
 mod redirect;
 mod remove;
 mod sh_words;
