@@ -147,7 +147,9 @@ impl GateContainer {
             .container
             .query(context, ["exec", name, "sh", "-c", script, &launcher])
         {
-            Ok(path) => self.variables.push(("PATH".to_owned(), path)),
+            Ok(path) => {
+                self.variables.insert("PATH".to_owned(), path);
+            }
             Err(failure) => {
                 debug!(
                     "{} cannot run ccache in its image: {failure}",
@@ -176,7 +178,8 @@ impl GateContainer {
         };
 
         let compilers = HOST_COMPILERS.join(" ");
-        let nvcc = if self.has_launcher("CUDA") { NVCC } else { "" };
+        let caches_cuda = self.variables.contains_key("CMAKE_CUDA_COMPILER_LAUNCHER");
+        let nvcc = if caches_cuda { NVCC } else { "" };
         let script = format!(
             "mkdir -p $0 && for name in {compilers} {nvcc}; do ! command -v $name >&2 || \
              ln -sf \"$1\" $0/$name; done && echo \"$0:${{1%/*}}:$PATH\""
@@ -187,13 +190,8 @@ impl GateContainer {
             context,
             ["exec", name, "sh", "-c", &script, WRAPPERS_INSIDE, launcher],
         )?;
-        self.variables.push(("PATH".to_owned(), path));
+        self.variables.insert("PATH".to_owned(), path);
         Ok(())
-    }
-
-    fn has_launcher(&self, language: &str) -> bool {
-        let launcher = format!("CMAKE_{language}_COMPILER_LAUNCHER");
-        self.variables.iter().any(|(name, _)| *name == launcher)
     }
 
     /// Starts the container again if it has stopped, as it does when it runs out of memory.

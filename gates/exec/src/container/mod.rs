@@ -13,6 +13,7 @@ mod lifecycle;
 mod options;
 mod user;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use gates_config::eval::{GpuListing, Scope};
@@ -53,7 +54,7 @@ pub struct GateContainer {
     /// Known once the image has been fetched. A recovery needs none.
     image_id: Option<String>,
     /// The variables that every command starts with: the image's and the compiler cache's.
-    variables: Vec<(String, String)>,
+    variables: BTreeMap<String, String>,
     /// The compiler cache's launcher, if it works in this image.
     launcher: Option<String>,
     /// The GPUs that are visible inside, which have other numbers there than on the host.
@@ -65,7 +66,7 @@ impl GateContainer {
         GateContainer {
             container,
             image_id: None,
-            variables: Vec::new(),
+            variables: BTreeMap::new(),
             launcher: None,
             gpu_listing: GpuListing::default(),
         }

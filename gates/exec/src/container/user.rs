@@ -58,8 +58,7 @@ impl GateContainer {
         let mut home = "";
         if let Some(lines) = answer.rsplit_once('\n') {
             (home, name) = lines;
-            self.variables.retain(|(known, _)| known != "HOME");
-            self.variables.push(("HOME".to_owned(), home.to_owned()));
+            self.variables.insert("HOME".to_owned(), home.to_owned());
         }
 
         if let Some((user, group)) = name.split_once(':') {
@@ -68,8 +67,8 @@ impl GateContainer {
         }
 
         for variable in ["USER", "LOGNAME"] {
-            if !self.variables.iter().any(|(known, _)| known == variable) {
-                self.variables.push((variable.to_owned(), name.to_owned()));
+            if !self.variables.contains_key(variable) {
+                self.variables.insert(variable.to_owned(), name.to_owned());
             }
         }
         Ok(())
