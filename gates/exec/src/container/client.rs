@@ -98,9 +98,16 @@ impl Container {
         Err(ContainerError::Refused { engine, said }.into())
     }
 
-    /// Runs a script with the container's `sh`, and returns what it printed.
-    pub(super) fn query_sh(&self, context: &Context, script: &str) -> Result<String, Failure> {
-        self.query(context, ["exec", &self.name, "sh", "-c", script])
+    /// Runs a script with the container's `sh`, and returns what it printed. The first of
+    /// `arguments` is the script's `$0`.
+    pub(super) fn query_sh(
+        &self,
+        context: &Context,
+        script: &str,
+        arguments: &[&str],
+    ) -> Result<String, Failure> {
+        let command = ["exec", &self.name, "sh", "-c", script];
+        self.query(context, command.iter().chain(arguments))
     }
 
     pub(super) fn image_id(&self, context: &Context, image: &str) -> Result<String, Failure> {

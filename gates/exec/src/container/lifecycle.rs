@@ -139,14 +139,10 @@ impl GateContainer {
 
     /// Passes the host's launcher and its variables on, if the image has a ccache of its own.
     pub(crate) fn use_compiler_cache(&mut self, context: &Context, cache: SharedCache) {
-        let name = self.container.name();
         let launcher = files::slashed(cache.launcher);
         let script = r#""$0" --version >/dev/null && echo "${0%/*}:$PATH""#;
 
-        match self
-            .container
-            .query(context, ["exec", name, "sh", "-c", script, &launcher])
-        {
+        match self.container.query_sh(context, script, &[&launcher]) {
             Ok(path) => {
                 self.variables.insert("PATH".to_owned(), path);
             }
@@ -185,11 +181,8 @@ impl GateContainer {
              ln -sf \"$1\" $0/$name; done && echo \"$0:${{1%/*}}:$PATH\""
         );
 
-        let name = self.container.name();
-        let path = self.container.query(
-            context,
-            ["exec", name, "sh", "-c", &script, WRAPPERS_INSIDE, launcher],
-        )?;
+        let arguments = [WRAPPERS_INSIDE, launcher];
+        let path = self.container.query_sh(context, &script, &arguments)?;
         self.variables.insert("PATH".to_owned(), path);
         Ok(())
     }
@@ -201,7 +194,7 @@ impl GateContainer {
         // For a moment the container engine may take a dying container for a running one, and
         // then `start` does nothing.
         for _ in 0..REVIVE_ATTEMPTS {
-            let Err(failure) = self.container.query_sh(context, ":") else {
+            let Err(failure) = self.container.query_sh(context, ":", &[]) else {
                 break;
             };
 

@@ -52,7 +52,7 @@ pub(super) fn flag(
 impl GateContainer {
     /// Gives the user a home, and a name, without which ssh, `whoami` and Python's `getpass` fail.
     pub(super) fn name_user(&mut self, context: &Context) -> Result<(), Failure> {
-        let answer = self.container.query_sh(context, WHO_AM_I)?;
+        let answer = self.container.query_sh(context, WHO_AM_I, &[])?;
 
         let mut name = answer.as_str();
         let mut home = "";
