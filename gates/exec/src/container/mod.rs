@@ -2,11 +2,12 @@
 //! action.
 //!
 //! `client` talks to the container engine, `options`, `gpus` and `user` spell what a container is
-//! created with, `lifecycle` takes one from its image to its removal, and `command` runs a command
-//! in it.
+//! created with, `lifecycle` takes one from its image to its removal, `compiler_cache` shares the
+//! host's cache with it, and `command` runs a command in it.
 
 mod client;
 mod command;
+mod compiler_cache;
 mod error;
 mod gpus;
 mod lifecycle;
