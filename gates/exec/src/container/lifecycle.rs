@@ -42,17 +42,21 @@ impl GateContainer {
         let image = context.scope.path_text(&keys.image)?;
         let pull = context.scope.optional_text(keys.pull.as_ref())?;
 
-        let id = match (pull.as_deref(), self.container.image_id(context, &image)) {
-            (Some("never"), Err(refusal @ Failure::CannotStart(_))) => {
+        let local = match self.container.image_id(context, &image) {
+            Err(refusal @ Failure::CannotStart(_)) if pull.as_deref() == Some("never") => {
                 let refusal = Box::new(refusal);
                 return Err(ContainerError::ImageNotHere { image, refusal }.into());
             }
-            (Some("always"), _) | (_, Err(Failure::CannotStart(_))) => {
-                context.say(&format!("pulling {image}"));
-                self.container.query(context, ["pull", "--", &image])?;
-                self.container.image_id(context, &image)?
-            }
-            (_, local) => local?,
+            other => other,
+        };
+
+        let is_absent = matches!(local, Err(Failure::CannotStart(_)));
+        let id = if is_absent || pull.as_deref() == Some("always") {
+            context.say(&format!("pulling {image}"));
+            self.container.query(context, ["pull", "--", &image])?;
+            self.container.image_id(context, &image)?
+        } else {
+            local?
         };
 
         debug!("the image of {} is {id}", context.label);
