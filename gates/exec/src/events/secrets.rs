@@ -77,8 +77,7 @@ impl Secrets {
             };
 
             if is_credential(name, value) {
-                self.add_needles(name, value.as_bytes(), false);
-                self.keep_from_files(name, value.as_bytes());
+                self.add_undeclared(name, value);
             }
 
             if !value.contains('@') {
@@ -87,11 +86,16 @@ impl Secrets {
             for (index, password) in passwords_in(value).into_iter().enumerate() {
                 let name = format!("{name}/{index}");
                 if is_distinctive(&name, password.as_bytes()) {
-                    self.add_needles(&name, password.as_bytes(), false);
-                    self.keep_from_files(&name, password.as_bytes());
+                    self.add_undeclared(&name, password);
                 }
             }
         }
+    }
+
+    /// As `add_credential`, for one that neither the config nor the workflow names.
+    fn add_undeclared(&mut self, name: &str, value: &str) {
+        self.add_needles(name, value.as_bytes(), false);
+        self.keep_from_files(name, value.as_bytes());
     }
 
     /// Lets files hold a value, whichever variables have it. It is still masked.
@@ -156,11 +160,11 @@ impl Secrets {
     }
 
     /// Every byte string that is masked.
-    pub fn needles(&self) -> impl Iterator<Item = &[u8]> {
+    pub(super) fn needles(&self) -> impl Iterator<Item = &[u8]> {
         self.needles.iter().map(|needle| needle.finder.needle())
     }
 
-    /// As `needles`, for the secrets that the config or the workflow names.
+    /// Every spelling of the secrets that the config or the workflow names.
     pub fn declared_needles(&self) -> impl Iterator<Item = &[u8]> {
         let declared = self.needles.iter().filter(|needle| needle.is_declared);
         declared.map(|needle| needle.finder.needle())
