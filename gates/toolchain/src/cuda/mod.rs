@@ -3,6 +3,7 @@
 mod build_files;
 mod dry_run;
 mod host_compiler;
+mod layout;
 mod nvcc_call;
 mod search;
 mod toolkit;
