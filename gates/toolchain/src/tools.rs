@@ -261,8 +261,8 @@ impl ToolProbe {
             return Ok(candidate.into_facts(Some(version.to_string())));
         }
 
-        let mut toolkit = Toolkit::of(&program, &wanted.env, &wanted.dir, &self.owner);
-        toolkit.wanted_libraries.clone_from(&wanted.libraries);
+        let libraries = &wanted.libraries;
+        let toolkit = Toolkit::of(&program, libraries, &wanted.env, &wanted.dir, &self.owner);
         if let Some(library) = toolkit.lacking_library() {
             return Err(Unfit::LacksLibrary {
                 program,

@@ -35,25 +35,32 @@ pub(crate) struct Toolkit {
     /// Only folders that exist, the toolkit's own first.
     library_folders: Vec<PathBuf>,
     /// The tool's `libraries` in the config.
-    pub wanted_libraries: Vec<String>,
+    wanted_libraries: Vec<String>,
 }
 
 impl Toolkit {
-    pub fn of(candidate: &Path, env: &Env, dir: &Path, owner: &Owner) -> Toolkit {
+    pub fn of(
+        candidate: &Path,
+        wanted_libraries: &[String],
+        env: &Env,
+        dir: &Path,
+        owner: &Owner,
+    ) -> Toolkit {
         // A dry run takes longer than a whole run with nothing to do. It is needless for the
         // compiler itself, which has this file beside it.
         if candidate.with_file_name("nvcc.profile").is_file() {
-            let toolkit = Toolkit::new(candidate, DryRun::default());
+            let toolkit = Toolkit::new(candidate, wanted_libraries, DryRun::default());
             if toolkit.headers.is_some() {
                 return toolkit;
             }
         }
 
         debug!("asking {} where its toolkit is", candidate.display());
-        Toolkit::new(candidate, DryRun::ask(candidate, env, dir, owner))
+        let dry_run = DryRun::ask(candidate, env, dir, owner);
+        Toolkit::new(candidate, wanted_libraries, dry_run)
     }
 
-    fn new(candidate: &Path, dry_run: DryRun) -> Toolkit {
+    fn new(candidate: &Path, wanted_libraries: &[String], dry_run: DryRun) -> Toolkit {
         let bin = match dry_run.bin.as_deref().map(files::canonical) {
             Some(Ok(bin)) => bin,
             // A wrapper may start an nvcc whose folder does not exist here, as in a container.
@@ -93,7 +100,7 @@ impl Toolkit {
             root: root.to_owned(),
             headers,
             library_folders,
-            wanted_libraries: Vec::new(),
+            wanted_libraries: wanted_libraries.to_vec(),
         }
     }
 
