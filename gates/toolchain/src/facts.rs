@@ -122,10 +122,12 @@ fn git_facts(root: &Path, env: &Env, owner: &Owner) -> io::Result<GitFacts> {
         CiRef::Unknown => repo.branch()?,
     };
 
-    let tag = match (ci_ref, &sha) {
-        (CiRef::Tag(named), _) => Some(named.to_owned()),
-        (_, Some(sha)) => repo.tag_at(sha)?,
-        (_, None) => None,
+    let tag = if let CiRef::Tag(named) = ci_ref {
+        Some(named.to_owned())
+    } else if let Some(sha) = &sha {
+        repo.tag_at(sha)?
+    } else {
+        None
     };
 
     // Templates see an empty text where there is no branch or no tag.

@@ -223,13 +223,15 @@ fn create(context: &Context, folder: &Path, version: Option<&str>) -> Result<(),
     }
 
     debug!("uv makes the environment, since Python or its venv is missing");
-    let uv_venv = uv.args(["venv", "--no-project"]);
-    let uv_venv = match (python, version) {
-        (Ok(python), _) if python.args.is_empty() => uv_venv.arg("--python").arg(python.program),
+    let mut uv_venv = uv.args(["venv", "--no-project"]);
+    if let Ok(python) = python
+        && python.args.is_empty()
+    {
+        uv_venv = uv_venv.arg("--python").arg(python.program);
+    } else if let Some(version) = version {
         // uv finds or fetches that version.
-        (_, Some(version)) => uv_venv.args(["--python", version]),
-        (_, None) => uv_venv,
-    };
+        uv_venv = uv_venv.args(["--python", version]);
+    }
 
     files::remove(folder)?;
     if succeeds(context, &uv_venv.clone().arg("--seed").arg(folder))? {
