@@ -28,7 +28,7 @@ pub(super) fn attempt_variable(mark: u64) -> String {
 
 impl GateContainer {
     /// What a command inside sees: the variables of the image and the compiler cache, the declared
-    /// ones, the secrets and the lasting folders.
+    /// ones, the secrets and those of `[cache.dirs]`.
     pub(crate) fn env(&self, context: &Context) -> io::Result<Env> {
         let scope = context.scope;
         let mut env = Env::default();

@@ -54,7 +54,8 @@ pub struct GateContainer {
     pub(crate) container: Container,
     /// Known once the image has been fetched. A recovery needs none.
     image_id: Option<String>,
-    /// The variables that every command starts with: the image's and the compiler cache's.
+    /// The variables that every command starts with: the image's, the user's and the compiler
+    /// cache's.
     variables: BTreeMap<String, String>,
     /// The compiler cache's launcher, if it works in this image.
     launcher: Option<String>,

@@ -14,8 +14,8 @@ const NAME: &str = "xtask";
 const WHO_AM_I: &str = r#"[ -w "$HOME" ] && echo "$HOME" || mktemp -d 2>/dev/null || echo "$HOME"
 name=$(id -un 2>/dev/null) && echo "$name" || echo "$(id -u):$(id -g)""#;
 
-/// Gives the name `$0` to the user `$1` and the group `$2`, whose home is `$3`. A file that is mounted or linked may be
-/// the host's own, and is never written.
+/// Gives the name `$0` to the user `$1` and the group `$2`, whose home is `$3`. A file that is
+/// mounted or linked may be the host's own, and is never written.
 const ADD_ACCOUNT: &str = r#"set -e
 while read -r _ _ _ _ target _; do
   case $target in /etc | /etc/passwd | /etc/group) exit 1 ;; esac

@@ -8,7 +8,7 @@ const SHORTEST_VALUE: usize = 8;
 const SHORTEST_WORD: usize = 12;
 /// And a shorter number, version or address, or a key's id, which teams name after their project.
 pub(super) const SHORTEST_ID: usize = 16;
-/// A longer value is no name or place, but what a variable such as `KEY_FILE` has the content of.
+/// A longer value is no name or path, so a variable such as `KEY_FILE` holds the key itself.
 const LONGEST_NAME: usize = 255;
 /// A login without a password is a token from this length on, and otherwise a user's name.
 const SHORTEST_TOKEN_AS_USER: usize = 20;

@@ -33,10 +33,11 @@ pub struct Copier<'a> {
     pub keep_times: bool,
 }
 
+/// What is left to do once the folders are made.
 #[derive(Default)]
 struct Found {
     files: Vec<FileToCopy>,
-    /// Of the folders, each after those inside it.
+    /// The mode to give each folder. A folder comes after those inside it.
     modes: Vec<(PathBuf, Permissions)>,
 }
 

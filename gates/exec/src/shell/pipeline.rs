@@ -65,6 +65,9 @@ impl Shell<'_> {
         })
     }
 
+    /// Runs a stage of a condition other than the last. Its exit code 1 is a no only if it printed
+    /// no error.
+    ///
     /// In `! grep x a | grep -v y` and in `! nm missing | grep x`, the first stage exits with 1.
     /// A filter that has found nothing does so silently, and a program in trouble says why.
     fn stage_before_an_answer(&mut self, stage: &Command, io: Streams) -> Status {

@@ -29,6 +29,7 @@ pub struct Watch {
 }
 
 impl Watch {
+    /// Whether this output must be cut into lines for `read_line`.
     pub(super) fn cares_for(&self, output: &[u8]) -> bool {
         self.has_passed_without_tests
             || memchr::memmem::find(output, FOUND_NONE.as_bytes()).is_some()

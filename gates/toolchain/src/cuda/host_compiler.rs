@@ -35,7 +35,7 @@ const REFUSALS: [&str; 3] = [
 
 /// What [`check_host_compilers`] found out.
 pub enum HostCompilerVerdict {
-    /// nvcc has refused nothing, or not everything.
+    /// For each toolkit, at least one call is accepted or could not be checked.
     Accepted,
     Refused(HostProblem),
     /// nvcc refuses the default, but the project's build files may name another compiler. The text

@@ -39,7 +39,8 @@ static GENERATIONS: [Generation; 3] = [
     },
 ];
 
-/// An empty value counts as none, and hides that of a developer prompt.
+/// The variables that lead MSBuild to `chosen`. An empty `VCToolsVersion` counts as unset, and
+/// hides that of a developer prompt.
 pub(super) fn variables(
     chosen: &Toolset,
     all: &[Toolset],
@@ -75,8 +76,8 @@ fn is_default(toolset: &Toolset) -> bool {
     text::read(&file).is_ok_and(|default| default.trim() == toolset.version.to_string())
 }
 
-/// Not if the toolset's own Visual Studio would refuse it. Nor if that one has no need of the
-/// version, and another on this host would refuse it.
+/// Whether `VCToolsVersion` gets the toolset's version. It does not if the toolset's own Visual
+/// Studio would refuse that, nor if that one takes it by default and another here would refuse it.
 fn should_name_version(chosen: &Toolset, all: &[Toolset], is_default: bool) -> bool {
     if let Some(generation) = generation_of(chosen)
         && !generation.toolsets.contains(&chosen.version.minor)
