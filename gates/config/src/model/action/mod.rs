@@ -88,13 +88,3 @@ macro_rules! define_action {
     };
 }
 action_table!(define_action);
-
-impl Action {
-    /// Its commands in the portable language, for every system.
-    pub fn commands(&self) -> Vec<&Spanned<Script>> {
-        match self {
-            Action::Run(run) => run.all().collect(),
-            _ => Vec::new(),
-        }
-    }
-}
