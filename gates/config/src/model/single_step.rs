@@ -189,10 +189,6 @@ impl Config {
     /// A linter is installed by xtask, or named by its gate. The build's compilers need not be
     /// there.
     fn drop_tools_of_the_build(&mut self, linting: &[Spanned<Gate>]) {
-        if self.may_use("tools") {
-            return;
-        }
-
         self.tools.0.retain(|(name, tool)| {
             linting.iter().any(|gate| gate.names_tool(name))
                 || self.tables_used.contains(name.as_str())
