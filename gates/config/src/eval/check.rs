@@ -41,11 +41,11 @@ pub fn load_config(name: &str, bytes: &[u8], read_file: ReadFile) -> Result<Conf
     };
     checker.everything();
 
-    let tables = checker
+    let first_names = checker
         .existing
         .iter()
         .map(|name| DottedName::of(name).first);
-    config.tables_used = tables.map(str::to_owned).collect();
+    config.first_names_used = first_names.map(str::to_owned).collect();
 
     if !problems.is_empty() {
         return Err(config.files.error(problems));

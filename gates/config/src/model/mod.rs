@@ -189,7 +189,7 @@ pub struct Config {
     var_uses: BTreeMap<String, BTreeSet<String>>,
     /// The first part of every name that some template reads.
     #[serde(skip)]
-    pub(crate) tables_used: BTreeSet<String>,
+    pub(crate) first_names_used: BTreeSet<String>,
     /// All files, merged.
     #[serde(skip)]
     document: Option<document::Item>,
@@ -268,7 +268,7 @@ impl Config {
             needs: _,
             named_tools: _,
             var_uses: _,
-            tables_used: _,
+            first_names_used: _,
             document: _,
             written: _,
         } = self;

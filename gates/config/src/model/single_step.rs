@@ -191,7 +191,7 @@ impl Config {
     fn drop_tools_of_the_build(&mut self, linting: &[Spanned<Gate>]) {
         self.tools.0.retain(|(name, tool)| {
             linting.iter().any(|gate| gate.names_tool(name))
-                || self.tables_used.contains(name.as_str())
+                || self.first_names_used.contains(name.as_str())
                 || (tool.is_downloaded() && name.as_str() != "cuda")
         });
     }

@@ -135,10 +135,10 @@ impl Config {
                 .contains("jobs")
     }
 
-    /// Whether any template may read something under `table`, such as `git`. Callers skip the work
-    /// of gathering a table that nothing reads.
-    pub fn may_use(&self, table: &str) -> bool {
-        self.tables_used.contains(table)
+    /// Whether any template reads a name that starts with `first`, such as `jobs`, or `git` for
+    /// `git.sha`. Callers skip the work of finding a value that nothing reads.
+    pub fn may_use(&self, first: &str) -> bool {
+        self.first_names_used.contains(first)
     }
 }
 
