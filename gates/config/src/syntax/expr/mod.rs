@@ -62,7 +62,7 @@ struct Compiled {
 }
 
 /// The result of an expression.
-pub struct Evaluated {
+pub struct ExprValue {
     pub value: Value,
     /// The expression joined texts of which a computed one was empty, as `'work/' ~ git.tag` may.
     pub has_empty_part: bool,
@@ -155,7 +155,7 @@ impl Expr {
     }
 
     /// Evaluates the expression with these values for its names.
-    pub fn eval(&self, mut names: BTreeMap<String, Value>) -> Result<Evaluated, Error> {
+    pub fn eval(&self, mut names: BTreeMap<String, Value>) -> Result<ExprValue, Error> {
         let tally = Arc::new(Tally::default());
         names.insert(
             Tally::NAME.to_owned(),
@@ -166,7 +166,7 @@ impl Expr {
             let value = self.0.expression.eval(Value::from(names))?;
             check_size(&value)?;
 
-            Ok(Evaluated {
+            Ok(ExprValue {
                 value,
                 has_empty_part: tally.saw_empty_part(),
             })

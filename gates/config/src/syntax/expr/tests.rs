@@ -17,7 +17,7 @@ fn names() -> BTreeMap<String, Value> {
         .collect()
 }
 
-fn eval(source: &str) -> Result<Evaluated, Error> {
+fn eval(source: &str) -> Result<ExprValue, Error> {
     Expr::compile(source, ExprKind::Value)
         .unwrap()
         .eval(names())
