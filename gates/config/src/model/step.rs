@@ -88,7 +88,7 @@ impl Step {
         }
     }
 
-    pub(super) fn is_pre_commit(&self) -> bool {
+    pub(crate) fn is_pre_commit(&self) -> bool {
         matches!(self.action, Action::PreCommit(_))
     }
 

@@ -29,7 +29,7 @@ pub use self::job::{Decision, Job, Label, RunReason, SkipReason, StepPreview, Un
 pub use self::request::{Handover, Mirrored, Purpose, Request};
 pub use self::sites::{HOST_VARIABLE, RemoteJob, Site};
 use crate::eval::{Facts, Scope, resolve_params};
-use crate::model::{Action, Config, Gate, GateId, Step};
+use crate::model::{Config, Gate, GateId, Step};
 
 /// The jobs of a run, in order, each with the decision whether it runs. Nothing changes a plan once
 /// `preview` has returned it.
@@ -166,11 +166,13 @@ impl Plan {
         let mut steps = self
             .running_gate_jobs()
             .flat_map(|job| &self.gate(job).steps);
-        if !steps.next().is_some_and(runs_hooks) {
+        if !steps.next().is_some_and(Step::is_pre_commit) {
             return false;
         }
 
-        let has_later_hooks = steps.skip_while(|step| runs_hooks(step)).any(runs_hooks);
+        let has_later_hooks = steps
+            .skip_while(|step| step.is_pre_commit())
+            .any(Step::is_pre_commit);
         if has_later_hooks {
             return false;
         }
@@ -270,8 +272,4 @@ fn configured_jobs(scope: &Scope) -> Result<Option<usize>, PlanError> {
     scope
         .count(key)
         .map_err(|error| PlanError::Config(scope.config.files.error(vec![error.problem])))
-}
-
-fn runs_hooks(step: &Step) -> bool {
-    matches!(step.action, Action::PreCommit(_))
 }
