@@ -17,6 +17,14 @@ pub enum GateId {
     Cleanup,
 }
 
+/// The command line names a gate that the config does not have.
+#[derive(Debug, thiserror::Error)]
+#[error("unknown gate `{name}`; {hint}")]
+pub struct UnknownGate {
+    pub(super) name: String,
+    pub(super) hint: String,
+}
+
 /// Steps that pass or fail together.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(

@@ -61,7 +61,7 @@ pub use cell::Cell;
 pub use ci::{Ci, EVENTS_AFTER_A_FORK, Gitlab, WorkflowKeys, XtaskSource};
 pub use container::ContainerKeys;
 pub use de::{Map, Raw};
-pub use gate::{Gate, GateId};
+pub use gate::{Gate, GateId, UnknownGate};
 pub use git::{Checkout, Hooks};
 pub use gpus::{DEVICE_ORDER, GpuCount, VISIBLE_DEVICES};
 pub use hook_kind::HookKind;
@@ -75,8 +75,7 @@ pub use problem::Problem;
 pub use s3::{Access, Addressing, Credentials};
 pub use settings::Settings;
 pub use shape::Shape;
-pub use single_step::{Exec, UnknownGate};
-
+pub use single_step::Exec;
 pub use source::{ConfigError, IncludedTexts, SourceFile, SourceFiles};
 pub use span::{FileId, Span, Spanned};
 pub use step::Step;
@@ -355,6 +354,14 @@ impl Config {
 
     pub(crate) fn find_gate(&self, name: &str) -> Option<usize> {
         self.gates.iter().position(|gate| gate.name() == name)
+    }
+
+    /// As `find_gate`, for a name from the command line.
+    pub(crate) fn require_gate(&self, name: &str) -> Result<usize, UnknownGate> {
+        self.find_gate(name).ok_or_else(|| UnknownGate {
+            name: name.to_owned(),
+            hint: crate::syntax::suggest(name, self.names()),
+        })
     }
 
     pub fn any_gate_has_sources(&self) -> bool {

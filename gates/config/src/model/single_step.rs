@@ -7,8 +7,7 @@ use gates_host::Os;
 use tracing::debug;
 
 use super::needs::Needs;
-use super::{Action, Config, Gate, Map, Node, Span, Spanned, Step, Templated};
-use crate::syntax;
+use super::{Action, Config, Gate, Map, Node, Span, Spanned, Step, Templated, UnknownGate};
 use crate::syntax::command::{Part, Script, SimpleCommand, Word};
 use crate::syntax::template::{Piece, Template};
 
@@ -23,14 +22,6 @@ pub struct Exec {
     pub shell: String,
     /// The folder in which the command runs.
     pub dir: String,
-}
-
-/// The command line names a gate that the config does not have.
-#[derive(Debug, thiserror::Error)]
-#[error("unknown gate `{name}`; {hint}")]
-pub struct UnknownGate {
-    name: String,
-    hint: String,
 }
 
 impl Exec {
@@ -62,7 +53,10 @@ impl Config {
             span,
             value: mut model,
         } = match &exec.gate {
-            Some(name) => self.take_gate(name)?,
+            Some(name) => {
+                let index = self.require_gate(name)?;
+                self.gates.swap_remove(index)
+            }
             None => self.gate_with_default_tools(),
         };
 
@@ -90,16 +84,6 @@ impl Config {
         self.keep_only(vec![Spanned::new(span, gate)]);
         self.is_exec = true;
         Ok(self)
-    }
-
-    fn take_gate(&mut self, name: &str) -> Result<Spanned<Gate>, UnknownGate> {
-        match self.find_gate(name) {
-            Some(index) => Ok(self.gates.swap_remove(index)),
-            None => Err(UnknownGate {
-                name: name.to_owned(),
-                hint: syntax::suggest(name, self.names()),
-            }),
-        }
     }
 
     /// An empty gate with the tools of the gates that always run.

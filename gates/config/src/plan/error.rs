@@ -1,7 +1,7 @@
 //! Why no plan can be made.
 
 use crate::eval::ParamError;
-use crate::model::ConfigError;
+use crate::model::{ConfigError, UnknownGate};
 
 /// Why no plan can be made.
 #[derive(Debug, thiserror::Error)]
@@ -17,8 +17,8 @@ pub enum PlanError {
 /// A mistake on the command line.
 #[derive(Debug, thiserror::Error)]
 pub enum RequestError {
-    #[error("unknown gate `{name}`; {hint}")]
-    UnknownGate { name: String, hint: String },
+    #[error(transparent)]
+    UnknownGate(#[from] UnknownGate),
     #[error("no cell matches `--cell {}`; {hint}", selectors.join(" --cell "))]
     NoSuchCell {
         selectors: Vec<String>,

@@ -13,8 +13,7 @@ use super::job::{Decision, Job, Label, RunReason, SkipReason, UnselectedReason};
 use super::order::{self, GateInCell, JobKey};
 use super::request::{Purpose, Request};
 use super::turns;
-use crate::model::{Cell, Config, GateId};
-use crate::syntax;
+use crate::model::{Cell, Config, GateId, UnknownGate};
 
 /// A job for every gate in each of its selected cells, with its decision. No `when` is judged yet.
 pub(super) fn jobs<'a>(
@@ -293,16 +292,6 @@ fn default_gates(config: &Config) -> Result<Vec<usize>, RequestError> {
     Ok(defaults)
 }
 
-fn find_gates(config: &Config, names: &[String]) -> Result<Vec<usize>, RequestError> {
-    let mut gates = Vec::new();
-    for name in names {
-        let Some(gate) = config.find_gate(name) else {
-            return Err(RequestError::UnknownGate {
-                name: name.clone(),
-                hint: syntax::suggest(name, config.names()),
-            });
-        };
-        gates.push(gate);
-    }
-    Ok(gates)
+fn find_gates(config: &Config, names: &[String]) -> Result<Vec<usize>, UnknownGate> {
+    names.iter().map(|name| config.require_gate(name)).collect()
 }
