@@ -71,17 +71,17 @@ impl Config {
 
     /// Whether one of these gates, or one that they need, has a `pre-commit` step.
     pub fn any_runs_pre_commit(&self, gates: &[String]) -> bool {
-        self.with_needs(gates).any(Gate::runs_pre_commit)
+        self.gates_run_for(gates).any(Gate::runs_pre_commit)
     }
 
     /// Whether a run of these gates would have any step at all.
     pub fn any_has_steps(&self, gates: &[String]) -> bool {
-        self.with_needs(gates)
+        self.gates_run_for(gates)
             .chain(self.setup.as_deref())
             .any(|gate| !gate.steps.is_empty())
     }
 
-    fn with_needs(&self, gates: &[String]) -> impl Iterator<Item = &Gate> {
+    fn gates_run_for(&self, gates: &[String]) -> impl Iterator<Item = &Gate> {
         let named = gates.iter().filter_map(|name| self.find_gate(name));
         named
             .flat_map(|gate| self.needs(gate).ones().chain([gate]))
