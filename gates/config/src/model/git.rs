@@ -84,7 +84,7 @@ impl Config {
     fn gates_run_for(&self, gates: &[String]) -> impl Iterator<Item = &Gate> {
         let named = gates.iter().filter_map(|name| self.find_gate(name));
         named
-            .flat_map(|gate| self.needs(gate).ones().chain([gate]))
+            .flat_map(|gate| self.with_needs(gate))
             .map(|gate| &self.gates[gate].value)
     }
 

@@ -389,13 +389,17 @@ impl Config {
 
     /// Whether `[setup]` runs before the gate. A task has it only through a gate that it needs.
     pub(crate) fn needs_setup(&self, index: usize) -> bool {
-        let mut with_needs = self.needs(index).ones().chain([index]);
-        with_needs.any(|gate| !self.gates[gate].is_task)
+        self.with_needs(index).any(|gate| !self.gates[gate].is_task)
     }
 
     /// Every gate that gate `index` needs, directly or not.
     pub fn needs(&self, index: usize) -> &FixedBitSet {
         &self.needs.all[index]
+    }
+
+    /// The gates that gate `index` needs, and then itself.
+    pub(crate) fn with_needs(&self, index: usize) -> impl Iterator<Item = usize> {
+        self.needs(index).ones().chain([index])
     }
 
     /// The edges of the graph from gate `index`. `needs` is their transitive closure.

@@ -246,9 +246,7 @@ fn decide_gates(config: &Config, request: &Request) -> Result<Vec<Decision>, Req
 /// without steps stays, since its cleanup may be its work.
 fn is_a_needless_check(config: &Config, index: usize, wanted: &[usize]) -> bool {
     let gate = &config.gates[index];
-    let mut in_run = wanted
-        .iter()
-        .flat_map(|&it| config.needs(it).ones().chain([it]));
+    let mut in_run = wanted.iter().flat_map(|&it| config.with_needs(it));
 
     gate.only_checks()
         && gate.runs_pre_commit()

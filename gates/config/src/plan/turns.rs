@@ -43,7 +43,7 @@ impl Turns<'_> {
             }
         }
 
-        for index in self.config.needs(gate).ones().chain([gate]) {
+        for index in self.config.with_needs(gate) {
             self.of_gates[index].get_or_insert(self.current);
         }
         self.current += 1;
