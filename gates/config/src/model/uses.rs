@@ -63,16 +63,10 @@ impl Config {
     /// `[env]`.
     pub fn template_uses_of<'a>(
         &self,
-        gate: &Gate,
+        gate: &'a Gate,
         steps: impl IntoIterator<Item = &'a Step>,
     ) -> BTreeSet<String> {
-        let mut exprs = gate.keys().exprs();
-        exprs.extend(self.env.values().flat_map(Templated::exprs));
-        for step in steps.into_iter().flat_map(Step::with_nested) {
-            exprs.extend(step.keys().exprs());
-        }
-
-        self.uses(exprs)
+        self.template_uses_of_tables(&tables_of(gate, steps))
     }
 
     /// As `template_uses_of`, where a `$NAME` counts as `env.NAME`.
@@ -81,14 +75,7 @@ impl Config {
         gate: &'a Gate,
         steps: impl IntoIterator<Item = &'a Step>,
     ) -> BTreeSet<String> {
-        let mut tables = vec![gate.keys()];
-        tables.extend(
-            steps
-                .into_iter()
-                .flat_map(Step::with_nested)
-                .map(Step::keys),
-        );
-        self.uses_of_tables(&tables)
+        self.uses_of_tables(&tables_of(gate, steps))
     }
 
     /// As `uses_of` for the whole gate, less the names that cannot change what it builds.
@@ -98,9 +85,13 @@ impl Config {
         self.uses_of_tables(&tables)
     }
 
-    fn uses_of_tables(&self, tables: &[Keys]) -> BTreeSet<String> {
+    fn template_uses_of_tables(&self, tables: &[Keys]) -> BTreeSet<String> {
         let shared = self.env.values().flat_map(Templated::exprs);
-        let mut used = self.uses(tables.iter().flat_map(Keys::exprs).chain(shared));
+        self.uses(tables.iter().flat_map(Keys::exprs).chain(shared))
+    }
+
+    fn uses_of_tables(&self, tables: &[Keys]) -> BTreeSet<String> {
+        let mut used = self.template_uses_of_tables(tables);
 
         let scripts = tables.iter().flat_map(Keys::commands);
         for part in scripts.flat_map(|script| script.parts()) {
@@ -140,6 +131,15 @@ impl Config {
     pub fn may_use(&self, first: &str) -> bool {
         self.first_names_used.contains(first)
     }
+}
+
+/// The keys of a gate, of some of its steps, and of the steps that those run before a retry.
+fn tables_of<'a>(gate: &'a Gate, steps: impl IntoIterator<Item = &'a Step>) -> Vec<Keys<'a>> {
+    let steps = steps.into_iter().flat_map(Step::with_nested);
+
+    let mut tables = vec![gate.keys()];
+    tables.extend(steps.map(Step::keys));
+    tables
 }
 
 /// Every name that each var reads, directly or not. Stops at the first cycle or overlong chain.
