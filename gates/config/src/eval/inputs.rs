@@ -178,8 +178,7 @@ impl Scope {
         self.add_names(self.config.build_uses_of(gate), gate, &mut recipe);
 
         key.add(Input::GateText, written.gate(id));
-        let steps = gate.steps.iter().chain(&gate.cleanup);
-        self.add_names(self.config.uses_of(gate, steps), gate, &mut key);
+        self.add_names(self.config.uses_of(gate, gate.all_steps()), gate, &mut key);
         self.add_tool_versions(gate, &mut key);
 
         if gate.runs_pre_commit()

@@ -17,7 +17,7 @@ impl Config {
 
         let mut names = BTreeSet::new();
         for gate in gates {
-            names.extend(self.template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup)));
+            names.extend(self.template_uses_of(gate, gate.all_steps()));
             let tools = self.tools_of(gate).filter_map(|name| self.tools.get(name));
             names.extend(self.uses(tools.flat_map(Tool::exprs)));
         }

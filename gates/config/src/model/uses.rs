@@ -105,7 +105,7 @@ impl Config {
 
     /// Whether the gate reads what follows `--` on the command line.
     pub fn takes_args(&self, gate: &Gate) -> bool {
-        self.template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup))
+        self.template_uses_of(gate, gate.all_steps())
             .iter()
             .any(|name| DottedName::of(name).first == "args")
     }
@@ -122,7 +122,7 @@ impl Config {
         self.may_use("jobs")
             && !gate.only_checks()
             && self
-                .template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup))
+                .template_uses_of(gate, gate.all_steps())
                 .contains("jobs")
     }
 
