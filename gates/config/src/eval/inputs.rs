@@ -80,29 +80,15 @@ impl Input {
     }
 }
 
+/// To reword a message, add an arm here and leave the id as it is.
 impl fmt::Display for Input {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Input::KeyRules => f.write_str("xtask's way of making keys"),
-            Input::Program(name) => write!(f, "the program {name}"),
-            Input::Compiler(name) => write!(f, "the compiler {name}"),
-            Input::Tool(name) => write!(f, "the tool {name}"),
-            Input::SystemPackages => f.write_str("a system package"),
-            Input::CondaPackages => f.write_str("a conda package"),
-            Input::PythonPackages => f.write_str("a Python package"),
-            Input::PathPrograms => f.write_str("a program on PATH"),
             Input::HookFiles => f.write_str("what the hooks check"),
             Input::Reads => f.write_str("what it reads"),
-            Input::System => f.write_str("the system"),
-            Input::GateText => f.write_str("the gate's steps and keys"),
-            Input::SharedEnv => f.write_str("[env]"),
-            Input::Name(name) => f.write_str(name),
-            Input::ToolVersion(tool) => write!(f, "the version of {tool}"),
-            Input::Image => f.write_str("the container's image"),
-            Input::Sources => f.write_str("the sources"),
-            Input::OutputsOf(gate) => write!(f, "the outputs of {gate}"),
-            Input::InputsOf(gate) => write!(f, "the inputs of {gate}"),
             Input::TreeOf(gate) => write!(f, "the whole tree (since {gate} has no `sources`)"),
+            _ => f.write_str(&self.id()),
         }
     }
 }
