@@ -2,6 +2,7 @@
 //! silently name a new folder.
 
 use super::{Problem, Templated};
+use crate::syntax::leading_name;
 
 /// Checks a path. Only names in capitals count, since `$` and `%` are legal in a file's name.
 pub(super) fn check_path(path: &Templated) -> Result<(), Problem> {
@@ -42,12 +43,9 @@ fn check(value: &Templated, is_variable: impl Fn(&str) -> bool) -> Result<(), Pr
 
 fn find_variable(text: &str, is_variable: impl Fn(&str) -> bool) -> Option<&str> {
     for after_sign in text.split(['$', '%']).skip(1) {
-        let rest = after_sign.trim_start_matches('{');
-        let end = rest
-            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .unwrap_or(rest.len());
-        if is_variable(&rest[..end]) {
-            return Some(&rest[..end]);
+        let name = leading_name(after_sign.trim_start_matches('{'));
+        if is_variable(name) {
+            return Some(name);
         }
     }
 

@@ -18,5 +18,6 @@ mod tests;
 mod word;
 
 pub use error::SyntaxError;
+pub(crate) use names::leading_name;
 pub use names::{closest, is_identifier, suggest};
 pub use quoting::quote;

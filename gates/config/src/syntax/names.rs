@@ -15,7 +15,7 @@ fn is_identifier_char(c: char) -> bool {
 }
 
 /// The letters, digits and underscores that the text starts with. There may be none.
-pub(super) fn leading_name(text: &str) -> &str {
+pub(crate) fn leading_name(text: &str) -> &str {
     let end = text.find(|c| !is_identifier_char(c)).unwrap_or(text.len());
     &text[..end]
 }
