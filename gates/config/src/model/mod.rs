@@ -70,6 +70,7 @@ pub use include::ReadFile;
 pub(crate) use key::Evaluated;
 pub use key::{Effect, Key, KeyValue, Keys};
 pub use matrix::Matrix;
+pub(crate) use param::unquoted;
 pub use param::{Param, ParamType, ParamValueError};
 pub use problem::Problem;
 pub use s3::{Access, Addressing, Credentials};

@@ -88,7 +88,8 @@ fn parse_list(text: &str) -> Result<Value, ParamValueError> {
     Ok(items.filter(|item| !item.is_empty()).collect())
 }
 
-fn unquoted(value: &Value) -> String {
+/// Text as it is, and any other value as JSON.
+pub(crate) fn unquoted(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         other => other.to_string(),

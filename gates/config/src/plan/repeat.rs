@@ -1,8 +1,7 @@
 //! The command line that repeats the failed part of a run on another machine.
 
-use serde_json::Value;
-
 use super::{Job, Plan, Purpose};
+use crate::model::unquoted;
 use crate::syntax::quote;
 
 impl Plan {
@@ -85,10 +84,7 @@ impl Plan {
                 continue;
             }
 
-            let assignment = match value {
-                Value::String(text) => format!("{name}={text}"),
-                other => format!("{name}={other}"),
-            };
+            let assignment = format!("{name}={}", unquoted(value));
             words.extend(["-p".to_owned(), assignment]);
         }
         words
