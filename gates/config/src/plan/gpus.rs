@@ -53,6 +53,6 @@ fn may_hold_with_other_gpus(scope: Option<Scope>, when: Option<&Condition>) -> b
     expr.is_none_or(|expr| scope.may_hold(expr, &|name| !is_about_gpus(name)))
 }
 
-fn is_about_gpus(name: &str) -> bool {
+pub(super) fn is_about_gpus(name: &str) -> bool {
     DottedName::of(name).first == "gpu"
 }

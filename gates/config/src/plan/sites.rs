@@ -10,6 +10,7 @@ use gates_host::Os;
 use tracing::debug;
 
 use super::error::RequestError;
+use super::gpus::is_about_gpus;
 use super::{Decision, Job, Label, Plan, SkipReason, UnselectedReason};
 use crate::eval::Scope;
 use crate::model::{Condition, DottedName, Gate, GpuCount, Host, LOCAL_HOST, UsersHosts};
@@ -338,7 +339,7 @@ fn gpus_for_slurm(scope: &Scope, gate: &Gate) -> usize {
     let of_steps = gate.all_steps().flat_map(|step| &step.when);
     let conditions = gate.when.iter().chain(of_steps).flat_map(Condition::exprs);
     let names = scope.config.uses(conditions);
-    let mut most = usize::from(names.iter().any(|name| DottedName::of(name).first == "gpu"));
+    let mut most = usize::from(names.iter().any(|name| is_about_gpus(name)));
 
     let leases = gate.all_steps().flat_map(|step| &step.gpus);
     for lease in gate.gpus.iter().chain(leases) {
