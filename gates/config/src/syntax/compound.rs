@@ -3,7 +3,7 @@
 //! `start` is always the byte at which the command began. The error for a missing end points there.
 
 use super::command::{Compound, Script};
-use super::cursor::Parser;
+use super::cursor::{Parser, WORD_ENDS};
 use super::error::{Mistake, ShellFeature, SyntaxError};
 use super::names::{is_identifier, leading_name};
 
@@ -106,7 +106,7 @@ impl Parser<'_> {
 
         let mut words = Vec::new();
         self.skip_blanks();
-        while !self.is_at_end_or("\n;&|<>()") {
+        while !self.is_at_end_or(WORD_ENDS) {
             words.push(self.word()?);
             self.skip_blanks();
         }

@@ -4,7 +4,7 @@ use super::builtin;
 use super::command::{
     Command, Join, Line, Part, Pipeline, Redirect, Script, SimpleCommand, Stream, Word,
 };
-use super::cursor::Parser;
+use super::cursor::{Parser, WORD_ENDS};
 use super::error::{Mistake, ShellFeature, SyntaxError};
 use super::names::{is_identifier, leading_name};
 use super::template::{Piece, Template};
@@ -259,7 +259,7 @@ impl<'a> Parser<'a> {
 
     fn redirect_file(&mut self) -> Result<Word, SyntaxError> {
         self.skip_blanks();
-        if self.is_at_end_or("\n;&|<>()") {
+        if self.is_at_end_or(WORD_ENDS) {
             return Err(Mistake::RedirectWithoutFile.at(self.at));
         }
         self.word()
