@@ -169,7 +169,7 @@ impl CommandWriter<'_> {
 
     fn script(&mut self, script: &Script, span: &Span) -> String {
         let mut text = String::new();
-        for (join, pipeline) in script.0.iter().flat_map(|line| &line.0) {
+        for (join, pipeline) in script.pipelines() {
             text += match join {
                 Join::Then if text.is_empty() => "",
                 Join::Then => "; ",
@@ -191,14 +191,12 @@ impl CommandWriter<'_> {
     }
 
     fn command(&mut self, command: &Command, span: &Span) -> String {
-        let (mut words, redirects) = match command {
-            Command::Simple(simple) => (self.simple(simple, span), &simple.redirects),
-            Command::Compound(compound, redirects) => {
-                (vec![self.compound(compound, span)], redirects)
-            }
+        let mut words = match command {
+            Command::Simple(simple) => self.simple(simple, span),
+            Command::Compound(compound, _) => vec![self.compound(compound, span)],
         };
 
-        for redirect in redirects {
+        for redirect in command.redirects() {
             words.push(self.redirect(redirect, span));
         }
         words.join(" ")

@@ -119,12 +119,14 @@ impl Script {
         Script(vec![Line(vec![(Join::Then, pipeline)])])
     }
 
+    /// The outermost pipelines of all lines, each with what stands before it.
+    pub(crate) fn pipelines(&self) -> impl Iterator<Item = &(Join, Pipeline)> {
+        self.0.iter().flat_map(|line| &line.0)
+    }
+
     /// The outermost commands, without those inside blocks and `$(...)`.
     pub fn commands(&self) -> impl Iterator<Item = &Command> {
-        self.0
-            .iter()
-            .flat_map(|line| &line.0)
-            .flat_map(|(_, pipeline)| &pipeline.stages)
+        self.pipelines().flat_map(|(_, pipeline)| &pipeline.stages)
     }
 
     /// Every part of every word, however deep.
@@ -155,12 +157,18 @@ impl Command {
             Command::Compound(..) => {}
         }
 
-        for redirect in self.redirects() {
-            if let Redirect::Read(file) | Redirect::Write { file, .. } = redirect {
-                words.push(file);
-            }
-        }
+        words.extend(self.redirected_files());
         words
+    }
+
+    /// The words that name the files of its redirects.
+    pub(crate) fn redirected_files(&self) -> impl Iterator<Item = &Word> {
+        self.redirects()
+            .iter()
+            .filter_map(|redirect| match redirect {
+                Redirect::Read(file) | Redirect::Write { file, .. } => Some(file),
+                Redirect::Merge(_) => None,
+            })
     }
 
     pub(crate) fn redirects(&self) -> &[Redirect] {

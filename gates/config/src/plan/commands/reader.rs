@@ -11,9 +11,7 @@ use super::planned::PlannedCommand;
 use crate::eval::{Argument, Scope};
 use crate::model::{Action, Span, Step};
 use crate::syntax::builtin::Builtin;
-use crate::syntax::command::{
-    Command, Compound, Join, Part, Redirect, Script, SimpleCommand, Word,
-};
+use crate::syntax::command::{Command, Compound, Join, Part, Script, SimpleCommand, Word};
 
 /// Loops inside loops multiply. Past this many commands, the body of each is read only once more.
 const MAX_UNROLLED_COMMANDS: usize = 2000;
@@ -94,7 +92,7 @@ impl StepReader<'_> {
     }
 
     fn script(&mut self, script: &Script, span: &Span, variables: &mut Env) {
-        for (join, pipeline) in script.0.iter().flat_map(|line| &line.0) {
+        for (join, pipeline) in script.pipelines() {
             if *join == Join::Or {
                 self.is_certain = false;
             }
@@ -110,11 +108,9 @@ impl StepReader<'_> {
             self.substitutions(word, span, variables);
         }
 
-        for redirect in command.redirects() {
-            if let Redirect::Read(file) | Redirect::Write { file, .. } = redirect {
-                let names = self.known_texts(slice::from_ref(file), span, variables);
-                self.push(None, names, variables.clone());
-            }
+        for file in command.redirected_files() {
+            let names = self.known_texts(slice::from_ref(file), span, variables);
+            self.push(None, names, variables.clone());
         }
 
         match command {
