@@ -38,7 +38,7 @@ impl Checker<'_> {
             self.step(step);
         }
 
-        for step in config.cleanup_steps(id).flat_map(Step::with_nested) {
+        for step in all_cleanup_steps(config, id) {
             if step.is_pre_commit() {
                 self.report(
                     &step.span,
@@ -53,7 +53,7 @@ impl Checker<'_> {
         let config = self.config;
         let gate = config.gate(id);
 
-        let cleanup_steps = config.cleanup_steps(id).flat_map(Step::with_nested);
+        let cleanup_steps = all_cleanup_steps(config, id);
         let mut in_cleanup = Vec::from_iter(cleanup_steps.flat_map(|step| &step.gpus));
         if id == GateId::Cleanup {
             in_cleanup.extend(&gate.gpus);
@@ -193,6 +193,11 @@ impl Checker<'_> {
     }
 }
 
+/// The cleanup steps, and those that they run before a retry.
+fn all_cleanup_steps(config: &Config, id: GateId) -> impl Iterator<Item = &Step> {
+    config.cleanup_steps(id).flat_map(Step::with_nested)
+}
+
 fn check_axes(config: &Config, gate: &Gate) -> Result<(), Problem> {
     let Some(axes) = gate.axes.as_ref().filter(|axes| !axes.is_empty()) else {
         return Ok(());
@@ -215,10 +220,7 @@ fn check_axes(config: &Config, gate: &Gate) -> Result<(), Problem> {
 
 fn check_interactive(config: &Config, id: GateId, step: &Step) -> Result<(), Problem> {
     let gate = config.gate(id);
-    let is_cleanup = config
-        .cleanup_steps(id)
-        .flat_map(Step::with_nested)
-        .any(|other| other.span == step.span);
+    let is_cleanup = all_cleanup_steps(config, id).any(|other| other.span == step.span);
 
     let (message, hint) = if !step.is_command() {
         (
