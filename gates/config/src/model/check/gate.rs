@@ -1,11 +1,10 @@
 //! The rules for one gate and its steps.
 
-use super::Checker;
+use super::{Checker, span_of, span_of_templated};
 use crate::model::host::check_host_name;
 use crate::model::identifier::check_identifier;
 use crate::model::{
-    Action, Config, Gate, GateId, Node, Problem, Span, Spanned, Step, Templated, VISIBLE_DEVICES,
-    shell_syntax,
+    Action, Config, Gate, GateId, Node, Problem, Step, Templated, VISIBLE_DEVICES, shell_syntax,
 };
 use crate::syntax;
 
@@ -290,13 +289,10 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
     let gate_only_keys = [
         ("name", span_of(&gate.name)),
         ("help", span_of(&gate.help)),
-        ("sources", gate.sources.as_ref().map(|value| &value.span)),
-        ("outputs", gate.outputs.as_ref().map(|value| &value.span)),
-        (
-            "artifacts",
-            gate.artifacts.as_ref().map(|value| &value.span),
-        ),
-        ("runs-on", gate.runs_on.as_ref().map(|value| &value.span)),
+        ("sources", span_of_templated(&gate.sources)),
+        ("outputs", span_of_templated(&gate.outputs)),
+        ("artifacts", span_of_templated(&gate.artifacts)),
+        ("runs-on", span_of_templated(&gate.runs_on)),
         ("host", span_of(&gate.host)),
         ("permissions", span_of(&gate.permissions)),
         ("environment", span_of(&gate.environment)),
@@ -313,10 +309,6 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
     }
 
     Ok(())
-}
-
-fn span_of<T>(key: &Option<Spanned<T>>) -> Option<&Span> {
-    key.as_ref().map(|value| &value.span)
 }
 
 fn check_gate_name(config: &Config, index: usize) -> Result<(), Problem> {

@@ -61,6 +61,14 @@ fn fill_in_cells(config: &mut Config) -> Result<(), Problem> {
     axes::assign_cells(config, &span)
 }
 
+fn span_of<T>(key: &Option<Spanned<T>>) -> Option<&Span> {
+    key.as_ref().map(|value| &value.span)
+}
+
+fn span_of_templated(key: &Option<Templated>) -> Option<&Span> {
+    key.as_ref().map(|value| &value.span)
+}
+
 struct Checker<'a> {
     config: &'a Config,
     problems: Vec<Problem>,
