@@ -436,8 +436,11 @@ impl<'a> NameChecker<'a> {
     }
 
     fn runs_before(&self, earlier: GateId, later: GateId) -> bool {
+        if earlier == later {
+            return false;
+        }
+
         match (earlier, later) {
-            _ if earlier == later => false,
             (GateId::Setup, GateId::Gate(later)) => self.config.needs_setup(later),
             (_, GateId::Cleanup) => true,
             (GateId::Gate(earlier), GateId::Gate(later)) => {

@@ -41,10 +41,12 @@ impl GpuListing {
     pub fn variables(&self, uuids: &[String]) -> [(&'static str, String); 2] {
         // CUDA would take an empty list, but Windows and some container engines drop an empty
         // variable.
-        let names = match self.numbers(uuids) {
-            _ if uuids.is_empty() => vec!["-1".to_owned()],
-            Some(numbers) => numbers,
-            None => uuids.iter().map(|uuid| as_cuda_spells(uuid)).collect(),
+        let names = if uuids.is_empty() {
+            vec!["-1".to_owned()]
+        } else if let Some(numbers) = self.numbers(uuids) {
+            numbers
+        } else {
+            uuids.iter().map(|uuid| as_cuda_spells(uuid)).collect()
         };
 
         [

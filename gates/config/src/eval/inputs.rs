@@ -186,10 +186,12 @@ impl Scope {
                 continue;
             }
 
-            match inherited::counts(&name, env) {
-                _ if self.config.ships(&name) => {
-                    inputs.add(variable(&name), &self.without_root(value));
-                }
+            let counts = if self.config.ships(&name) {
+                Counts::ByValue
+            } else {
+                inherited::counts(&name, env)
+            };
+            match counts {
                 Counts::ByValue => inputs.add(variable(&name), &self.without_root(value)),
                 Counts::IfSet if !value.is_empty() => inputs.add(variable(&name), "set"),
                 Counts::IfSet | Counts::Never => {}

@@ -56,7 +56,10 @@ pub(super) fn assign_cells(config: &mut Config, span: &Span) -> Result<(), Probl
 /// In the matrix's order, so that a slug does not depend on how a gate lists them. `os` always
 /// counts, since no gate can run on two systems at once.
 fn axes_of<'a>(config: &'a Config, gate: &Gate) -> Option<Vec<&'a str>> {
-    let listed = gate.axes.as_ref().filter(|_| !gate.once)?;
+    if gate.once {
+        return None;
+    }
+    let listed = gate.axes.as_ref()?;
 
     let mut keys = Vec::from_iter(config.matrix.as_ref()?.axis_names());
     for key in config.matrix_keys()? {
@@ -134,8 +137,11 @@ fn combinations_of(cells: &[Arc<Cell>], partition: &Partition, axes: &[&str]) ->
 impl Config {
     /// The cells in which a gate runs. It has none without a matrix, or if it runs once.
     pub fn cells_of(&self, gate: &Gate) -> &[Arc<Cell>] {
+        if gate.once {
+            return &[];
+        }
+
         match gate.partition {
-            _ if gate.once => &[],
             Some(partition) => &self.wide_cells[partition],
             None => &self.cells,
         }

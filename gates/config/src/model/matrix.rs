@@ -86,8 +86,11 @@ impl Config {
 
 /// As `matches`, where a value may also be spelt as for `--cell`, or be one of a list.
 fn is_chosen(wanted: &Value, value: &Value) -> bool {
+    if matches(wanted, value) {
+        return true;
+    }
+
     match wanted {
-        _ if matches(wanted, value) => true,
         Value::Array(choices) => choices.iter().any(|choice| is_chosen(choice, value)),
         Value::Object(_) => false,
         _ => value_text(wanted) == value_text(value),

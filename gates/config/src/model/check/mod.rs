@@ -181,13 +181,8 @@ impl Checker<'_> {
     }
 
     fn cache(&mut self) {
-        if let Some(token) = self
-            .config
-            .cache
-            .dist
-            .iter()
-            .flat_map(|it| &it.token)
-            .next()
+        if let Some(dist) = &self.config.cache.dist
+            && let Some(token) = &dist.token
             && !crate::syntax::is_identifier(token)
         {
             let message = "this is the name of the variable that holds the token, not the token";
