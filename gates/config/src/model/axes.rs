@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 
 use super::cell::{Cell, SYSTEM_KEY};
-use super::matrix::{Combination, Pairs, assign_slugs};
+use super::slug::{Combination, Pairs, assign_slugs};
 use super::{Config, Gate, Problem, Span};
 
 /// The cells of the matrix, by their indices, in groups.

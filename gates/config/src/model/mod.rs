@@ -33,6 +33,7 @@ mod settings;
 mod shape;
 mod shell_syntax;
 mod single_step;
+mod slug;
 mod source;
 mod span;
 mod step;
