@@ -35,7 +35,7 @@ impl<T> ByOs<T> {
         own.as_ref().or(self.default.as_ref())
     }
 
-    /// Whether each system has a value, and not the same default.
+    /// Whether Linux and Windows each get a value, and not both from `default`.
     pub fn has_one_for_each(&self) -> bool {
         self.all().count() > 1
     }

@@ -199,8 +199,8 @@ impl<'de> Reader<'de> {
         }
     }
 
-    /// Reads a variant without data: its name, or a table that has just the name, as `{ int = {}
-    /// }`.
+    /// Reads a variant without data: its name, or a table that has just the name, as in
+    /// `{ int = {} }`.
     fn visit_variant<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         let entries = match self.value {
             Toml::Text(name) => return visitor.visit_enum(name.as_str().into_deserializer()),

@@ -190,7 +190,7 @@ impl Gate {
         !self.is_task && self.default.as_ref().is_none_or(|default| default.value)
     }
 
-    /// Those that it lists in `axes`.
+    /// The names that it lists in `axes`. Empty without that key, where it has all axes.
     pub fn axis_names(&self) -> impl Iterator<Item = &str> {
         let listed = self.axes.iter().flat_map(|axes| axes.iter());
         listed.map(|axis| axis.as_str())
@@ -264,7 +264,8 @@ impl Gate {
         self.all_steps().any(Step::is_pre_commit)
     }
 
-    /// Whether its steps are all `pre-commit`, so that it compiles nothing and leaves nothing.
+    /// Whether its steps are all `pre-commit`, so that it compiles nothing and leaves nothing. This
+    /// holds for a gate without steps too, and says nothing of its cleanup.
     pub fn only_checks(&self) -> bool {
         self.steps.iter().all(Step::is_pre_commit)
     }

@@ -370,16 +370,16 @@ impl Config {
         self.gates.iter().any(|gate| gate.sources.is_some())
     }
 
-    /// Without the tasks.
     pub fn gates_without_tasks(&self) -> impl Iterator<Item = &Spanned<Gate>> {
         self.gates.iter().filter(|gate| !gate.is_task)
     }
 
+    /// The names of the gates, without those of the tasks.
     pub fn gate_names(&self) -> impl Iterator<Item = &str> {
         self.gates_without_tasks().map(|gate| gate.name())
     }
 
-    /// Of the gates and the tasks.
+    /// The names of the gates and the tasks.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.gates.iter().map(|gate| gate.name())
     }

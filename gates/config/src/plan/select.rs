@@ -97,7 +97,7 @@ pub(super) fn jobs<'a>(
 struct SelectedGates {
     decisions: Vec<Decision>,
     turns: Vec<usize>,
-    /// That of the first selected gate that is no task. `[setup]` comes just before it.
+    /// The turn of the first selected gate that is no task. `[setup]` comes just before it.
     first_gates_turn: Option<usize>,
 }
 

@@ -19,7 +19,7 @@ use crate::syntax;
 /// Holds the host's name for the steps that run there.
 pub const HOST_VARIABLE: &str = "GATES_HOST";
 
-/// The tables of templates whose values are the same on every host.
+/// The first parts of the template names whose values do not come from the host.
 const SAME_EVERYWHERE: [&str; 9] = [
     "args", "cell", "ci", "date", "event", "git", "matrix", "params", "vars",
 ];
