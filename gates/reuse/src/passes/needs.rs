@@ -5,13 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use gates_host::activity::parent;
 use serde::{Deserialize, Serialize};
 
 use super::content::Change;
 use super::reason::Hint;
 use super::trace::Trace;
-use super::uncommitted::{GIT_WORDS, Item, Uncommitted, file_name, folders_above, parent};
+use super::uncommitted::{GIT_WORDS, Item, Uncommitted, folders_above};
 use crate::GateReport;
+use crate::record::names::{extension, file_name};
 
 /// A file or a folder that a commit must have for a pass to stand.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -105,7 +107,7 @@ impl Uncommitted<'_> {
             endings
                 .entry(parent(name))
                 .or_default()
-                .insert(ending(name));
+                .insert(extension(name));
         }
 
         let mut needs = Vec::new();
@@ -145,7 +147,7 @@ impl Uncommitted<'_> {
         };
 
         // A Makefile has no ending, and is like neither a folder nor another file in the root.
-        let ending = ending(&item.path);
+        let ending = extension(&item.path);
         let is_in_root = parent(&item.path) == self.passes.prefix.trim_end_matches('/');
         endings.contains(ending) && !(ending.is_empty() && (item.is_folder || is_in_root))
     }
@@ -184,10 +186,4 @@ impl Need {
             if_committed: None,
         }
     }
-}
-
-fn ending(path: &str) -> &str {
-    file_name(path)
-        .rsplit_once('.')
-        .map_or("", |(_, ending)| ending)
 }

@@ -8,8 +8,8 @@ use gates_host::file_set::FileSet;
 use gates_host::files;
 use serde_json::Value;
 
-use super::uncommitted::{Uncommitted, file_name};
-
+use super::uncommitted::Uncommitted;
+use crate::record::names::file_name;
 use crate::{GateReport, results};
 
 /// The keys of a gate or a step whose values no program is given.

@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use gates_config::Gate;
+use gates_host::activity::parent;
 use gates_host::file_set::FileSet;
 use gates_host::{RelPath, files, git};
 
@@ -14,6 +15,7 @@ use super::content::{Change, Content};
 use super::look::{Look, entries_of};
 use super::search::Search;
 use crate::record::StoredRecords;
+use crate::record::names::file_name;
 
 /// A gate that mentions one of these may take its files from git's index.
 pub(super) const GIT_WORDS: [&str; 2] = ["git", "ls-files"];
@@ -227,12 +229,4 @@ impl Item {
 /// Outermost first, without the top.
 pub(super) fn folders_above(path: &str) -> impl Iterator<Item = &str> {
     path.match_indices('/').map(|(end, _)| &path[..end])
-}
-
-pub(super) fn parent(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(folder, _)| folder)
-}
-
-pub(super) fn file_name(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
