@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::GateReport;
 use gates_config::Checkout;
 use gates_host::files;
-use gates_host::git::{self, Repo};
+use gates_host::git::{self, Entry, Repo};
 use gates_host::stamp::Stamp;
 
 /// Whether the submodules are filled, or left empty, as `[checkout]` wants them for a push. git
@@ -16,14 +16,15 @@ pub fn has_wanted_submodules(repo: &Repo, checkout: Checkout) -> io::Result<bool
     let wants_filled = checkout.submodules != Some(false);
 
     for entry in repo.index()? {
-        if entry.mode == git::SUBMODULE {
-            let is_filled = entry.path.under(&repo.top).join(".git").exists();
-            if is_filled != wants_filled {
-                return Ok(false);
-            }
+        if entry.mode == git::SUBMODULE && is_filled_submodule(&entry, &repo.top) != wants_filled {
+            return Ok(false);
         }
     }
     Ok(true)
+}
+
+pub(crate) fn is_filled_submodule(entry: &Entry, top: &Path) -> bool {
+    entry.mode == git::SUBMODULE && entry.path.under(top).join(".git").exists()
 }
 
 /// The stamps of some files. They show a change even if it has been undone since.

@@ -17,7 +17,8 @@ use gates_host::{Os, RelPath, files, hash, letter_case};
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
-use super::look::{Look, is_filled_submodule, is_on_disk};
+use super::look::{Look, is_on_disk};
+use crate::clean_tree::is_filled_submodule;
 
 const FILE: u32 = 0o100644;
 const EXECUTABLE: u32 = 0o100755;

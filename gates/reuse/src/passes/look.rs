@@ -13,7 +13,7 @@ use gates_host::stamp::{Kind, Stamp};
 use gates_host::{RelPath, files, hash};
 
 use crate::GateReport;
-use crate::clean_tree::Stamps;
+use crate::clean_tree::{Stamps, is_filled_submodule};
 
 /// An untracked folder with more entries, such as a `.venv`, is treated like an ignored one.
 const MOST_ENTRIES: usize = 1000;
@@ -212,10 +212,6 @@ impl Look {
 /// A submodule is a folder, and nothing else in the index is.
 pub(super) fn is_on_disk(entry: &Entry, stamp: Option<Stamp>) -> bool {
     stamp.is_some_and(|stamp| (stamp.kind == Kind::Folder) == (entry.mode == git::SUBMODULE))
-}
-
-pub(super) fn is_filled_submodule(entry: &Entry, top: &Path) -> bool {
-    entry.mode == git::SUBMODULE && entry.path.under(top).join(".git").exists()
 }
 
 fn entries_in_submodules(
