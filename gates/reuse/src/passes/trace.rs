@@ -9,8 +9,9 @@ use gates_host::files;
 use serde_json::Value;
 
 use super::uncommitted::Uncommitted;
+use crate::GateReport;
+use crate::declared::source_set;
 use crate::record::names::file_name;
-use crate::{GateReport, results};
 
 /// The keys of a gate or a step whose values no program is given.
 const KEYS_FOR_XTASK: [&str; 7] = [
@@ -59,7 +60,7 @@ impl Uncommitted<'_> {
         let scope = plan.scope.in_cell(plan.jobs[job].cell.as_ref());
         if trace.read.is_empty()
             && report.outcome == Outcome::Cached
-            && let Ok(Some(sources)) = results::source_set(&scope, gate)
+            && let Ok(Some(sources)) = source_set(&scope, gate)
         {
             let names = self.committed.iter().chain(self.content.changes.keys());
             trace

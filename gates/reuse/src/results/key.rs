@@ -8,7 +8,7 @@ use super::Results;
 use super::error::NotStored;
 use super::observed::Observed;
 use super::state::Key;
-pub(super) use crate::declared::{KeyError, output_set, pattern_set, patterns, source_set};
+use crate::declared::{KeyError, output_set, pattern_set, patterns};
 use crate::listing::{FileDigests, Listing};
 use gates_config::eval::{Input, Inputs, Scope};
 use gates_config::plan::Plan;

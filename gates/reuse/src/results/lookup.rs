@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::key::{KeyContribution, KeyError};
+use super::key::KeyContribution;
 use super::reads_index::ReadsIndex;
 use super::reason::{self, Change, HitReason, MissReason, NotRestored};
 use super::state::{Details, Key, Provenance, State};
 use super::{GateResult, Needs, Purpose, failures};
+use crate::declared::KeyError;
 use crate::listing::{FileDigests, Listing};
 use gates_config::GateId;
 use gates_config::eval::{Captures, Input};

@@ -41,7 +41,7 @@ use self::state::States;
 use super::contents::Contents;
 use super::listing::Listing;
 use super::record::{Records, Trashed};
-pub(crate) use crate::declared::source_set;
+use crate::declared::source_set;
 pub use crate::declared::{KeyError, output_set};
 pub use crate::run_kind::RunKind;
 use gates_config::Gate;

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::key::{KeyError, Upstream};
+use super::key::Upstream;
 use super::lookup::{Lookup, Miss};
 use super::reason::HitReason;
 use super::{GateResult, Results, RunKind};
+use crate::declared::KeyError;
 use gates_config::plan::{Label, Plan, Walk};
 use gates_host::process::Owner;
 use gates_host::store::Home;

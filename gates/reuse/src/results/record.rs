@@ -18,7 +18,6 @@ use gates_host::scratch::Scratch;
 use gates_host::stamp::Kind;
 
 use super::error::NotStored;
-use super::key::{self, KeyError};
 use super::lookup::Miss;
 use super::observed::Observed;
 use super::pending::PendingResult;
@@ -27,6 +26,7 @@ use super::reason::{self, Change};
 use super::state::{Key, Provenance, State};
 use super::{GateResult, Needs, Purpose, failures, keep};
 use crate::contents::is_outside;
+use crate::declared::{KeyError, output_set, pattern_set, source_set};
 use crate::record::{
     Ending, Findings, GateContext, OverwrittenFile, ReadFile, Reason, Touch, Turn, names,
 };
@@ -169,7 +169,7 @@ impl<'a> GateResult<'a> {
                 programs.all(|name| ["", "cmake", "ctest", "ninja"].contains(&name.as_str()));
 
             // A mistake in a pattern is for the key or the artifacts to report.
-            let files_of = |key| key::pattern_set(self.scope, gate, key).ok().flatten();
+            let files_of = |key| pattern_set(self.scope, gate, key).ok().flatten();
             let context = GateContext {
                 records: &results.records,
                 contents: &results.contents,
@@ -178,7 +178,7 @@ impl<'a> GateResult<'a> {
                 owner: self.owner.clone(),
                 fingerprint,
                 sources: files_of(gate.sources.as_ref()),
-                outputs: key::output_set(self.scope, gate).ok(),
+                outputs: output_set(self.scope, gate).ok(),
                 artifacts: files_of(gate.artifacts.as_ref()),
                 secrets: results.secrets.clone(),
                 kind: results.kind,
@@ -355,8 +355,8 @@ impl<'a> GateResult<'a> {
     fn observe(&self, findings: &Findings) -> Result<Observed, KeyError> {
         let plan = self.results.plan;
         let gate = self.gate();
-        let sources = key::source_set(self.scope, gate)?;
-        let outputs = key::output_set(self.scope, gate)?;
+        let sources = source_set(self.scope, gate)?;
+        let outputs = output_set(self.scope, gate)?;
         let mut needs = BTreeMap::new();
         if findings
             .reads
@@ -369,7 +369,7 @@ impl<'a> GateResult<'a> {
                 .map(|need| &plan.jobs[need])
             {
                 let outputs =
-                    key::output_set(&self.scope.in_cell(need.cell.as_ref()), plan.gate(need)).ok();
+                    output_set(&self.scope.in_cell(need.cell.as_ref()), plan.gate(need)).ok();
                 let entry: &mut Vec<_> = needs.entry(need.label.gate.as_str()).or_default();
                 entry.push(
                     if plan.gate(need).outputs.is_some() || need.gate == GateId::Setup {
