@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::key::KeyContribution;
-use super::reads_index::ReadsIndex;
 use super::reason::{self, Change, HitReason, MissReason, NotRestored};
 use super::state::{Details, Key, Provenance, State};
 use super::{GateResult, Needs, Purpose, failures};
@@ -208,12 +207,10 @@ impl GateResult<'_> {
     /// One that may need what this gate left outside its outputs, if that is no longer here as it
     /// was left.
     fn later_gate_that_misses_files(&self, state: &State, key: &Key) -> Option<Arc<Label>> {
-        let results = self.results;
         let extras = &state.observed.extras;
-        let user = self.later_user_of(extras, |job| {
-            ReadsIndex::of(results.home, results.plan, job).local()
-        })?;
-        let is_intact = results
+        let user = self.later_user_of(extras, |job| self.reads_index(job).local())?;
+        let is_intact = self
+            .results
             .records
             .is_intact(&self.job().label, &key.fingerprint);
         if is_intact || self.nothing_after_this_runs() {

@@ -34,6 +34,7 @@ pub use self::key::{KeyContribution, Upstream};
 pub use self::lookup::{Hit, Lookup, Miss};
 pub use self::pending::PendingResult;
 pub use self::predict::{Prediction, predict_cache_hits};
+use self::reads_index::ReadsIndex;
 pub use self::reason::first_few;
 pub use self::record::Started;
 pub use self::state::Provenance;
@@ -225,6 +226,10 @@ impl<'a> GateResult<'a> {
             },
             found_key_parts: BTreeMap::new(),
         }
+    }
+
+    fn reads_index(&self, job: usize) -> ReadsIndex<'a> {
+        ReadsIndex::of(self.results.home, self.results.plan, job)
     }
 
     fn outputs(&self) -> Result<(FileSet, Listing), KeyError> {

@@ -21,7 +21,6 @@ use super::error::NotStored;
 use super::lookup::Miss;
 use super::observed::Observed;
 use super::pending::PendingResult;
-use super::reads_index::ReadsIndex;
 use super::reason::{self, Change};
 use super::state::{Key, Provenance, State};
 use super::{GateResult, Needs, Purpose, failures, keep};
@@ -209,7 +208,7 @@ impl<'a> GateResult<'a> {
             failures::record_failure(self.results.home, &key.declared)?;
         }
         if self.is_in_reads_index() {
-            ReadsIndex::of(self.results.home, self.results.plan, self.index).add_failure()?;
+            self.reads_index(self.index).add_failure()?;
         }
         Ok(())
     }
@@ -272,7 +271,7 @@ impl<'a> GateResult<'a> {
             partial,
             ..State::default()
         };
-        let index = ReadsIndex::of(self.results.home, self.results.plan, self.index);
+        let index = self.reads_index(self.index);
 
         let (Some(before), Some(captures)) = (before, captures) else {
             let digests = self.results.contents.digests_of(

@@ -7,7 +7,6 @@ use gates_host::activity::{parent, prefixes};
 use super::fetch::Fetch;
 use super::lookup::{Hit, Lookup, Miss, OutputsInPlace};
 use super::observed::Observed;
-use super::reads_index::ReadsIndex;
 use super::reason::{HitReason, NotRestored};
 use super::staged::Staged;
 use super::state::{Key, State};
@@ -30,10 +29,6 @@ impl GateResult<'_> {
             }
         }
         Lookup::Miss(Box::new(miss))
-    }
-
-    fn reads_index(&self, job: usize) -> ReadsIndex<'_> {
-        ReadsIndex::of(self.results.home, self.results.plan, job)
     }
 
     /// For `xtask plan`.
