@@ -86,7 +86,11 @@ fn outputs_of_cells(plan: &Plan) -> Vec<Pattern> {
 }
 
 fn digest_of(inputs: &Inputs) -> String {
-    hash::of_texts(inputs.by_id().iter().flat_map(|(id, value)| [id, value]))
+    digest_of_map(&inputs.by_id())
+}
+
+fn digest_of_map(map: &BTreeMap<String, String>) -> String {
+    hash::of_texts(map.iter().flat_map(|(name, value)| [name, value]))
 }
 
 fn all_below(folder: &Path) -> Pattern {
@@ -225,10 +229,7 @@ impl<'a> KeyBuilder<'a> {
             observed.files.iter().chain(&observed.made),
             &self.owner.cancel,
         )?);
-        key.inputs.0.insert(
-            Input::Reads,
-            hash::of_texts(digests.iter().flat_map(|(name, mark)| [name, mark])),
-        );
+        key.inputs.0.insert(Input::Reads, digest_of_map(&digests));
         key.text = digest_of(&key.inputs);
         key.reads = digests;
         Ok(())
@@ -416,9 +417,7 @@ impl<'a> KeyBuilder<'a> {
             .results
             .contents
             .digests_of(&names, &self.owner.cancel)?;
-        Ok(hash::of_texts(
-            digests.iter().flat_map(|(name, mark)| [name, mark]),
-        ))
+        Ok(digest_of_map(&digests))
     }
 
     /// A gate without `sources` depends on the whole tree, and so do hooks. No gate's outputs are
