@@ -7,7 +7,6 @@ use gates_host::files;
 use gates_host::stamp::Stamp;
 use gates_host::survey::{BUILD_MARKERS, Span};
 
-use super::cleaning::own_files;
 use super::compiles::Compiles;
 use super::gate::GateContext;
 use super::made::Work;
@@ -161,7 +160,7 @@ pub(super) fn links_to_redo(
         return Vec::new();
     }
 
-    let links = own_files(record).filter(|name| is_linked(root, name));
+    let links = record.own_files().filter(|name| is_linked(root, name));
     links.cloned().collect()
 }
 

@@ -165,7 +165,7 @@ impl<'a> Cleaner<'a> {
         spared: &HashSet<String>,
     ) -> io::Result<()> {
         let record = &self.ledger.records[id];
-        for name in own_files(record) {
+        for name in record.own_files() {
             if !spared.contains(name) {
                 self.take(id, name, gate.declares(name));
             }
@@ -233,12 +233,6 @@ impl<'a> Cleaner<'a> {
         let job = plan.jobs.iter().find(|job| record.is_of(&job.label))?;
         output_set(&plan.scope.in_cell(job.cell.as_ref()), plan.gate(job)).ok()
     }
-}
-
-/// The files that the record's gate has made, without those of other gates that it only changed.
-pub(super) fn own_files(record: &Record) -> impl Iterator<Item = &String> {
-    let own = record.made.iter().filter(|(_, made)| !made.changed);
-    own.map(|(name, _)| name)
 }
 
 /// Whether the record's folders may hold a build's files that it does not list, as after a build by

@@ -88,10 +88,7 @@ fn is_compile_input(record: &Record, name: &str) -> bool {
         return record.unrecorded.is_none();
     }
 
-    let mut made = record.made.keys();
-    record.has_failed
-        && names::is_code(name)
-        && made.any(|made| names::is_depfile(made) || names::file_name(made) == "build.ninja")
+    record.has_failed && names::is_code(name) && record.lists_compile_inputs()
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use gates_host::scratch::Scratch;
 use gates_host::stamp::Stamp;
 
 use super::apply::{Cleaning, Fate};
-use super::cleaning::{Cleaner, own_files};
+use super::cleaning::Cleaner;
 use super::ledger::Records;
 use super::stored::stamp_id;
 
@@ -34,7 +34,7 @@ impl Records<'_> {
                 }
 
                 // One that has changed since may be an artifact, which has arrived in its place.
-                for name in own_files(record) {
+                for name in record.own_files() {
                     if ledger.is_as_left(self.root(), name) {
                         cleaner.take(id, name, false);
                     }

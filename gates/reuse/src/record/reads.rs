@@ -52,8 +52,7 @@ impl Search<'_> {
         // saved.
         let mut reads = BTreeMap::new();
         for name in used {
-            let is_own = self.record.made.contains_key(&name) && !self.record.is_doubtful(&name);
-            if !is_own && !names::is_build_note(&name) {
+            if !self.record.has_made_for_sure(&name) && !names::is_build_note(&name) {
                 reads.insert(name, Read::default());
             }
         }
@@ -266,10 +265,7 @@ pub(super) fn first_unrecorded(gate: &GateContext, record: &Record) -> Option<St
 }
 
 fn builds_without_records(root: &Path, record: &Record) -> bool {
-    let mut made = record.made.keys();
-    let keeps_records =
-        made.any(|name| names::is_depfile(name) || file_name(name) == "build.ninja");
-    !keeps_records && record.made.keys().any(|name| names::is_built(root, name))
+    !record.lists_compile_inputs() && record.made.keys().any(|name| names::is_built(root, name))
 }
 
 fn includes_any(source: &Path, file_names: &BTreeSet<&str>) -> bool {

@@ -11,7 +11,7 @@ use gates_host::stamp::Stamp;
 use gates_host::store::Format;
 use serde::{Deserialize, Serialize};
 
-use super::names::is_within;
+use super::names::{self, is_within};
 use super::reason::Reason;
 
 pub const FORMAT: Format = Format::with_first_line("xtask-record", 1);
@@ -114,6 +114,23 @@ impl Record {
         !self.doubtful.is_empty() && prefixes(name).any(|above| self.doubtful.contains(above))
     }
 
+    /// Whether the gate has made or changed the file, and the user cannot have saved it.
+    pub fn has_made_for_sure(&self, name: &str) -> bool {
+        self.made.contains_key(name) && !self.is_doubtful(name)
+    }
+
+    /// The files that the gate has made, without those of other gates that it only changed.
+    pub fn own_files(&self) -> impl Iterator<Item = &String> {
+        let own = self.made.iter().filter(|(_, made)| !made.changed);
+        own.map(|(name, _)| name)
+    }
+
+    /// Whether the build lists the inputs of its compiles, in depfiles or in Ninja's log.
+    pub fn lists_compile_inputs(&self) -> bool {
+        let mut made = self.made.keys();
+        made.any(|name| names::is_depfile(name) || names::file_name(name) == "build.ninja")
+    }
+
     /// Leaves a file or a folder to the user.
     pub fn forget(&mut self, path: &str) {
         for set in [&mut self.folders, &mut self.doubtful] {
@@ -132,8 +149,7 @@ impl Record {
     /// made only on the way to `build/debug`, is not its own.
     pub fn tops(&self) -> BTreeSet<&str> {
         let mut tops = BTreeSet::new();
-        let own = self.made.iter().filter(|(_, made)| !made.changed);
-        for (name, _) in own {
+        for name in self.own_files() {
             let folder = parent(name);
             tops.insert(if self.folders.contains(folder) {
                 folder

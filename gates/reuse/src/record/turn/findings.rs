@@ -8,7 +8,6 @@ use gates_host::files;
 use super::finish::EndedRun;
 use crate::contents::is_outside;
 use crate::mentions::mentions;
-use crate::record::cleaning::own_files;
 use crate::record::names::{file_name, is_within, name_of};
 use crate::record::reads::ReadFile;
 use crate::record::reason::Reason;
@@ -61,8 +60,7 @@ impl EndedRun<'_, '_> {
 
         let mut files = Vec::new();
         for (name, read) in &record.reads {
-            let is_own = record.made.contains_key(name) && !record.is_doubtful(name);
-            if read.assumed || is_own || self.ledger.is_kept(name) {
+            if read.assumed || record.has_made_for_sure(name) || self.ledger.is_kept(name) {
                 continue;
             }
 
@@ -105,7 +103,7 @@ impl EndedRun<'_, '_> {
         }
 
         let mut extras = BTreeSet::new();
-        for name in own_files(record).chain(&record.kept) {
+        for name in record.own_files().chain(&record.kept) {
             if !gate.is_output(name) {
                 let folder = prefixes(name).find(|above| folders.contains(above));
                 extras.insert(folder.unwrap_or(name));

@@ -8,7 +8,6 @@ use gates_host::files;
 use super::finish::{EndedRun, Ending};
 use crate::mentions::mentions;
 use crate::record::apply::{Cleaning, Fate};
-use crate::record::cleaning::own_files;
 use crate::record::foreign::Inspection;
 use crate::record::names::{self, file_name, is_within};
 use crate::record::reads::was_opened;
@@ -108,7 +107,7 @@ impl EndedRun<'_, '_> {
         }
 
         for id in BTreeSet::from_iter(stale.iter().map(|(id, _)| *id)) {
-            for name in own_files(&self.ledger.records[id]) {
+            for name in self.ledger.records[id].own_files() {
                 cleaner.take(id, name, false);
             }
         }
