@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gates_host::files;
 use gates_host::stamp::Stamp;
-use gates_host::survey::{BUILD_MARKERS, Span};
+use gates_host::survey::Span;
 
 use super::compiles::Compiles;
 use super::gate::GateContext;
@@ -144,10 +144,7 @@ pub(super) fn links_to_redo(
     record: &Record,
     edited: &BTreeSet<String>,
 ) -> Vec<String> {
-    let is_generated = record
-        .made
-        .keys()
-        .any(|name| BUILD_MARKERS.contains(&file_name(name)));
+    let is_generated = record.made.keys().any(|name| names::is_build_marker(name));
     if is_generated || edited.is_empty() || !record.made.keys().any(|name| name.ends_with(".a")) {
         return Vec::new();
     }

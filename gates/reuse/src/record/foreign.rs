@@ -11,7 +11,7 @@ use super::gate::GateContext;
 use super::ledger::Ledger;
 use super::made::Work;
 use super::make_targets::MakeTargets;
-use super::names::{self, file_name, is_within};
+use super::names::{self, is_within};
 use super::stored::Read;
 use crate::contents::is_outside;
 
@@ -168,7 +168,7 @@ impl Inspection<'_> {
             .iter()
             .flat_map(|folder| names::first_files(root, folder))
         {
-            if BUILD_MARKERS.contains(&file_name(&name))
+            if names::is_build_marker(&name)
                 || targets.has(root, &name)
                 || names::is_built(root, &name)
             {
@@ -224,7 +224,7 @@ impl Inspection<'_> {
         let is_ignored = self.survey.is_ignored(name, false);
         folders.iter().any(|folder| self.is_build_folder(folder))
             || name.contains("CMakeFiles/")
-            || BUILD_MARKERS.contains(&file_name(name))
+            || names::is_build_marker(name)
             || self.gate.is_output(name)
             || targets.has(root, name)
             || (names::is_object(name) && names::is_built(root, name) && !lies_beside(&["include"]))

@@ -168,11 +168,7 @@ impl<'a> GateContext<'a> {
             {
                 let name = name_of(&entry.path(), self.root());
                 let is_new = names::born(&entry.path()).is_some_and(|born| born >= since);
-                if is_new
-                    && names::first_files(self.root(), &name)
-                        .iter()
-                        .any(|name| names::is_of_a_build(name))
-                {
+                if is_new && names::looks_like_a_build_folder(self.root(), &name) {
                     folders.insert(name);
                 }
             }

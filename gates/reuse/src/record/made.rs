@@ -269,9 +269,7 @@ impl Evidence<'_> {
         let has_a_source = (names::is_object(name) || names::is_depfile(name))
             && stems.contains(names::stem(name));
         is_beside_sources
-            && (has_a_source
-                || BUILD_MARKERS.contains(&file_name(name))
-                || file_name(name) == "CMakeFiles")
+            && (has_a_source || names::is_build_marker(name) || file_name(name) == "CMakeFiles")
     }
 
     /// Whether the gate names it, or something in it.
@@ -370,11 +368,7 @@ pub(super) fn adopt_after_kill(
         }
 
         if path.is_dir() {
-            if named.contains(name)
-                || names::first_files(gate.root(), name)
-                    .iter()
-                    .any(|name| names::is_of_a_build(name))
-            {
+            if named.contains(name) || names::looks_like_a_build_folder(gate.root(), name) {
                 record.folders.insert(name.clone());
             }
         } else if gate.declares(name)

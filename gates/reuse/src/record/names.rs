@@ -156,9 +156,21 @@ pub fn source_of_bytecode(name: &str) -> Option<String> {
     (file_name(folder) == "__pycache__").then(|| join(parent(folder), &format!("{module}.py")))
 }
 
+/// A build system writes it into each folder that it configures.
+pub fn is_build_marker(name: &str) -> bool {
+    BUILD_MARKERS.contains(&file_name(name))
+}
+
 /// It shows that its folder is a build's.
 pub fn is_of_a_build(name: &str) -> bool {
-    is_object(name) || BUILD_MARKERS.contains(&file_name(name))
+    is_object(name) || is_build_marker(name)
+}
+
+/// Goes by its [`first_files`].
+pub fn looks_like_a_build_folder(root: &Path, folder: &str) -> bool {
+    first_files(root, folder)
+        .iter()
+        .any(|name| is_of_a_build(name))
 }
 
 /// A build shows in the first few files of its folder, and a data set is not gone through.

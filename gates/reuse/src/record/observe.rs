@@ -6,7 +6,7 @@ use std::io;
 use gates_host::activity::parent;
 use gates_host::parallel;
 use gates_host::stamp::Stamp;
-use gates_host::survey::{BUILD_MARKERS, Survey};
+use gates_host::survey::Survey;
 
 use super::decide::{Edit, Observation};
 use super::gate::GateContext;
@@ -113,11 +113,7 @@ fn observe_names(
     }
 
     let mut folders = HashSet::<&str>::from_iter(record.listed.iter().map(String::as_str));
-    if record
-        .made
-        .keys()
-        .any(|name| BUILD_MARKERS.contains(&file_name(name)))
-    {
+    if record.made.keys().any(|name| names::is_build_marker(name)) {
         // A configure keeps the answers to its tests for files.
         folders.extend(record.reads.keys().map(|name| parent(name)));
     }
