@@ -9,13 +9,12 @@ use gates_exec::step::{Context, Failure};
 use gates_host::compilers::{HOST_COMPILERS, NVCC};
 use gates_host::files::{self, At};
 use gates_host::process;
-use gates_host::stamp::Stamp;
 use gates_host::store::InstallDir;
 use gates_host::{Os, hash};
 use tracing::debug;
 
 use super::launcher::Launcher;
-use super::{TABLE, Wrapped, wrapped_names};
+use super::{TABLE, Wrapped, stamp_of, wrapped_names};
 
 impl Launcher {
     /// Keep the result while the step runs. A failure costs only a warning.
@@ -95,11 +94,6 @@ fn program_to_wrap(context: &Context, name: &str) -> Option<PathBuf> {
 
     debug!("wrapping {}", program.display());
     Some(program)
-}
-
-fn stamp_of(program: &Path) -> io::Result<Vec<u8>> {
-    let stamp = Stamp::of(&files::canonical(program)?)?;
-    Ok(stamp.bytes().to_vec())
 }
 
 /// The content of one folder of wrappers.

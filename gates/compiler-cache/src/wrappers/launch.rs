@@ -259,6 +259,6 @@ fn append(env: &mut Env, name: &str, digest: &str) {
     env.set(name, format!("{before}+{digest}"));
 }
 
-fn start(program: &Path, arguments: &[OsString], env: &Env) -> io::Result<Exit> {
+pub(super) fn start(program: &Path, arguments: &[OsString], env: &Env) -> io::Result<Exit> {
     process::become_program(program, arguments, env).at("start", program)
 }

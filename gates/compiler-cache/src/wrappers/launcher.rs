@@ -7,12 +7,11 @@ use std::sync::Arc;
 
 use gates_exec::step::{Context, Failure};
 use gates_host::files::{self, At};
-use gates_host::stamp::Stamp;
 use gates_host::store::InstallDir;
 use gates_host::{Os, hash, process};
 use tracing::debug;
 
-use super::{TABLE, Wrapped, images};
+use super::{TABLE, Wrapped, images, stamp_of};
 use crate::kind::CacheKind;
 
 /// Holds the stamp of the program that the launcher is a copy of.
@@ -95,7 +94,7 @@ fn write_table(folder: &Path, kind: CacheKind, cache: &Path) -> io::Result<()> {
 
 fn copy_this_program(launcher: &Path, kind: CacheKind) -> io::Result<()> {
     let this_program = process::this_program()?;
-    let stamp = Stamp::of(&files::canonical(&this_program)?)?.bytes();
+    let stamp = stamp_of(&this_program)?;
 
     let origin = launcher.with_file_name(ORIGIN);
     if launcher.is_file() && files::read_if_readable(&origin).is_some_and(|old| old == stamp) {

@@ -18,7 +18,8 @@ use std::path::{Path, PathBuf};
 
 use gates_host::compilers::{HOST_COMPILERS, NVCC};
 use gates_host::env::Env;
-use gates_host::process;
+use gates_host::stamp::Stamp;
+use gates_host::{files, process};
 use serde::{Deserialize, Serialize};
 
 pub use self::launcher::Launcher;
@@ -40,6 +41,11 @@ struct Wrapped {
 
 fn wrapped_names() -> impl Iterator<Item = &'static str> {
     HOST_COMPILERS.into_iter().chain([NVCC, "cmake"])
+}
+
+fn stamp_of(program: &Path) -> io::Result<Vec<u8>> {
+    let stamp = Stamp::of(&files::canonical(program)?)?;
+    Ok(stamp.bytes().to_vec())
 }
 
 /// Whether this is the path of a launcher, of this run or of one around it.

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use gates_host::env::Env;
 use gates_host::files::{self, At};
-use gates_host::process::{self, Exit};
+use gates_host::process::Exit;
 
 use super::images::CALLED_AS;
-use super::launch::{Launch, is_a_cache};
+use super::launch::{Launch, is_a_cache, start};
 use super::{TABLE, Wrapped, is_worth_caching, take_off_path, wrapped_names};
 use crate::kind::CacheKind;
 
@@ -69,9 +69,9 @@ fn run_wrapper(own_path: &Path, name: &'static str, arguments: &[OsString]) -> i
     match launcher {
         Some(launcher) if is_worth_caching(arguments) => {
             let arguments = [&[program.into()], arguments].concat();
-            process::become_program(&launcher, &arguments, &env).at("start", &launcher)
+            start(&launcher, &arguments, &env)
         }
-        _ => process::become_program(&program, arguments, &env).at("start", &program),
+        _ => start(&program, arguments, &env),
     }
 }
 
