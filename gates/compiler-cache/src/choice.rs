@@ -34,11 +34,9 @@ impl Choice {
     pub fn of(scope: &Scope) -> Result<Choice, EvalError> {
         let key = scope.config.cache.compiler.as_ref();
         let key = key.and_then(|key| scope.on_this_system(key));
+        let name = key.map(|key| scope.text(key)).transpose()?;
 
-        let takes_any = key
-            .map(|key| scope.text(key))
-            .transpose()?
-            .is_none_or(|name| name == "auto");
+        let takes_any = name.as_ref().is_none_or(|name| name == "auto");
         let scheduler = scope.config.cache.dist.as_ref().map(|dist| &dist.scheduler);
         let has_cluster = matches!(scope.optional_text(scheduler), Ok(Some(it)) if !it.is_empty());
         if takes_any && has_cluster {
@@ -49,12 +47,12 @@ impl Choice {
             }));
         }
 
-        let Some(key) = key else {
+        let (Some(key), Some(name)) = (key, name) else {
             debug!("no compiler cache is used, since [cache] has no `compiler` for this system");
             return Ok(Choice::None);
         };
 
-        let kind = match scope.text(key)?.as_str() {
+        let kind = match name.as_str() {
             "sccache" => CacheKind::Sccache,
             "ccache" => CacheKind::Ccache,
             "auto" => {
@@ -90,7 +88,6 @@ pub fn install_sccache(context: &Context) -> Result<Option<(PathBuf, InstallDir)
         Ok((folder, command)) => Ok(Some((command.program, folder))),
         Err(failure) => {
             context.cancel().check()?;
-            files::create_parent(&marker)?;
             files::write_atomic(&marker, b"")?;
             Err(failure)
         }
