@@ -90,7 +90,7 @@ impl Fingerprinter {
     }
 
     /// `paths` are absolute.
-    pub(crate) fn digests_of<'a>(
+    fn digests_of<'a>(
         &self,
         paths: impl IntoIterator<Item = &'a String>,
         cancel: &CancelToken,

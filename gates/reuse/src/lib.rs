@@ -16,7 +16,7 @@ pub mod clean_tree;
 mod contents;
 mod declared;
 mod fingerprint;
-pub mod git_use;
+mod git_use;
 mod libraries;
 mod listing;
 mod mentions;
