@@ -64,7 +64,9 @@ fn reason_to_clean(record: &Record, seen: &Observation, may_run_again: bool) -> 
         if edit.is_gone {
             return Some(Reason::Gone(name));
         }
-        if let (Some(unrecorded), true) = (record.unrecorded.clone(), names::is_code(&name)) {
+        if names::is_code(&name)
+            && let Some(unrecorded) = record.unrecorded.clone()
+        {
             return Some(Reason::NoDepfile {
                 edited: name,
                 unrecorded,
@@ -75,7 +77,7 @@ fn reason_to_clean(record: &Record, seen: &Observation, may_run_again: bool) -> 
         }
     }
 
-    if let (Some(name), false) = (seen.replaced.first(), may_run_again) {
+    if !may_run_again && let Some(name) = seen.replaced.first() {
         return Some(Reason::Altered(name.clone()));
     }
     seen.new_names.first().cloned().map(Reason::New)

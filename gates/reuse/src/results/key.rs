@@ -326,7 +326,9 @@ impl<'a> KeyBuilder<'a> {
                 )));
             }
 
-            if let (Some(caveat), true) = (&state.caveat, job.runs() || job.is_left_out()) {
+            if let Some(caveat) = &state.caveat
+                && (job.runs() || job.is_left_out())
+            {
                 return Err(KeyError::Uncertain(format!(
                     "nothing can be built on {}, since {caveat}",
                     job.label

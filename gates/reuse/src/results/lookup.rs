@@ -135,7 +135,10 @@ impl GateResult<'_> {
         }
 
         let is_verdict = self.results.kind.purpose == Purpose::Verdict;
-        if let (Some(caveat), true) = (&state.caveat, has_passed && is_verdict) {
+        if has_passed
+            && is_verdict
+            && let Some(caveat) = &state.caveat
+        {
             return miss(MissReason::NoVerdict(caveat.clone()), Some(key));
         }
 
