@@ -133,9 +133,9 @@ impl Sccache {
                 serve(context, command, &address)
             }
         };
-        file_with_token
-            .iter()
-            .try_for_each(|file| files::remove(file))?;
+        if let Some(file) = file_with_token {
+            files::remove(&file)?;
+        }
 
         let sccache = Sccache {
             client,

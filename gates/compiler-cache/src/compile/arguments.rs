@@ -172,10 +172,10 @@ impl Arguments {
                 }
             } else {
                 self.words.push(word.clone());
-                if !is_any(word, self.dialect.phases()) {
-                    kept.push(word.clone());
-                } else {
+                if is_any(word, self.dialect.phases()) {
                     self.compiles = true;
+                } else {
+                    kept.push(word.clone());
                 }
                 if is_any(word, "-dc --device-c") {
                     kept.push("-rdc=true".to_owned());
@@ -236,7 +236,7 @@ impl Arguments {
         let naming_flags = "--coverage -coverage -fprofile -ftest-coverage -gsplit-dwarf";
         let holds_names = self.parts().any(|part| starts_with_any(part, naming_flags));
 
-        let outputs = self.outputs.iter().filter(move |_| holds_names);
+        let outputs: &[String] = if holds_names { &self.outputs } else { &[] };
         self.words.iter().chain(outputs)
     }
 

@@ -46,8 +46,11 @@ impl GitTrace {
             return GitTrace(Target::Own(file));
         };
 
+        if !users.is_absolute() {
+            return GitTrace(Target::Unreadable);
+        }
+
         GitTrace(match users.metadata() {
-            _ if !users.is_absolute() => Target::Unreadable,
             Ok(meta) if meta.is_file() => Target::Shared(users, meta.len()),
             Ok(_) => Target::Unreadable,
             Err(_) => Target::Shared(users, 0),

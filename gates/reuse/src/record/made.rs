@@ -76,23 +76,10 @@ pub(super) fn find_work(
         Stamp::of(&gate.root().join(name)).ok()
     });
 
-    // A tool that has used its cache need not have read all that it needs.
-    let mut work = Work::default();
-    let runs_cargo = gate
-        .fingerprint
-        .commands
-        .iter()
-        .any(|command| command.name() == "cargo");
-    for name in span
-        .accesses
-        .keys()
-        .map(String::as_str)
-        .chain(runs_cargo.then_some("target"))
-    {
-        work.kept
-            .extend(survey.cache_around(name).map(str::to_owned));
-    }
-
+    let mut work = Work {
+        kept: used_caches(gate, survey, span),
+        ..Work::default()
+    };
     let evidence = Evidence {
         gate,
         survey,
@@ -112,6 +99,20 @@ pub(super) fn find_work(
         }
     }
     work
+}
+
+/// A tool that has used its cache need not have read all that it needs.
+fn used_caches(gate: &GateContext, survey: &Survey, span: &Span) -> BTreeSet<String> {
+    let mut names = Vec::from_iter(span.accesses.keys().map(String::as_str));
+    let mut commands = gate.fingerprint.commands.iter();
+    if commands.any(|command| command.name() == "cargo") {
+        names.push("target");
+    }
+
+    let caches = names
+        .into_iter()
+        .filter_map(|name| survey.cache_around(name));
+    caches.map(str::to_owned).collect()
 }
 
 impl Evidence<'_> {
@@ -287,12 +288,14 @@ impl Evidence<'_> {
             .accesses
             .iter()
             .filter(|(_, access)| access.was_used() && !access.written);
-        let unseen = self.survey.files().iter().filter(|_| !self.span.saw_reads);
-        let read = opened
-            .map(|(name, _)| name)
-            .chain(self.record.reads.keys())
-            .chain(unseen);
-        read.filter(|name| !self.ledger.is_made(name)).collect()
+
+        let mut read = BTreeSet::from_iter(opened.map(|(name, _)| name));
+        read.extend(self.record.reads.keys());
+        if !self.span.saw_reads {
+            read.extend(self.survey.files());
+        }
+        read.retain(|name| !self.ledger.is_made(name));
+        read
     }
 
     fn is_mentioned(&self, name: &str) -> bool {

@@ -58,8 +58,11 @@ impl MakeTargets {
     }
 
     fn add(&mut self, target: String) {
+        if target.is_empty() || Path::new(&target).is_absolute() {
+            return;
+        }
+
         match target.split_once('%') {
-            _ if target.is_empty() || Path::new(&target).is_absolute() => {}
             Some(("", "")) => {}
             Some((start, end)) => _ = self.patterns.insert((start.to_owned(), end.to_owned())),
             None => _ = self.names.insert(target),

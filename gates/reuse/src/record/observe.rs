@@ -85,9 +85,12 @@ fn observe_made(
         if stamp_id(&stamp) == made.stamp {
             continue;
         }
+        if made.changed {
+            seen.missing.push(name.clone());
+            continue;
+        }
 
         match ledger.left_by(name, &stamp).next() {
-            _ if made.changed => seen.missing.push(name.clone()),
             None => seen.altered.push(name.clone()),
             Some(other) if ledger.records[other].gate == record.gate => {
                 seen.missing.push(name.clone())
@@ -154,8 +157,12 @@ pub(super) fn mentions_in_reads<'r, 'n>(
     /// With more names than this, the search would take longer than a build from clean.
     const MOST_NAMES: usize = 200;
 
+    if file_names.is_empty() {
+        return Vec::new();
+    }
+
     let mut read = Vec::from_iter(record.reads.keys());
-    read.retain(|name| !is_outside(name) && !name.ends_with("ignore") && !file_names.is_empty());
+    read.retain(|name| !is_outside(name) && !name.ends_with("ignore"));
     let found = parallel(&read, |&file| {
         if file_names.len() > MOST_NAMES {
             return Vec::from_iter(file_names.first().map(|name| (file.as_str(), *name)));

@@ -427,11 +427,10 @@ impl<'a> GateResult<'a> {
                 .iter()
                 .any(|gate| needs.contains_key(gate.as_str()));
             if is_made_by_a_need {
-                &mut observed.made
+                observed.made.insert(read.name.clone());
             } else {
-                &mut observed.files
+                observed.files.insert(read.name.clone());
             }
-            .insert(read.name.clone());
         }
 
         observed.tested_for = findings.tested_for.clone();
