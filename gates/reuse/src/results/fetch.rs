@@ -115,8 +115,12 @@ impl Fetch<'_> {
         }
 
         let mut folders = BTreeSet::new();
-        for (name, mark) in outputs.iter().filter(|(name, _)| is_wanted(name)) {
-            folders.insert(if is_folder(mark) { name } else { parent(name) });
+        for (name, digest) in outputs.iter().filter(|(name, _)| is_wanted(name)) {
+            folders.insert(if is_folder(digest) {
+                name
+            } else {
+                parent(name)
+            });
         }
         for folder in folders {
             files::create_dir_all(&unpack::lexical_place(&staged.folder, folder)?)?;

@@ -104,7 +104,7 @@ pub(super) struct KeyBuilder<'a> {
     pub scope: &'a Scope,
     pub owner: &'a Owner,
     pub images: &'a BTreeMap<usize, String>,
-    pub known_shares: &'a BTreeMap<usize, KeyContribution>,
+    pub known_key_parts: &'a BTreeMap<usize, KeyContribution>,
     pub found_key_parts: BTreeMap<usize, KeyContribution>,
 }
 
@@ -213,7 +213,7 @@ impl<'a> KeyBuilder<'a> {
                 .contents
                 .digests_of(&names, &self.owner.cancel)?;
         } else if observed.depends_on_names() {
-            digests = observed.marks_of_names(&self.other_files(index)?);
+            digests = observed.digests_of_names(&self.other_files(index)?);
         }
 
         let root = self.scope.root();
@@ -270,7 +270,7 @@ impl<'a> KeyBuilder<'a> {
         Ok(KeyContribution::Outputs(listing.digest()))
     }
 
-    /// The walk stops at a gate whose share is its key, since that covers the gates behind it.
+    /// The walk stops at a gate that adds its own key, since that covers the gates behind it.
     fn needs_in_key(&self, job: &Job) -> Vec<usize> {
         let mut needs = Vec::new();
         let plan = self.results.plan;
@@ -289,7 +289,7 @@ impl<'a> KeyBuilder<'a> {
 
     fn key_part(&mut self, index: usize) -> Result<KeyContribution, KeyError> {
         if let Some(part) = self
-            .known_shares
+            .known_key_parts
             .get(&index)
             .or(self.found_key_parts.get(&index))
         {

@@ -97,7 +97,7 @@ impl Manifest {
     fn has_content_for_each_output(&self) -> bool {
         let in_parts = self.parts.iter().flat_map(Part::names);
         let with_content = BTreeSet::from_iter(in_parts.chain(self.links.keys()));
-        let expected = self.outputs.iter().filter(|(_, mark)| !is_folder(mark));
+        let expected = self.outputs.iter().filter(|(_, digest)| !is_folder(digest));
 
         expected.map(|(name, _)| name).eq(with_content)
             && self.links.iter().all(|(name, target)| {

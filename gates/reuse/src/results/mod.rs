@@ -219,7 +219,7 @@ impl<'a> GateResult<'a> {
             scope: self.scope,
             owner: self.owner,
             images: &self.upstream.images,
-            known_shares: if needs == Needs::AsFound {
+            known_key_parts: if needs == Needs::AsFound {
                 &self.upstream.key_parts
             } else {
                 &NONE

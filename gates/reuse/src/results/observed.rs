@@ -37,7 +37,7 @@ impl Observed {
     }
 
     /// `rest` are the sorted names of the project's files that are neither sources nor outputs.
-    pub(crate) fn marks_of_names(&self, rest: &[String]) -> FileDigests {
+    pub(crate) fn digests_of_names(&self, rest: &[String]) -> FileDigests {
         let mut digests = FileDigests::new();
         for folder in &self.folders {
             let prefix = join(folder, "");
@@ -74,7 +74,7 @@ mod tests {
             let names = BTreeSet::from(
                 ["a.c", "data/x", "data/deep/y", "second/v.h", new].map(str::to_owned),
             );
-            observed.marks_of_names(&Vec::from_iter(names))
+            observed.digests_of_names(&Vec::from_iter(names))
         };
 
         let counts = [

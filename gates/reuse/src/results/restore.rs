@@ -114,9 +114,9 @@ impl GateResult<'_> {
     ) -> Result<Hit, NotRestored> {
         let records = &self.results.records;
         let gate = &self.job().label.gate;
-        let may_replace = |name: &str, mark: Option<&String>| {
+        let may_replace = |name: &str, digest: Option<&String>| {
             records.has_made(gate, name)
-                && mark.is_none_or(|mark| in_place.last_written.get(name) == Some(mark))
+                && digest.is_none_or(|digest| in_place.last_written.get(name) == Some(digest))
         };
 
         let wanted = staged.manifest.outputs.keys();
@@ -132,7 +132,7 @@ impl GateResult<'_> {
             .manifest
             .outputs
             .iter()
-            .filter(|(_, mark)| !is_folder(mark));
+            .filter(|(_, digest)| !is_folder(digest));
         records.add_restored(
             &self.job().label,
             &key.fingerprint,

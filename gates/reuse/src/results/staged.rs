@@ -29,7 +29,7 @@ impl Drop for Staged {
 }
 
 impl Staged {
-    /// Replaces only what `may_replace` allows, given its name and its mark if that is known.
+    /// Replaces only what `may_replace` allows, given its name and its digest if that is known.
     /// Anything else there is somebody's work.
     pub fn put_in_place(
         &self,
@@ -42,15 +42,15 @@ impl Staged {
         let wanted = &self.manifest.outputs;
         let in_the_way: Vec<_> = present
             .iter()
-            .filter(|(name, mark)| wanted.get(*name) != Some(mark))
+            .filter(|(name, digest)| wanted.get(*name) != Some(digest))
             .collect();
         let incoming: Vec<_> = wanted
             .iter()
-            .filter(|(name, mark)| present.get(*name) != Some(mark))
+            .filter(|(name, digest)| present.get(*name) != Some(digest))
             .collect();
         if let Some((name, _)) = in_the_way
             .iter()
-            .find(|(name, mark)| !is_folder(mark) && !may_replace(name, Some(mark)))
+            .find(|(name, digest)| !is_folder(digest) && !may_replace(name, Some(digest)))
         {
             return Err(NotRestored::Edited(name.to_string()));
         }
@@ -65,10 +65,9 @@ impl Staged {
                 && Stamp::of(&root.join(name)).is_ok()
         };
 
-        if let Some((name, _)) = incoming
-            .iter()
-            .find(|(name, mark)| !is_folder(mark) && is_unlisted(name) && !may_replace(name, None))
-        {
+        if let Some((name, _)) = incoming.iter().find(|(name, digest)| {
+            !is_folder(digest) && is_unlisted(name) && !may_replace(name, None)
+        }) {
             return Err(NotRestored::Edited(name.to_string()));
         }
 
@@ -80,8 +79,8 @@ impl Staged {
             return Err(NotRestored::Tracked(name.to_owned()));
         }
 
-        for (name, mark) in in_the_way.iter().rev() {
-            if is_folder(mark) {
+        for (name, digest) in in_the_way.iter().rev() {
+            if is_folder(digest) {
                 // It may still hold files that are no outputs.
                 files::remove_if_empty(&root.join(name));
             } else {
@@ -91,7 +90,7 @@ impl Staged {
 
         // The folders that have moved as a whole, which is far quicker than a move for each file.
         let mut moved = HashSet::new();
-        for (name, mark) in incoming {
+        for (name, digest) in incoming {
             if prefixes(parent(name)).any(|folder| moved.contains(folder)) {
                 continue;
             }
@@ -111,7 +110,7 @@ impl Staged {
                 return Err(NotRestored::Failed(format!("{name} lies behind a link")));
             }
 
-            if !is_folder(mark) {
+            if !is_folder(digest) {
                 context.scratch.move_file(&from, &to, context.cancel())?;
             } else if Stamp::of(&to).is_err() && files::rename(&from, &to).is_ok() {
                 moved.insert(name.as_str());
