@@ -1,6 +1,7 @@
 //! Skipping a gate whose result still holds, and restoring its outputs. When in doubt, the gate
 //! runs.
 
+mod begin;
 mod error;
 mod failures;
 mod fetch;
@@ -28,6 +29,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::{Mutex, OnceLock};
 
+pub use self::begin::Started;
 pub(crate) use self::failures::{has_failed, record_failure};
 use self::key::KeyBuilder;
 pub use self::key::{KeyContribution, Upstream};
@@ -36,7 +38,6 @@ pub use self::pending::PendingResult;
 pub use self::predict::{Prediction, predict_cache_hits};
 use self::reads_index::ReadsIndex;
 pub use self::reason::first_few;
-pub use self::record::Started;
 pub use self::state::Provenance;
 use self::state::States;
 use super::contents::Contents;
