@@ -15,8 +15,9 @@ use super::carry::with_side_files;
 use super::compiles::Compiles;
 use super::decide::Observation;
 use super::gate::GateContext;
-use super::ledger::{Ledger, Records};
+use super::ledger::Ledger;
 use super::names::{self, is_within};
+use super::records::Records;
 use super::stored::Record;
 use crate::declared::output_set;
 

@@ -9,7 +9,7 @@ use gates_host::stamp::Stamp;
 
 use super::apply::{Cleaning, Fate};
 use super::cleaning::Cleaner;
-use super::ledger::Records;
+use super::records::Records;
 use super::stored::stamp_id;
 
 impl Records<'_> {

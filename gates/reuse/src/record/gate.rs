@@ -13,8 +13,8 @@ use gates_host::file_set::FileSet;
 use gates_host::files;
 use gates_host::process::Owner;
 
-use super::ledger::Records;
 use super::names::{self, name_of};
+use super::records::Records;
 use super::stored::Record;
 use crate::contents::{Contents, is_outside};
 use crate::fingerprint::Fingerprint;

@@ -10,7 +10,7 @@ use gates_host::{files, lock};
 
 use super::apply::{Cleaning, Fate, Trashed};
 use super::cleaning::Cleaner;
-use super::ledger::Records;
+use super::records::Records;
 use super::stored::Record;
 
 impl Records<'_> {

@@ -12,7 +12,8 @@ use gates_host::process::Owner;
 use tracing::debug;
 
 use super::gate::GateContext;
-use super::ledger::{CellFiles, Ledger, Records};
+use super::ledger::{CellFiles, Ledger};
+use super::records::Records;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(
