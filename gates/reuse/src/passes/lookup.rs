@@ -7,7 +7,8 @@ use std::io;
 use tracing::debug;
 
 use super::Passes;
-use super::content::{Commit, Content};
+use super::commit::Commit;
+use super::content::Content;
 use super::look::Look;
 use super::needs::Need;
 use super::reason::MustRun;

@@ -3,13 +3,14 @@
 //! | File | Job |
 //! |---|---|
 //! | `look` | What a working tree holds before a run, without reading any file |
-//! | `content` | What a run checked, and whether a commit holds just that |
+//! | `content`, `commit` | What a run checked, and whether a commit holds just that |
 //! | `uncommitted` | The files and folders that a commit may lack |
 //! | `trace`, `search`, `needs` | Which of those may have mattered to a gate |
 //! | `record`, `runs` | Remembering a run, and the stored format |
 //! | `lookup`, `reason` | Finding a pass for a commit, or saying why there is none |
 
 mod checked;
+mod commit;
 mod content;
 mod look;
 mod lookup;
