@@ -15,7 +15,8 @@ pub struct Contents {
     git: GitState,
 }
 
-/// Whether the name is that of a file outside the root, or of a part of git's state.
+/// Whether the name is a full path, or that of a part of git's state. The repository's files above
+/// the root are named with `..`, and are not outside.
 pub(crate) fn is_outside(name: &str) -> bool {
     Path::new(name).is_absolute() || is_git_state(name)
 }

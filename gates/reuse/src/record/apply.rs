@@ -1,4 +1,5 @@
-//! The only code that removes a file from a checkout, moves it, or gives it another time.
+//! The only code in `record` that removes a file from a checkout, moves it, or gives it another
+//! time. A restore replaces outputs by itself, in `results/staged.rs`.
 
 use std::collections::BTreeSet;
 use std::io;

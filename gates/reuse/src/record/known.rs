@@ -79,7 +79,7 @@ impl StoredRecords {
         known
     }
 
-    /// Only `read` and `listed`, and only of one job.
+    /// Only `read`, `assumed` and `listed`, and only of one job.
     pub fn read_by(&self, label: &Label) -> KnownFiles {
         let mut known = KnownFiles::default();
         for record in self.0.records.iter().filter(|record| record.is_of(label)) {

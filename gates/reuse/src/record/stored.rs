@@ -27,8 +27,9 @@ pub struct Record {
     pub cell: Option<String>,
     /// Each value, variable and tool that can change what is built, with a hash.
     pub recipe: BTreeMap<String, String>,
-    /// A digest of the steps alone, and one of all that can change a compile unseen.
+    /// A digest of the steps alone.
     pub steps: String,
+    /// A digest of all that can change a compile without showing in its command line or inputs.
     pub compilers: String,
     /// The values that show in the names of its files, such as `debug`.
     pub marks: BTreeSet<String>,

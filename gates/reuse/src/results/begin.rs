@@ -38,7 +38,7 @@ impl<'a> Started<'a> {
         self.turn.as_ref().map_or(Ok(()), Turn::before_next_step)
     }
 
-    /// After the steps, however they ended. Without an answer, a pass is no verdict.
+    /// Call this after the steps, however they ended. If it fails, their pass is no verdict.
     pub fn finish(&mut self, ending: Ending, owner: Owner) -> io::Result<()> {
         if let Some(turn) = self.turn.take() {
             self.findings = turn.finish(ending, owner)?;

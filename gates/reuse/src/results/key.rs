@@ -254,7 +254,7 @@ impl<'a> KeyBuilder<'a> {
         Ok((set, listing))
     }
 
-    /// Of a gate on another machine, nothing else is in this checkout.
+    /// A gate on another machine counts by its artifacts, since only those come to this checkout.
     fn artifacts_of(&self, index: usize) -> Result<KeyContribution, KeyError> {
         let (_, gate, scope) = self.job(index);
         let Some(set) = pattern_set(&scope, gate, gate.artifacts.as_ref())? else {

@@ -70,7 +70,8 @@ pub struct Results<'a> {
     contents: Contents,
     records: Records<'a>,
     /// What the gates that have had their turn add to later keys, where that is their own key. It
-    /// stands for what they have left, whatever has changed since.
+    /// stands for what they have left, whatever has changed since. `None` is for a gate that has
+    /// passed, and whose key is fixed when a later gate first asks for it.
     settled: Mutex<BTreeMap<usize, Option<KeyContribution>>>,
     states: States<'a>,
     outputs_of_cells: OnceLock<Vec<Pattern>>,
