@@ -499,12 +499,11 @@ fn the_launcher_runs_in_an_image_without_the_hosts_c_library() {
     ));
     project
         .write("a.c", "int a;\n")
-        .write("../bin/gcc", "#!/bin/sh\necho '# 1 \"a.c\"'\n")
-        .write(
+        .write_executable("../bin/gcc", "#!/bin/sh\necho '# 1 \"a.c\"'\n")
+        .write_executable(
             "../bin/ccache",
             "#!/bin/sh\n[ ! -f \"$CCACHE_EXTRAFILES\" ] || echo \"$*\" >> with-digest\n",
         );
-    finish(project.tool("chmod").args(["-R", "+x", "../bin"])).passes();
 
     project.run("gate").passes();
     assert_eq!(project.read("with-digest").lines().count(), 3);

@@ -144,8 +144,7 @@ fn a_tool_that_hangs_when_it_is_asked_its_version() {
         "tools.slow = {{ bin = './slow', version = '1' }}\n{}",
         crate::support::gate_of("")
     ));
-    project.write("slow.txt", "#!/bin/sh\nhelper hold probe\n");
-    crate::support::finish(project.tool("install").args(["slow.txt", "slow"])).passes();
+    project.write_executable("slow", "#!/bin/sh\nhelper hold probe\n");
     let running = project.start("gate");
     let probe = project.held("probe");
     system::signal(running.pid() as i32, libc::SIGINT);

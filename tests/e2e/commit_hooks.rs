@@ -1,6 +1,5 @@
 //! What the hooks of a commit see, and what comes back from them.
 
-use crate::git_hooks::executable;
 use crate::pre_commit::{local, stock};
 use crate::support::{Project, Running};
 
@@ -14,7 +13,7 @@ const LINT: &str = "[hooks]\n\
 /// A repository in which `a` is staged, and whose one hook is `script`.
 fn about_to_commit(config: &str, script: &str) -> Project {
     let project = Project::new(config);
-    executable(&project, "hook", &format!("#!/bin/sh -e\n{script}\n"));
+    project.write_executable("hook", &format!("#!/bin/sh -e\n{script}\n"));
     project.write(
         ".pre-commit-config.yaml",
         local(&["entry: ./hook, files: ^a$, stages: [pre-commit]"]),

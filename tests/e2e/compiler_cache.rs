@@ -476,11 +476,11 @@ fn nvcc_runs_without_a_cache_that_fails_for_the_projects_architectures() {
     )
     .env("CUDACXX", provided("NVCC_12"));
 
-    project.write(
-        "../script",
+    project.write_executable(
+        "../ccache",
         "#!/bin/sh\ncase $* in *sm_89*) echo broken; exit 1;; esac\nexec \"$@\"\n",
     );
-    crate::support::finish(project.tool("install").args(["../script", "../ccache"])).passes();
+
     let project = project.env("ARCHS", "80-real;86");
 
     project
@@ -520,7 +520,7 @@ fn an_sccache_without_sockets_gets_a_port_of_its_own() {
          export SCCACHE_SERVER_PORT=${{SCCACHE_SERVER_PORT:-{port}}}\n\
          exec \"$OLD_SCCACHE\" \"$@\"\n"
     );
-    crate::git_hooks::executable(&project, "../bin/sccache", &server);
+    project.write_executable("../bin/sccache", &server);
     let bin = project.outside.join("bin");
 
     crate::tools::first_on_path(project, &[bin])

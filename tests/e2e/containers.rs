@@ -120,14 +120,9 @@ cleanup = ['cp /tmp/kept cleaned']"#;
     )
     .env("HOST_ONLY", "leak")
     .env("TOKEN", "s3cr3t");
-    finish(
-        project
-            .write("../extra/file", "mounted\n")
-            .write("tools/own-tool", "#!/bin/sh\necho own\n")
-            .tool("chmod")
-            .args(["+x", "tools/own-tool"]),
-    )
-    .passes();
+    project
+        .write("../extra/file", "mounted\n")
+        .write_executable("tools/own-tool", "#!/bin/sh\necho own\n");
 
     assert_eq!(
         project.output(),
@@ -333,13 +328,7 @@ fn a_missing_engine_is_named_before_any_gate_runs() {
 fn with_mock_engine(config: &str, says: &str) -> Project {
     let project = Project::new(config);
     let script = "#!/bin/sh\nhelper mark \"$*\"; echo a remark >&2; echo \"$ENGINE_SAYS\"\n";
-    finish(
-        project
-            .write("../engine.txt", script)
-            .tool("install")
-            .args(["../engine.txt", "../docker"]),
-    )
-    .passes();
+    project.write_executable("../docker", script);
 
     let engine = project.outside.join("docker");
     project
@@ -378,7 +367,7 @@ fn podman_that_is_not_rootless_is_given_the_user() {
     let project = with_mock_engine("[[gate]]\nname = 'g'\ncontainer.image = 'x'", "podman");
     let engine = "#!/bin/sh\n\
                   helper mark \"$*\"; case $* in info*Rootless*) echo false ;; *) echo podman ;; esac\n";
-    crate::git_hooks::executable(&project, "../docker", engine);
+    project.write_executable("../docker", engine);
     project.run("gate").passes();
 
     let calls = project.marks().join("\n");
@@ -423,8 +412,8 @@ fn a_leased_gpu_has_the_number_that_it_has_inside() {
             ", mounts = ['../inside:/bin/nvidia-smi:ro']",
             "gpus = 1\nsteps = ['echo $CUDA_VISIBLE_DEVICES']",
         );
-        crate::git_hooks::executable(&project, "../inside", &format!("#!/bin/sh\n{inside}\n"));
-        crate::git_hooks::executable(&project, "../engine", ENGINE_WITHOUT_GPUS);
+        project.write_executable("../inside", &format!("#!/bin/sh\n{inside}\n"));
+        project.write_executable("../engine", ENGINE_WITHOUT_GPUS);
 
         let engine = project.outside.join("engine");
         let project = crate::gpus::with_described_gpus(project, [79_000, 0]);
@@ -477,7 +466,7 @@ fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
     let last = "{ shell = 'sh', script = 'touch started; exec /bin/sleep 777', gpus = 2 }";
     let project = contained("", &format!("steps = [{first}, {last}]"));
 
-    crate::git_hooks::executable(&project, "../engine", ENGINE_WITHOUT_GPUS);
+    project.write_executable("../engine", ENGINE_WITHOUT_GPUS);
     let engine = project.outside.join("engine");
     let project = crate::gpus::with_two_gpus(project).env("GATES_CONTAINER_ENGINE", engine);
     let running = project.start("gate");

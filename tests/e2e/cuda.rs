@@ -3,7 +3,6 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::git_hooks::executable;
 use crate::support::{Project, finish, gate_of, provided};
 use crate::tools::first_on_path;
 
@@ -49,8 +48,7 @@ fn a_makefile_finds_headers_and_libraries_however_nvcc_is_reached() {
 fn with_too_new_gcc(steps: &str) -> Project {
     let project = with_cuda(steps);
     let gcc = which::which("gcc").unwrap();
-    executable(
-        &project,
+    project.write_executable(
         "../bin/gcc",
         &format!(
             "#!/bin/sh\nexec {} -U__GNUC__ -D__GNUC__=14 \"$@\"\n",
@@ -59,8 +57,7 @@ fn with_too_new_gcc(steps: &str) -> Project {
     );
 
     let banner = "[ \"$1\" = --version ] && exec echo 'g++ (Buildroot 2022.08) 24.5'";
-    executable(
-        &project,
+    project.write_executable(
         "../good",
         &format!("#!/bin/sh\n{banner}\nexec {} \"$@\"\n", gcc.display()),
     );

@@ -32,13 +32,6 @@ fn pushed_once(config: &str) -> Project {
     project
 }
 
-pub fn executable(project: &Project, name: &str, script: &str) {
-    project.write(name, script);
-    if cfg!(unix) {
-        finish(project.tool("chmod").args(["+x", name])).passes();
-    }
-}
-
 #[test]
 fn a_broken_commit_is_refused_whatever_the_working_tree_holds() {
     let project = pushed_once(CONFIG);
@@ -151,7 +144,7 @@ fn an_earlier_hook_keeps_its_name_arguments_input_and_verdict_and_comes_back() {
                   helper mark \"${0##*/}\" \"$1\" \"$ref\"\n\
                   test ! -e veto\n";
     project.git("init");
-    executable(&project, ".git/hooks/pre-push", script);
+    project.write_executable(".git/hooks/pre-push", script);
     let project = with_remote(project, "");
 
     project
@@ -203,8 +196,7 @@ fn a_hook_works_with_a_bare_path_and_never_passes_without_its_binary() {
 #[test]
 fn a_binary_that_is_built_from_the_checkout_is_rebuilt_when_stale() {
     let mut project = Project::with_command("echo judged");
-    executable(
-        &project,
+    project.write_executable(
         "../bin/cargo",
         "#!/bin/sh\nhelper mark rebuilt\nshift\nexec \"$TEST_XTASK\" \"$@\"\n",
     );
@@ -563,8 +555,7 @@ fn a_hook_that_is_killed_at_any_moment_leaves_the_users_work_as_it_was() {
 fn an_earlier_hook_in_another_language_gets_gits_lines_and_can_refuse() {
     let project = pushed_once(CONFIG);
     project.run("hook uninstall").passes();
-    executable(
-        &project,
+    project.write_executable(
         ".git/hooks/pre-push",
         "#!/bin/sh -e\nread -r name rest; helper mark $1 $name; exit 1\n",
     );
@@ -586,11 +577,12 @@ fn an_earlier_hook_in_another_language_gets_gits_lines_and_can_refuse() {
 fn an_earlier_hook_that_is_a_link_still_finds_its_own_files() {
     let project = pushed_once(CONFIG);
     project.run("hook uninstall").passes();
-    executable(
-        project.write("tools/lib.sh", "helper mark found"),
-        "tools/hook",
-        "#!/bin/sh\n. \"$(dirname \"$(readlink -f \"$0\")\")/lib.sh\"\n",
-    );
+    project
+        .write("tools/lib.sh", "helper mark found")
+        .write_executable(
+            "tools/hook",
+            "#!/bin/sh\n. \"$(dirname \"$(readlink -f \"$0\")\")/lib.sh\"\n",
+        );
 
     std::os::unix::fs::symlink("../../tools/hook", project.path(".git/hooks/pre-push")).unwrap();
     project.run("hook install").passes();
@@ -650,8 +642,7 @@ fn a_snapshot_has_a_filters_key_and_a_submodule_that_is_kept_by_another_name() {
         inner.root.display()
     ));
 
-    executable(
-        &project,
+    project.write_executable(
         "../crypt",
         "#!/bin/sh\ntest -f \"$(git rev-parse --git-dir)/crypt/key\" && echo plain\n",
     );

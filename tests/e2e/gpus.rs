@@ -74,7 +74,7 @@ pub fn with_described_gpus(project: Project, used: [u32; 2]) -> Project {
          case $1 in *memory.used*) cat '{}' ;; *) printf '{TWO_GPUS}' ;; esac\n",
         project.outside.join("gpus").display()
     );
-    crate::git_hooks::executable(&project, "../bin/nvidia-smi", &script);
+    project.write_executable("../bin/nvidia-smi", &script);
     fill_gpus(&project, used);
 
     let bin = project.outside.join("bin");
@@ -209,7 +209,7 @@ fn a_broken_driver_stops_just_the_runs_that_depend_on_the_gpus() {
          [[gate]]\nname = 'step'\nsteps = [{ run = 'false', when = 'params.test and gpu.count > 1' }]",
     );
     let script = "#!/bin/sh\necho 'version mismatch'; exit 18\n";
-    crate::git_hooks::executable(&project, "../broken/nvidia-smi", script);
+    project.write_executable("../broken/nvidia-smi", script);
     let project = on_path(project, &["broken"]);
 
     for gate in ["test", "step"] {
@@ -231,7 +231,7 @@ fn only_a_list_of_gpus_is_an_answer_from_nvidia_smi() {
         "[[gate]]\nname = 'build'\nsteps = ['true']\n\
          [[gate]]\nname = 'test'\nwhen = 'gpu.found'\nsteps = ['true']",
     );
-    crate::git_hooks::executable(&project, "../broken/nvidia-smi", "");
+    project.write_executable("../broken/nvidia-smi", "");
     let project = on_path(project, &["broken"]);
     let program = project.outside.join("broken/nvidia-smi");
     let check = |problem: &str| {

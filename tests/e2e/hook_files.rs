@@ -1,6 +1,5 @@
 //! Installing over pre-commit's hook, and over a hook that the user has edited.
 
-use crate::git_hooks::executable;
 use crate::pre_commit::{local, with_hooks};
 use crate::support::{Project, finish};
 
@@ -76,11 +75,7 @@ fn pre_commits_own_hook_is_replaced_and_comes_back() {
         let project = project
             .env("PRE_COMMIT_HOME", &state)
             .env("PREK_HOME", &state);
-        executable(
-            &project,
-            ".git/hooks/pre-commit",
-            "#!/bin/sh\nhelper mark earlier\n",
-        );
+        project.write_executable(".git/hooks/pre-commit", "#!/bin/sh\nhelper mark earlier\n");
 
         finish(project.tool(peer).arg("install")).passes();
         let theirs = project.read(".git/hooks/pre-commit");

@@ -349,11 +349,10 @@ fn another_language_is_handed_to_a_peer() {
         ]));
 
         // Stands in for docker, so that nothing is pulled.
-        project.write(
+        project.write_executable(
             "../bin/docker",
             "#!/bin/sh\ncase $1 in run) helper mark \"$@\"; exit 3;; *) echo {};; esac\n",
         );
-        finish(project.tool("chmod").args(["+x", "../bin/docker"])).passes();
 
         let link = project.outside.join("bin").join(peer);
         std::os::unix::fs::symlink(which::which(peer).unwrap(), link).unwrap();

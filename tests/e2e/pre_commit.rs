@@ -660,7 +660,7 @@ fn a_revision_that_the_repository_lacks_is_named() {
 fn a_style_file_counts_for_clang_format_in_a_folder_whose_name_is_not_unicode() {
     let project = with_hooks(&local(&["entry: ./clang-format, files: cpp$"]));
     let stand_in = "#!/bin/sh\n[ $1 = --version ] || grep -q loose ${1%/*}/.clang-format\n";
-    crate::git_hooks::executable(&project, "clang-format", stand_in);
+    project.write_executable("clang-format", stand_in);
 
     let folder = project
         .root

@@ -2,7 +2,6 @@
 
 use std::env::consts::EXE_EXTENSION;
 
-use crate::git_hooks::executable;
 use crate::pre_commit::{local, with_hooks};
 use crate::support::{Project, finish};
 
@@ -25,9 +24,7 @@ fn run_script_and_hooks_find_it_by_any_of_its_names() {
          {{ shell = 'python3', script = 'import x' }}, {{ pre-commit = true }}"
     ));
     let project = project.env("PYTHONPATH", ".");
-    executable(
-        &project,
-        "x.py",
+    project.write_executable("x.py",
         "#!/usr/bin/env python3\nimport os\nopen(os.environ['GATES_TEST_MARKS'], 'a').write('ran\\n')\n",
     );
 

@@ -1,6 +1,5 @@
 //! Ordinary configs on which Windows' habits differ from Linux's.
 
-use crate::git_hooks::executable;
 use crate::pre_commit::{local, with_hooks};
 use crate::support::{Project, gate_of};
 
@@ -9,13 +8,9 @@ fn run_script_and_hooks_find_the_same_shell_and_read_the_first_line() {
     let steps = "'bash x.sh run', 'sh x.sh sh', './x.sh direct', { run = 'tool bare', path = 'bin' }, 'test -x bin/tool', \
                  { shell = 'bash', script = '. ./x.sh script' }, { pre-commit = true }";
     let project = Project::with_steps(steps);
-    executable(
-        &project,
-        "x.sh",
-        "#!/usr/bin/env bash\nhelper mark \"$1\"\n",
-    );
+    project.write_executable("x.sh", "#!/usr/bin/env bash\nhelper mark \"$1\"\n");
 
-    executable(&project, "bin/tool", "#!/bin/sh -e\nhelper mark \"$1\"\n");
+    project.write_executable("bin/tool", "#!/bin/sh -e\nhelper mark \"$1\"\n");
     let hooks = local(&[
         "entry: bash x.sh hook, files: x.sh",
         "entry: x.sh own, language: script, files: x.sh",
@@ -35,7 +30,7 @@ fn run_script_and_hooks_find_the_same_shell_and_read_the_first_line() {
 #[test]
 fn a_script_earlier_on_path_goes_before_a_program() {
     let project = Project::with_steps("{ run = 'helper say program', path = 'bin' }");
-    executable(&project, "bin/helper", "#!/bin/sh\necho script\n");
+    project.write_executable("bin/helper", "#!/bin/sh\necho script\n");
     assert_eq!(project.output(), "script\n");
 }
 
@@ -43,7 +38,7 @@ fn a_script_earlier_on_path_goes_before_a_program() {
 fn a_first_line_may_name_a_program_in_the_project() {
     let project = Project::with_steps("'./x.sh'");
     project.fake_tool("tools/sh", "own");
-    executable(&project, "x.sh", "#!../tools/sh\necho another\n");
+    project.write_executable("x.sh", "#!../tools/sh\necho another\n");
     assert_eq!(project.output(), "own");
 }
 
@@ -177,7 +172,9 @@ fn a_pattern_sees_the_line_ends_that_git_stores() {
 
 /// Adds files with lower-case names, and a hook that names one of them in the wrong case.
 fn with_files(project: Project) -> Project {
-    executable(project.write("src/a.c", ""), "src/x.sh", "#!/bin/sh\n");
+    project
+        .write("src/a.c", "")
+        .write_executable("src/x.sh", "#!/bin/sh\n");
     project
         .write(
             ".pre-commit-config.yaml",

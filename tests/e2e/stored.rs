@@ -205,11 +205,7 @@ fn a_hook_runs_and_can_be_removed() {
     project.commit();
     let script = String::from_utf8(sample("pre-push")).unwrap();
     let binary = gates_config::syntax::quote(&files::slashed(&crate::support::xtask()));
-    crate::git_hooks::executable(
-        &project,
-        ".git/hooks/pre-push",
-        &script.replace("@XTASK@", &binary),
-    );
+    project.write_executable(".git/hooks/pre-push", &script.replace("@XTASK@", &binary));
 
     project.git("init --bare ../remote; push ../remote main");
     assert_eq!(project.marks(), ["judged"]);

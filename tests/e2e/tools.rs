@@ -649,7 +649,7 @@ fn conda_is_found_where_its_variable_points_and_its_tools_in_every_folder() {
             std::env::consts::EXE_SUFFIX
         );
 
-        crate::git_hooks::executable(&project, "../miniconda/condabin/conda", &conda);
+        project.write_executable("../miniconda/condabin/conda", &conda);
         let top = project.outside.join("miniconda");
         let git = which::which("git").unwrap();
 

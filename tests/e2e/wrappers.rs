@@ -56,8 +56,7 @@ fn each_compile_goes_through_the_cache_once_whoever_starts_it() {
 /// Writes a `cc` that calls gcc with `V` defined as `value`.
 #[cfg(unix)]
 fn install_cc(project: &Project, gcc: &std::path::Path, value: u8) {
-    crate::git_hooks::executable(
-        project,
+    project.write_executable(
         "../bin/cc",
         &format!("#!/bin/sh\nexec {} -DV={value} \"$@\"\n", gcc.display()),
     );

@@ -3,7 +3,6 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::{BOX, gate_on_box, home_on_box, with_box};
-use crate::git_hooks::executable;
 use crate::stored::sample;
 use crate::support::{Project, finish};
 
@@ -17,7 +16,7 @@ git describe --always --tags --dirty; git status --porcelain; git submodule stat
 
 fn described() -> Project {
     let project = with_box(&gate_on_box("'./describe'"));
-    executable(&project, "describe", DESCRIBE);
+    project.write_executable("describe", DESCRIBE);
     project.git("add .; commit -m describe; tag -a v1 -m v1");
     project
 }
@@ -182,7 +181,7 @@ fn line_ends_that_git_has_added_stay_here() {
     let project = with_box(&gate_on_box("'./check'"));
     let script =
         "#!/bin/sh\ntest \"$(cat kept.bat)\" != x && test -z \"$(git status --porcelain)\"\n";
-    executable(&project, "check", script);
+    project.write_executable("check", script);
     project
         .write(".gitattributes", "*.bat eol=crlf\n")
         .write("kept.bat", "x\n");

@@ -4,7 +4,6 @@ use std::io::Write;
 use std::process::Stdio;
 
 use super::{BOX, gate_on_box, logins, with_box};
-use crate::git_hooks::executable;
 use crate::stored::sample;
 use crate::support::system::signal;
 use crate::support::{Running, finish};
@@ -131,7 +130,7 @@ fn the_users_own_file_wins_and_an_undefined_host_means_here() {
 fn a_host_that_cannot_be_reached_is_exit_3_before_any_gate() {
     let project = with_box(BUILD_TEST_PACK);
     let refusal = "#!/bin/sh\necho 'box: Permission denied (publickey).' >&2\nexit 255\n";
-    executable(&project, "../bin/ssh", refusal);
+    project.write_executable("../bin/ssh", refusal);
 
     let outcome = project.run("gate").exits(3);
     outcome
@@ -144,7 +143,7 @@ fn a_host_that_cannot_be_reached_is_exit_3_before_any_gate() {
         .says("make `ssh box sh -c true` work");
 
     // An exit code of 0 is no verdict either.
-    executable(&project, "../bin/ssh", "#!/bin/sh\n");
+    project.write_executable("../bin/ssh", "#!/bin/sh\n");
     project.run("gate").exits(3);
 }
 

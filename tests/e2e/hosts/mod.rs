@@ -8,7 +8,6 @@ mod servers;
 
 use std::path::PathBuf;
 
-use crate::git_hooks::executable;
 use crate::support::Project;
 use crate::tools::first_on_path;
 
@@ -29,7 +28,7 @@ const BOX: &str = "hosts.box.ssh = 'box'\n";
 fn with_box(config: &str) -> Project {
     let project = Project::new(&format!("{BOX}{config}"));
     project.write(".gitignore", "build/\ndist/\n").commit();
-    executable(&project, "../bin/ssh", SSH);
+    project.write_executable("../bin/ssh", SSH);
 
     let bin = project.outside.join("bin");
     first_on_path(project, &[bin])

@@ -132,10 +132,7 @@ impl Project {
             pause = self.outside.join("pause").display()
         );
 
-        // Another process writes the program, for the reason given in `fake_tool`.
-        self.write("../cc.txt", script);
-        finish(self.tool("install").args(["../cc.txt", "../cc"])).passes();
-        self
+        self.write_executable("../cc", &script)
     }
 
     /// What the program prints.

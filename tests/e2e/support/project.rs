@@ -185,6 +185,23 @@ impl Project {
         self
     }
 
+    /// Writes a script that can be started.
+    pub fn write_executable(&self, name: &str, script: &str) -> &Project {
+        if cfg!(windows) {
+            return self.write(name, script);
+        }
+
+        let draft = self.outside.join("draft");
+        fs::write(&draft, script).unwrap();
+        files::set_mode(&fs::File::open(&draft).unwrap(), 0o755).unwrap();
+
+        // Another process makes the copy, for the reason given in `fake_tool`.
+        let path = self.remove(name).path(name);
+        files::create_parent(&path).unwrap();
+        finish(self.tool(helper()).arg("copy").arg(draft).arg(path)).passes();
+        self
+    }
+
     pub fn remove(&self, name: &str) -> &Project {
         files::remove(&self.path(name)).unwrap();
         self
