@@ -5,8 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::compiler_cache::counts;
-use crate::support::{Dice, Project, finish, gate_of, number_from_env, provided};
-use crate::tools::first_on_path;
+use crate::support::{Dice, Project, finish, first_on_path, gate_of, number_from_env, provided};
 
 /// The launcher's variable, the wrappers, and a build that calls the cache by its name.
 const WAYS: [&str; 3] = ["$CMAKE_C_COMPILER_LAUNCHER", "", "$CACHE"];

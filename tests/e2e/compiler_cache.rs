@@ -523,7 +523,7 @@ fn an_sccache_without_sockets_gets_a_port_of_its_own() {
     project.write_executable("../bin/sccache", &server);
     let bin = project.outside.join("bin");
 
-    crate::tools::first_on_path(project, &[bin])
+    crate::support::first_on_path(project, &[bin])
         .run("gate")
         .passes()
         .says("sccache: 1 hits, 1 misses");
@@ -531,7 +531,7 @@ fn an_sccache_without_sockets_gets_a_port_of_its_own() {
 
 #[test]
 fn an_sccache_that_is_too_old_is_passed_over_with_the_reason() {
-    let project = crate::tools::on_path(compiling("sccache", "", "'true'"), &["bin"]);
+    let project = crate::support::on_path(compiling("sccache", "", "'true'"), &["bin"]);
     project.fake_tool("bin/sccache", "sccache 0.2.15");
     project
         .run("gate")

@@ -3,8 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::support::{Project, finish, gate_of, provided};
-use crate::tools::first_on_path;
+use crate::support::{Project, finish, first_on_path, gate_of, provided};
 
 fn with_cuda(steps: &str) -> Project {
     let project = Project::new(&format!("tools.cuda = '>=12'\n{}", gate_of(steps)));

@@ -1,7 +1,6 @@
 //! `GATES_LOG`.
 
-use crate::support::Project;
-use crate::tools::on_path;
+use crate::support::{Project, on_path};
 
 const CONFIG: &str = "
 [[gate]]

@@ -3,8 +3,7 @@
 use crate::config::refused;
 #[cfg(unix)]
 use crate::support::system;
-use crate::support::{Project, Running, gate_of, xtask};
-use crate::tools::{first_on_path, on_path};
+use crate::support::{Project, Running, first_on_path, gate_of, on_path, xtask};
 
 const TWO_GPUS: &str = "0, GPU-a, 9.0\n1, GPU-b, 8.6\n";
 const SHOW: &str = "helper env CUDA_VISIBLE_DEVICES";

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use gates_host::{Os, files};
 
-use crate::support::{Project, finish, helper};
+use crate::support::{Project, finish};
 
 const GATE: &str = "[[gate]]\nname = 'g'\nsources = ['a']\nsteps = ['helper mark ran']\n";
 const CACHED: &str = "cached";
@@ -32,11 +32,8 @@ fn fate(project: &Project, variables: &[(&str, OsString)]) -> String {
 
 /// A PATH with these folders in front of the usual ones.
 fn path_with(folders: &[&Path]) -> (&'static str, OsString) {
-    let mut all = Vec::from_iter(folders.iter().map(|folder| folder.to_path_buf()));
-    all.push(helper().parent().unwrap().to_owned());
-    all.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap()));
-
-    ("PATH", std::env::join_paths(all).unwrap())
+    let folders = Vec::from_iter(folders.iter().map(PathBuf::from));
+    ("PATH", crate::support::path_with(&folders))
 }
 
 fn write(path: &Path, content: impl AsRef<[u8]>) {

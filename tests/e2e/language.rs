@@ -62,7 +62,7 @@ fn an_unquoted_substitution_is_one_argument_for_each_line() {
 /// The gate is cached only if its programs are known, and never after `maker` has changed.
 fn check_that_maker_counts(steps: &str, is_known: bool) {
     let config = format!("{}sources = 'a'", crate::support::gate_of(steps));
-    let project = crate::tools::on_path(Project::new(&config), &["bin"]);
+    let project = crate::support::on_path(Project::new(&config), &["bin"]);
     let maker = project.fake_tool("bin/maker", "made");
     project.write("a", "").settle().run("gate").passes();
     assert_eq!(

@@ -149,11 +149,6 @@ fn a_config_in_a_subfolder_fails_until_it_is_run_or_excluded() {
 }
 
 #[cfg(unix)]
-fn has_no_peer(folder: &std::path::Path) -> bool {
-    !folder.join("prek").exists() && !folder.join("pre-commit").exists()
-}
-
-#[cfg(unix)]
 #[test]
 #[ignore = "needs Python, Perl and PyPI"]
 fn prek_is_installed_for_another_language_and_for_an_update() {
@@ -173,7 +168,6 @@ fn prek_is_installed_for_another_language_and_for_an_update() {
     .passes();
 
     source.git("tag v1; commit --allow-empty -m two; tag v2");
-    let path = std::env::var_os("PATH").unwrap();
 
     let project = with_hooks(&format!(
         "{}- repo: {}\n  rev: v1 # pinned\n  hooks: [{{id: ok}}]\n",
@@ -182,8 +176,7 @@ fn prek_is_installed_for_another_language_and_for_an_update() {
     ))
     .env(
         "PATH",
-        std::env::join_paths(std::env::split_paths(&path).filter(|folder| has_no_peer(folder)))
-            .unwrap(),
+        crate::support::path_without(&["prek", "pre-commit"]),
     );
 
     project

@@ -1,9 +1,7 @@
 //! Steps and hooks in Python.
 
-use std::env::consts::EXE_EXTENSION;
-
 use crate::pre_commit::{local, with_hooks};
-use crate::support::{Project, finish};
+use crate::support::{Project, finish, path_without};
 
 pub const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
@@ -119,15 +117,7 @@ fn is_begun(entry: std::io::Result<std::fs::DirEntry>) -> bool {
 #[ignore = "needs Python and PyPI"]
 fn an_interrupted_install_with_pip_is_done_again() {
     let (project, _source) = clang_format_project();
-    let path = std::env::var_os("PATH").unwrap();
-    let project = project.env(
-        "PATH",
-        std::env::join_paths(
-            std::env::split_paths(&path)
-                .filter(|folder| !folder.join("uv").with_extension(EXE_EXTENSION).exists()),
-        )
-        .unwrap(),
-    );
+    let project = project.env("PATH", path_without(&["uv"]));
 
     let mut running = project.start("gate");
 

@@ -1,7 +1,7 @@
 //! The examples and the process trees of real build tools.
 
 use crate::support::server::Minio;
-use crate::support::{Project, finish, provided};
+use crate::support::{Project, finish, path_without, provided};
 
 /// The outcomes for so many toolkits. `rest` is that of each gate that needs the dependencies.
 fn outcomes(toolkits: usize, deps: &str, rest: &str) -> Vec<String> {
@@ -18,14 +18,8 @@ fn outcomes(toolkits: usize, deps: &str, rest: &str) -> Vec<String> {
 #[test]
 #[ignore = "needs micromamba, Python, their package indexes and nvcc 13.0"]
 fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvcc() {
-    let path = std::env::var_os("PATH").unwrap();
-    let bare = std::env::split_paths(&path).filter(|folder| {
-        !["cmake", "ninja", "nvcc"]
-            .iter()
-            .any(|tool| folder.join(tool).exists())
-    });
-    let project = Project::example("cuda").env("PATH", std::env::join_paths(bare).unwrap());
-    let project = project
+    let project = Project::example("cuda")
+        .env("PATH", path_without(&["cmake", "ninja", "nvcc"]))
         .env("CUDACXX", provided("NVCC_13"))
         .env("CUDA_VISIBLE_DEVICES", "-1");
 

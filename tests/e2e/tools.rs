@@ -4,29 +4,7 @@ use std::path::Path;
 
 use sha2::Digest;
 
-use crate::support::{Project, gate_of, helper, server};
-
-pub fn on_path(project: Project, folders: &[&str]) -> Project {
-    let path = std::env::join_paths(
-        folders
-            .iter()
-            .map(|folder| project.outside.join(folder))
-            .chain([helper().parent().unwrap().to_owned()]),
-    )
-    .unwrap();
-
-    project.env("PATH", path)
-}
-
-pub fn first_on_path(project: Project, folders: &[std::path::PathBuf]) -> Project {
-    let rest = std::env::var_os("PATH").unwrap();
-    let all = folders
-        .iter()
-        .cloned()
-        .chain([helper().with_file_name("")])
-        .chain(std::env::split_paths(&rest));
-    project.env("PATH", std::env::join_paths(all).unwrap())
-}
+use crate::support::{Project, gate_of, helper, on_path, server};
 
 #[test]
 fn a_tool_is_demanded_only_by_its_gates_and_its_version_is_asked_once() {

@@ -78,7 +78,7 @@ fn make_gets_nvcc_through_the_cache_and_never_a_replaced_compilers_objects() {
         let bin = project.outside.join("bin");
         let gcc = which::which("gcc").unwrap();
         let project =
-            crate::tools::first_on_path(project, &[bin]).env("CCACHE_COMPILERCHECK", "content");
+            crate::support::first_on_path(project, &[bin]).env("CCACHE_COMPILERCHECK", "content");
 
         install_cc(&project, &gcc, 0);
         assert_eq!(

@@ -8,8 +8,7 @@ mod servers;
 
 use std::path::PathBuf;
 
-use crate::support::Project;
-use crate::tools::first_on_path;
+use crate::support::{Project, first_on_path};
 
 /// Starts the last argument with a home and an environment of its own, and counts the logins.
 const SSH: &str = r#"#!/bin/sh

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use super::{Project, finish, helper, repository, wait_until};
+use super::{Project, finish, path_with, repository, wait_until};
 
 pub struct Lab {
     child: Child,
@@ -31,17 +31,11 @@ impl Lab {
         };
         lab.wait_for_answer();
 
-        let own = [
-            lab.path("bin"),
-            lab.path("local/bin"),
-            helper().with_file_name(""),
-        ];
-        let inherited = std::env::var_os("PATH").unwrap();
-        let path = own.into_iter().chain(std::env::split_paths(&inherited));
+        let path = path_with(&[lab.path("bin"), lab.path("local/bin")]);
 
         // Under a local srun, jobs inherit these.
         let project = project
-            .env("PATH", std::env::join_paths(path).unwrap())
+            .env("PATH", path)
             .env("GATES_GPU_LEASES", lab.path("local/leases"));
         (project, lab)
     }

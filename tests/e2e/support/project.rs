@@ -11,6 +11,7 @@ use gates_host::files;
 use super::held::{Held, Listener};
 use super::outcome::{Outcome, Running, finish, wait_until};
 use super::paths::{canonical, helper, repository, xtask};
+use super::search_path::path_with;
 
 /// Variables whose names start with one of these are not passed on from the test's environment.
 const FOREIGN_PREFIXES: &[&str] = &[
@@ -260,7 +261,7 @@ impl Project {
 
         // What the helper needs.
         command
-            .env("PATH", path_with_helper())
+            .env("PATH", path_with(&[]))
             .env("GATES_TEST_MARKS", self.outside.join("marks"))
             .env("GATES_TEST_PORT", self.listener.port.to_string())
             .env("TEST_XTASK", xtask());
@@ -356,13 +357,4 @@ fn is_foreign(variable: &OsStr) -> bool {
     FOREIGN_PREFIXES
         .iter()
         .any(|prefix| name.starts_with(prefix))
-}
-
-/// The test's own `PATH`, with the helper's folder in front.
-fn path_with_helper() -> OsString {
-    let inherited = std::env::var_os("PATH").unwrap_or_default();
-
-    let mut folders = vec![helper().parent().unwrap().to_owned()];
-    folders.extend(std::env::split_paths(&inherited));
-    std::env::join_paths(folders).unwrap()
 }
