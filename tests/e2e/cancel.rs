@@ -89,9 +89,7 @@ fn a_store_that_has_stalled() {
         let remote =
             format!("cache.remote = {{ bucket = 'b', endpoint = '{endpoint}', write = true }}");
         let gate = "[[gate]]\nname = 'g'\nsources = ['a']\noutputs = ['out']\nsteps = ['cp a out']";
-        let project = Project::new(&format!("{remote}\n{gate}\n{CLEANUP}"))
-            .env("AWS_ACCESS_KEY_ID", server::KEY_ID)
-            .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY);
+        let project = Project::new(&format!("{remote}\n{gate}\n{CLEANUP}")).with_s3_keys();
         let running = project.write("a", "one").settle().start("gate");
         has_arrived.recv().unwrap();
         cancel(&project, running);

@@ -70,9 +70,7 @@ fn nothing_is_uploaded_if_a_packed_file_holds_a_secret() {
     let endpoint = server::http(|_| (403, Vec::new()));
     let upload =
         format!("{{ upload = {{ from = 'd', to = 's3://b/', endpoint = '{endpoint}' }} }}");
-    let project = with_secret(&upload, "")
-        .env("AWS_ACCESS_KEY_ID", server::KEY_ID)
-        .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY);
+    let project = with_secret(&upload, "").with_s3_keys();
 
     project
         .write("d/first", "")

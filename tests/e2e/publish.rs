@@ -135,9 +135,7 @@ fn an_upload_states_its_content_type_and_its_failure_fails_the_step() {
         .exits(1)
         .says("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY are not set");
 
-    let project = project
-        .env("AWS_ACCESS_KEY_ID", server::KEY_ID)
-        .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY);
+    let project = project.with_s3_keys();
     project.run("gate").passes();
 
     project
@@ -206,9 +204,7 @@ fn files_are_uploaded_side_by_side_and_pages_after_them() {
     for name in ["a.whl", "b.whl", "c.whl", "index.html", "inner/index.html"] {
         project.write(&format!("site/{name}"), "");
     }
-    let project = project
-        .env("AWS_ACCESS_KEY_ID", server::KEY_ID)
-        .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY);
+    let project = project.with_s3_keys();
     let running = project.start("gate");
 
     // No request of a batch is answered until all have come.

@@ -226,9 +226,7 @@ fn the_next_gate_runs_while_a_result_is_uploaded() {
         "{BUILD}\n[[gate]]\nname = 'next'\nsteps = ['helper hold next']\n\
          [cache.remote]\nbucket = 'cache'\nendpoint = '{endpoint}'\nwrite = true"
     );
-    let project = built(&config)
-        .env("AWS_ACCESS_KEY_ID", server::KEY_ID)
-        .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY);
+    let project = built(&config).with_s3_keys();
 
     let running = project.start("gate");
     project.held("next").release();

@@ -11,9 +11,7 @@ fn uploading(more_keys: &str) -> Project {
         "{{ upload = {{ from = 'f', to = 's3://b/'{more_keys} }} }}"
     )));
     project.write("f", "");
-    project
-        .env("AWS_ACCESS_KEY_ID", server::KEY_ID)
-        .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY)
+    project.with_s3_keys()
 }
 
 /// A server that takes everything, and the heads of its requests.

@@ -242,15 +242,8 @@ fn a_ccache_pack_is_restored() {
     ));
 
     let folder = project.fake_tool("bin/ccache", "").with_file_name("");
-    let project = project
-        .env("PATH", folder)
-        .env("AWS_ACCESS_KEY_ID", server::KEY_ID);
-    assert_eq!(
-        project
-            .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY)
-            .output(),
-        "object\n"
-    );
+    let project = project.env("PATH", folder).with_s3_keys();
+    assert_eq!(project.output(), "object\n");
 }
 
 /// Stored results and passes are found by keys, which name the system. So these tests also fail if

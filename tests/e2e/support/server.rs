@@ -73,6 +73,14 @@ pub fn respond(
 pub const KEY_ID: &str = "test-key-id";
 pub const SECRET_KEY: &str = "test-secret-key";
 
+impl Project {
+    /// Sets the access keys that MinIO takes. A scripted server takes any.
+    pub fn with_s3_keys(self) -> Project {
+        self.env("AWS_ACCESS_KEY_ID", KEY_ID)
+            .env("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
+    }
+}
+
 /// A MinIO server with the bucket `cache`.
 pub struct Minio {
     pub endpoint: String,
@@ -167,9 +175,7 @@ impl Minio {
 
     /// Gives the project this server's access keys.
     pub fn keys(&self, project: Project) -> Project {
-        project
-            .env("AWS_ACCESS_KEY_ID", KEY_ID)
-            .env("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
+        project.with_s3_keys()
     }
 
     /// The config's table for this server.
