@@ -88,7 +88,7 @@ fn the_toolkits_libraries_are_found_and_the_drivers_is_left_out() {
     sources(&project);
     let script = "mkdir -p kit/lib64; for name in libcuda.so.1 libcudart.so.12; do cc -shared -fPIC inner.c -Wl,-soname,$name -o kit/lib64/$name; done
 cc -shared -fPIC outer.c -Wl,--no-as-needed kit/lib64/* -o stage/libouter.so";
-    finish(project.tool("sh").args(["-ec", script])).passes();
+    project.sh(script).passes();
     let kit = project.path("kit");
     let project = project.env("CUDA_PATH", kit);
 
@@ -111,12 +111,7 @@ lib() { out=$1 body=$2; shift 2; mkdir -p "$(dirname "$out")"
 app() { out=$1; shift; mkdir -p "$(dirname "$out")"
   echo 'int outer(void); int main(void) { return outer(); }' | cc -xc - -xnone -o "$out" -Wl,--allow-shlib-undefined,--enable-new-dtags "$@"; }
 "#;
-    finish(
-        project
-            .tool("sh")
-            .args(["-ec", &format!("{functions}{script}")]),
-    )
-    .passes();
+    project.sh(&format!("{functions}{script}")).passes();
 }
 
 fn bundling(keys: &str, script: &str) -> Project {

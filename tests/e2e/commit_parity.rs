@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::pre_commit::local;
-use crate::support::{Dice, Outcome, Project, finish, number_from_env};
+use crate::support::{Dice, Project, number_from_env};
 
 /// Each hook's script, and its keys in the config.
 const HOOKS: [(&str, &str); 9] = [
@@ -146,10 +146,6 @@ fn project_with_hooks(hooks: &[(&str, &str)]) -> Project {
     project.env("PRE_COMMIT_HOME", state)
 }
 
-fn sh(project: &Project, script: &str) -> Outcome {
-    finish(project.tool("sh").args(["-ec", script]))
-}
-
 /// Runs the scripts `place`, `preparation` and `commit` in a new repository.
 fn try_commit(hooks: &[(&str, &str)], place: &str, preparation: &str, commit: &str) -> Ending {
     let project = project_with_hooks(hooks);
@@ -159,12 +155,12 @@ fn try_commit(hooks: &[(&str, &str)], place: &str, preparation: &str, commit: &s
         "."
     };
     let setup = format!("{FIRST_COMMIT}\n{place}\ncd {folder}\n{preparation}");
-    sh(&project, &setup).passes();
+    project.sh(&setup).passes();
 
-    let committed = sh(&project, &format!("cd {folder}; {commit}"));
+    let committed = project.sh(&format!("cd {folder}; {commit}"));
 
     let marks = project.marks().join(" ");
-    let state = sh(&project, &format!("cd {folder}; {PRINT_STATE}")).passes();
+    let state = project.sh(&format!("cd {folder}; {PRINT_STATE}")).passes();
     Ending {
         is_made: committed.code == Some(0),
         state: state.stdout,

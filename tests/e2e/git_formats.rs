@@ -247,7 +247,7 @@ fn a_file_that_git_does_not_ignore_is_always_a_source() {
         let settings = project.outside.join("xdg");
         let project = project.env("XDG_CONFIG_HOME", settings);
         project.write("src/keep", "").git("init");
-        crate::support::finish(project.tool("sh").args(["-ec", arrange])).passes();
+        project.sh(arrange).passes();
 
         project.write(file, "").run("gate").passes();
         project

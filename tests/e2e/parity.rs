@@ -320,7 +320,7 @@ fn checks_of_modes_links_and_sizes_fail_where_the_originals_do() {
             moves[index],
             moves[(index + 3) % moves.len()]
         );
-        finish(project.tool("sh").args(["-ec", &script])).passes();
+        project.sh(&script).passes();
 
         let mut pre_commit = project.tool("pre-commit");
         pre_commit

@@ -28,10 +28,6 @@ fn assert_same_there(project: &Project) {
     assert_eq!(there.step_output(), here);
 }
 
-fn shell(project: &Project, script: &str) {
-    finish(project.tool("sh").args(["-ec", script])).passes();
-}
-
 #[test]
 fn the_checkout_there_follows_each_kind_of_change() {
     let project = described();
@@ -42,7 +38,7 @@ fn the_checkout_there_follows_each_kind_of_change() {
         "rm -r 'a b'; echo 4 > 'a b'; git commit -qam file; git tag v2",
         "git checkout -q v1",
     ] {
-        shell(&project, change);
+        project.sh(change).passes();
         assert_same_there(&project);
     }
 }
@@ -81,10 +77,9 @@ fn a_source_that_a_step_has_changed_there_is_sent_again() {
 #[test]
 fn submodules_arrive_with_their_edits() {
     let project = described();
-    shell(
-        &project,
-        "git init -q ../part; cd ../part; echo 1 > file; git add .; git commit -qm part",
-    );
+    project
+        .sh("git init -q ../part; cd ../part; echo 1 > file; git add .; git commit -qm part")
+        .passes();
     project.git("submodule add ../part deps/part; commit -m submodule");
     assert_same_there(&project);
 
@@ -229,11 +224,10 @@ fn no_gate_passes_on_a_file_that_only_the_host_has() {
 #[test]
 fn a_shallow_clone_that_is_deepened_has_its_history_there() {
     let project = described();
-    shell(
-        &project,
+    project.sh(
         "mv .git ../origin.git; git clone -q --depth 1 --no-checkout \"file://$PWD/../origin.git\" ../new
          mv ../new/.git .; git reset -q",
-    );
+    ).passes();
     assert_same_there(&project);
 
     project.git("fetch --unshallow");

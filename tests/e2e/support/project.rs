@@ -272,6 +272,12 @@ impl Project {
         command
     }
 
+    /// Runs a script in `sh`, which stops at the first line that fails.
+    #[cfg(unix)]
+    pub fn sh(&self, script: &str) -> Outcome {
+        finish(self.tool("sh").args(["-ec", script]))
+    }
+
     /// Keeps the command away from this machine's settings, state and credentials.
     fn isolate(&self, command: &mut Command) {
         for (name, _) in std::env::vars_os() {
