@@ -1,8 +1,5 @@
 //! `xtask exec`.
 
-use std::io::Write;
-use std::process::Stdio;
-
 use crate::support::{Project, Running, finish};
 
 const CONFIG: &str = "
@@ -67,20 +64,8 @@ fn its_words_its_input_and_its_folder_are_the_users() {
     );
 
     project.write("sub/a", "");
-    let mut running = Running::start(
-        project
-            .command("exec helper folder + upper")
-            .current_dir(project.path("sub"))
-            .stdin(Stdio::piped()),
-    );
-
-    running
-        .child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(b"typed")
-        .unwrap();
+    let mut exec = project.command("exec helper folder + upper");
+    let running = Running::with_input(exec.current_dir(project.path("sub")), "typed");
     assert_eq!(running.finish().passes().stdout, "sub\nTYPED");
 }
 

@@ -1,8 +1,5 @@
 //! Steps that talk to the user, and steps that try to.
 
-use std::io::Write;
-use std::process::Stdio;
-
 use crate::config::refused;
 use crate::support::{Project, Running, gate_of};
 
@@ -11,14 +8,7 @@ fn only_an_interactive_step_gets_standard_input_and_its_question_is_shown_under_
     let project = Project::with_steps(
         "'helper ask first', { run = 'helper ask second', interactive = true }",
     );
-    let mut running = Running::start(project.command("gate -q").stdin(Stdio::piped()));
-    running
-        .child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(b"yes\n")
-        .unwrap();
+    let running = Running::with_input(&mut project.command("gate -q"), "yes\n");
     assert_eq!(running.finish().passes().stdout, "second? ");
     assert_eq!(project.marks(), ["", "yes"]);
 }

@@ -1,7 +1,5 @@
 //! `--rev`, `--staged` and the pre-push protocol. These need no git program.
 
-use std::io::Write;
-
 use crate::pre_commit::{stock, with_hooks};
 use crate::support::{Outcome, Project, Running};
 
@@ -18,20 +16,8 @@ steps = [{ run = 'cat state', capture = 'state' }, 'helper mark {{ captured.stat
 pub const NULL: &str = "0000000000000000000000000000000000000000";
 
 pub fn pre_push(project: &Project, url: &str, lines: &str) -> Running {
-    let mut running = Running::start(
-        project
-            .command(&format!("hook run pre-push origin {url}"))
-            .stdin(std::process::Stdio::piped()),
-    );
-    running
-        .child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(lines.as_bytes())
-        .unwrap();
-
-    running
+    let mut hook = project.command(&format!("hook run pre-push origin {url}"));
+    Running::with_input(&mut hook, lines)
 }
 
 pub fn push_new(project: &Project, commit: &str) -> Outcome {

@@ -1,6 +1,5 @@
 //! Where gates run, and what comes back from there.
 
-use std::io::Write;
 use std::process::Stdio;
 
 use super::{BOX, gate_on_box, logins, with_box};
@@ -205,10 +204,7 @@ fn exec_passes_input_output_and_the_exit_code_in_the_gates_checkout() {
 
     let mut exec =
         project.command("exec --gate test -- helper upper + show build/program + exit 7");
-    let mut running = Running::start(exec.stdin(Stdio::piped()));
-    let mut input = running.child.stdin.take().unwrap();
-    input.write_all(b"typed ").unwrap();
-    drop(input);
+    let running = Running::with_input(&mut exec, "typed ");
 
     assert_eq!(running.finish().exits(7).stdout, "TYPED good");
 }

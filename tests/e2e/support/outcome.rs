@@ -1,7 +1,7 @@
 //! A process under test, and its exit code and output.
 
-use std::io::Read;
-use std::process::{Child, ChildStderr, Command};
+use std::io::{Read, Write};
+use std::process::{Child, ChildStderr, Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -56,6 +56,15 @@ impl Running {
             Ok(child) => Running { child },
             Err(error) => panic!("{:?}: {error}", command.get_program()),
         }
+    }
+
+    /// Starts the command with this text as all of its standard input.
+    pub fn with_input(command: &mut Command, input: &str) -> Running {
+        let mut running = Running::start(command.stdin(Stdio::piped()));
+
+        let mut stdin = running.child.stdin.take().unwrap();
+        stdin.write_all(input.as_bytes()).unwrap();
+        running
     }
 
     pub fn pid(&self) -> u32 {
