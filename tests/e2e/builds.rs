@@ -462,10 +462,7 @@ fn pythons_cache_hides_neither_an_import_nor_an_edit() {
     project.run("gate").passes().says("also reads m.py");
 
     // Python goes by a file's size and the second of its time.
-    let path = project.path("m.py");
-    let time = path.metadata().unwrap().modified().unwrap();
-    project.write("m.py", "X = 2\n");
-    gates_host::files::set_modified(&path, time).unwrap();
+    project.write_with_same_time("m.py", "X = 2\n");
     project.run("gate").exits(1);
 }
 

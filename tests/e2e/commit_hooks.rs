@@ -491,10 +491,7 @@ fn a_conflict_is_refused_also_in_a_snapshot_that_is_up_to_date() {
 fn an_unstaged_edit_that_keeps_size_and_time_is_not_checked() {
     let project = about_to_commit(LINT, "helper mark $(helper show b)");
     project.write_with_old_time("b", "1\n").git("add b");
-    let time = project.path("b").metadata().unwrap().modified().unwrap();
-
-    project.settle().write("b", "2\n");
-    gates_host::files::set_modified(&project.path("b"), time).unwrap();
+    project.settle().write_with_same_time("b", "2\n");
 
     project.run("hook run pre-commit").passes();
     assert_eq!(project.marks(), ["1"]);

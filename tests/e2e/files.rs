@@ -238,7 +238,7 @@ fn a_read_only_file_can_be_touched_and_its_copy_is_new() {
     assert!(
         ["a", "copy"]
             .iter()
-            .all(|name| project.path(name).metadata().unwrap().modified().unwrap() > old)
+            .all(|name| project.modified(name) > old)
     );
 }
 

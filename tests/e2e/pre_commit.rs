@@ -383,13 +383,7 @@ fn a_remembered_verdict_ends_with_any_change() {
         .run("gate")
         .passes();
 
-    let before = project.path("a.md").metadata().unwrap().modified().unwrap();
-    std::fs::File::options()
-        .write(true)
-        .open(project.write("a.md", "fin \n").path("a.md"))
-        .unwrap()
-        .set_modified(before)
-        .unwrap();
+    project.write_with_same_time("a.md", "fin \n");
 
     project.settle().run("gate").exits(1);
     project.settle().run("gate").passes();

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use gates_host::files;
 
@@ -42,10 +41,6 @@ pub fn fate(project: &Project, flags: &str) -> String {
     format!("ran: {}", reason.trim_start_matches("from clean, since "))
 }
 
-fn modified(project: &Project, name: &str) -> SystemTime {
-    project.path(name).metadata().unwrap().modified().unwrap()
-}
-
 const UNCHANGED: &str = "cached: nothing has changed";
 pub const RESTORED: &str = "cached: restored from the local store";
 
@@ -69,12 +64,9 @@ fn a_change_to_a_source_is_named_and_other_files_do_not_count() {
     project.settle().run("gate").passes();
 
     // The edit keeps the file's size and time.
-    let time = modified(&project, "src/a.c");
-    project.write("src/a.c", "2").write("src/.hidden", "");
-    let source = fs::File::options()
-        .write(true)
-        .open(project.path("src/a.c"));
-    source.unwrap().set_modified(time).unwrap();
+    project
+        .write_with_same_time("src/a.c", "2")
+        .write("src/.hidden", "");
 
     project
         .run("plan")
@@ -334,7 +326,7 @@ fn a_restore_brings_captures_and_fresh_times_and_removes_what_is_stale() {
         .run("gate")
         .passes();
 
-    let before = modified(&project, "out/0.o");
+    let before = project.modified("out/0.o");
 
     project.write("src/a.c", "1");
     fs::remove_file(project.path("src/b.c")).unwrap();
@@ -350,7 +342,7 @@ fn a_restore_brings_captures_and_fresh_times_and_removes_what_is_stale() {
     assert!(
         project.read("out/0.o") == "1"
             && !project.has("out/1.o")
-            && modified(&project, "out/0.o") > before
+            && project.modified("out/0.o") > before
     );
     assert_eq!(project.output(), "1\n");
 }

@@ -1,14 +1,8 @@
 //! `xtask run` keeps the same record as `gate`, and cleans nothing.
 
-use std::time::SystemTime;
-
 use super::{COMPILE, NOTHING, REMEMBERED, built, trash};
 use crate::snapshots::push_new;
 use crate::support::{Project, gate_of};
-
-fn modified(project: &Project, name: &str) -> SystemTime {
-    project.path(name).metadata().unwrap().modified().unwrap()
-}
 
 #[test]
 fn run_removes_nothing_and_gives_no_file_a_new_time() {
@@ -16,14 +10,14 @@ fn run_removes_nothing_and_gives_no_file_a_new_time() {
     project
         .write_with_old_time("a.c", "other")
         .write("out/b.o", "mine");
-    let times = ["a.c", "out/a.o", "out/b.o"].map(|name| (name, modified(&project, name)));
+    let times = ["a.c", "out/a.o", "out/b.o"].map(|name| (name, project.modified(name)));
 
     project.run("run g").passes();
     project.config(&gate_of(COMPILE)).run("run g").passes();
     project.run("run g --force").passes();
 
     for (name, time) in times {
-        assert_eq!(modified(&project, name), time, "{name}");
+        assert_eq!(project.modified(name), time, "{name}");
     }
     assert!(project.has("out/old"));
     assert_eq!(project.marks(), NOTHING);

@@ -186,6 +186,14 @@ impl Project {
         self
     }
 
+    /// Writes a file that exists, and gives it back the time that it had.
+    pub fn write_with_same_time(&self, name: &str, content: &str) -> &Project {
+        let time = self.modified(name);
+        self.write(name, content);
+        files::set_modified(&self.path(name), time).unwrap();
+        self
+    }
+
     /// Writes a script that can be started.
     pub fn write_executable(&self, name: &str, script: &str) -> &Project {
         if cfg!(windows) {
@@ -211,6 +219,10 @@ impl Project {
     #[track_caller]
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn modified(&self, name: &str) -> SystemTime {
+        self.path(name).metadata().unwrap().modified().unwrap()
     }
 
     pub fn has(&self, name: &str) -> bool {
