@@ -4,7 +4,7 @@
 use crate::snapshots::push_new;
 use crate::support::c_project::{TOOLS, Tool, b_c};
 use crate::support::server::Minio;
-use crate::support::{Project, finish, gate_of, provided};
+use crate::support::{Project, REMEMBERED, finish, gate_of, provided};
 
 const NOTHING: [&str; 0] = [];
 
@@ -36,9 +36,7 @@ fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
         project.run("gate").passes();
         assert_eq!(project.take_compiled(), compiled_for("b", tool), "{case}");
 
-        push_new(&project, &commit)
-            .passes()
-            .says("has passed these gates before");
+        push_new(&project, &commit).passes().says(REMEMBERED);
         assert_eq!(project.take_compiled(), NOTHING, "{case}");
 
         project

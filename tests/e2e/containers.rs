@@ -1,7 +1,7 @@
 //! Gates in containers, on a real Docker engine. No image is pulled: the tests make their own.
 #![cfg(unix)]
 
-use crate::support::{Project, finish, system, wait_until};
+use crate::support::{Project, REMEMBERED, finish, system, wait_until};
 
 /// An image of busybox, with a file in /only-inside. Its name is that of its content.
 pub fn image() -> &'static str {
@@ -516,11 +516,7 @@ fn a_remembered_pass_ends_when_the_image_changes_or_may_have() {
             .passes()
             .stderr;
 
-        assert_eq!(
-            said.contains("has passed these gates before"),
-            is_remembered,
-            "{pull} {next}"
-        );
+        assert_eq!(said.contains(REMEMBERED), is_remembered, "{pull} {next}");
     }
 }
 

@@ -4,10 +4,9 @@
 use crate::cleaning::trash;
 use crate::pre_commit::{stock, with_hooks};
 use crate::snapshots::push_new;
-use crate::support::{Project, finish, gate_of};
+use crate::support::{Project, REMEMBERED, finish, gate_of};
 
 const REMAKE: &str = "'helper remake out/app a.c a.h'";
-const REMEMBERED: &str = "has passed these gates before";
 const RESTORED: &str = "restored from the local store";
 
 /// A project with the sources `a.c` and `a.h`, in which git ignores `out/` and `*.local`.

@@ -1,9 +1,8 @@
 //! A pass is remembered by content: it stands for a commit that is made afterwards, unless a fresh
 //! clone of that commit could fail.
 
-use crate::support::{Outcome, Project, finish, gate_of};
+use crate::support::{Outcome, Project, REMEMBERED, finish, gate_of};
 
-const REMEMBERED: &str = "has passed these gates before";
 const CHECK: &str = "'helper require good data'";
 
 /// A project with one commit, in which git ignores `build/`, `sdk/` and `*.local`.

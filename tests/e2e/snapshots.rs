@@ -1,7 +1,7 @@
 //! `--rev`, `--staged` and the pre-push protocol. These need no git program.
 
 use crate::pre_commit::{stock, with_hooks};
-use crate::support::{Outcome, Project, Running};
+use crate::support::{Outcome, Project, REMEMBERED, Running};
 
 /// A project whose gate passes when the file `state` says `good`.
 pub const CONFIG: &str = "
@@ -347,12 +347,8 @@ fn a_remembered_pass_ends_when_a_tool_changes() {
     let project = project.env("MAKER", maker);
 
     project.run("gate").passes();
-    push_new(&project, &commit)
-        .passes()
-        .says("has passed these gates before");
+    push_new(&project, &commit).passes().says(REMEMBERED);
 
     project.fake_tool("kit/maker", "maker 1.1");
-    push_new(&project, &commit)
-        .passes()
-        .never_says("has passed these gates before");
+    push_new(&project, &commit).passes().never_says(REMEMBERED);
 }

@@ -8,7 +8,7 @@ use gates_host::store::StatCache;
 use gates_host::{files, hash};
 use serde_json::Value;
 
-use crate::support::{Project, gate_of, helper, repository, server};
+use crate::support::{Project, REMEMBERED, gate_of, helper, repository, server};
 
 pub fn sample(name: &str) -> Vec<u8> {
     std::fs::read(repository().join("tests/stored").join(name)).unwrap()
@@ -189,10 +189,7 @@ fn a_remembered_pass_holds() {
         .remove("gone.c")
         .git("commit -am two");
     project.write("new.c", "new").commit();
-    project
-        .run("gate --rev HEAD")
-        .passes()
-        .says("has passed these gates before");
+    project.run("gate --rev HEAD").passes().says(REMEMBERED);
     project
         .run("gate --rev HEAD~")
         .passes()

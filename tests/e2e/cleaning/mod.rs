@@ -12,7 +12,6 @@ use gates_host::files;
 use crate::support::Project;
 
 const FROM_CLEAN: &str = "from clean";
-const REMEMBERED: &str = "has passed these gates before";
 const NOTHING: [&str; 0] = [];
 const BOTH: [&str; 2] = ["remade out/a.o", "remade out/b.o"];
 

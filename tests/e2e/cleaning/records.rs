@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use gates_host::{files, store};
 
-use super::{COMPILE, FROM_CLEAN, NOTHING, REMEMBERED, built, project_of};
+use super::{COMPILE, FROM_CLEAN, NOTHING, built, project_of};
 use crate::snapshots::push_new;
-use crate::support::{Project, gate_of};
+use crate::support::{Project, REMEMBERED, gate_of};
 
 fn only_record(project: &Project) -> PathBuf {
     let folder = project.home.join("checkouts");

@@ -1,8 +1,8 @@
 //! `xtask run` keeps the same record as `gate`, and cleans nothing.
 
-use super::{COMPILE, NOTHING, REMEMBERED, built, trash};
+use super::{COMPILE, NOTHING, built, trash};
 use crate::snapshots::push_new;
-use crate::support::{Project, gate_of};
+use crate::support::{REMEMBERED, gate_of};
 
 #[test]
 fn run_removes_nothing_and_gives_no_file_a_new_time() {

@@ -22,7 +22,7 @@ pub use self::dice::Dice;
 pub use self::held::Held;
 #[cfg(unix)]
 pub use self::lab::Lab;
-pub use self::outcome::{Outcome, Running, finish, number_from_env, wait_until};
+pub use self::outcome::{Outcome, REMEMBERED, Running, finish, number_from_env, wait_until};
 pub use self::paths::{helper, provided, repository, xtask};
 pub use self::project::{Project, gate_of};
 pub use self::search_path::{first_on_path, on_path, path_with, path_without};

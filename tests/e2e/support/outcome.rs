@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+/// What a run says when a remembered pass spares it the gates.
+pub const REMEMBERED: &str = "has passed these gates before";
+
 /// The number in an environment variable, or `default` if the variable is not set.
 pub fn number_from_env(name: &str, default: usize) -> usize {
     match std::env::var(name) {
