@@ -158,10 +158,7 @@ fn the_packages_of_other_tools_are_searched() {
 fn an_unchanged_file_is_searched_once() {
     let steps = "{ archive = { from = 'out', to = 'out.zip' } }";
     let project = with_secret(steps, "artifacts = ['out', 'out.zip']").env("GATES_LOG", "debug");
-    project.write("out/report", "plain");
-
-    // The stamp of a file that is newer than the file clock's tick says nothing.
-    std::thread::sleep(std::time::Duration::from_millis(50));
+    project.write("out/report", "plain").settle();
 
     let log = project.run("gate").passes().all();
     assert_eq!(log.matches("searching out/report for").count(), 1, "{log}");
