@@ -91,7 +91,7 @@ fn a_store_that_has_stalled() {
         let gate = "[[gate]]\nname = 'g'\nsources = ['a']\noutputs = ['out']\nsteps = ['cp a out']";
         let project = Project::new(&format!("{remote}\n{gate}\n{CLEANUP}")).with_s3_keys();
         let running = project.write("a", "one").settle().start("gate");
-        has_arrived.recv().unwrap();
+        wait_until("the request arrives", || has_arrived.try_recv().is_ok());
         cancel(&project, running);
     }
 }

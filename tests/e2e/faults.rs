@@ -307,6 +307,7 @@ mod signals {
         let _step = project.held("step");
 
         signal(running.pid() as i32, SIGTERM);
+        wait_until("it exits", || running.child.try_wait().unwrap().is_some());
         assert_eq!(running.child.wait().unwrap().code(), Some(143));
         assert_eq!(project.marks(), ["cleaned"]);
     }

@@ -213,7 +213,7 @@ fn files_are_uploaded_side_by_side_and_pages_after_them() {
         &["inner/index.html"],
         &["index.html"],
     ] {
-        let streams = Vec::from_iter(expected.iter().map(|_| listener.accept().unwrap().0));
+        let streams = Vec::from_iter(expected.iter().map(|_| server::accept(&listener)));
         let mut heads = Vec::from_iter(streams.iter().map(server::read_head));
         heads.sort();
 

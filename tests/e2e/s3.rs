@@ -123,7 +123,7 @@ fn a_put_that_stalls_is_tried_again() {
     let project = uploading(&format!(", endpoint = '{endpoint}'"));
     let running = project.start("gate");
 
-    let _unanswered = listener.accept().unwrap();
+    let _unanswered = server::accept(&listener);
     server::serve(listener, |_| (200, String::new(), Vec::new()));
     running.finish().passes();
 }

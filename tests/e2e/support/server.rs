@@ -46,6 +46,22 @@ pub fn serve(
     });
 }
 
+/// Waits for the next connection, but not for ever.
+#[track_caller]
+pub fn accept(listener: &TcpListener) -> TcpStream {
+    let mut accepted = None;
+    listener.set_nonblocking(true).unwrap();
+    wait_until("a client connects", || {
+        accepted = listener.accept().ok();
+        accepted.is_some()
+    });
+    listener.set_nonblocking(false).unwrap();
+
+    let (stream, _) = accepted.unwrap();
+    stream.set_nonblocking(false).unwrap();
+    stream
+}
+
 pub fn read_head(stream: &TcpStream) -> String {
     let lines: Vec<String> = BufReader::new(stream)
         .lines()
