@@ -157,7 +157,11 @@ fn pip_installs_it_and_so_does_the_pipeline_that_init_leads_to() {
 #[test]
 #[ignore = "needs the copies that .ci/run installs"]
 fn a_copy_from_a_git_address_has_ci_build_its_commit() {
-    for program in std::env::split_paths(&provided("INSTALLED_XTASKS")).skip(1) {
+    // The first copy is the packaged one.
+    let copies = Vec::from_iter(std::env::split_paths(&provided("INSTALLED_XTASKS")).skip(1));
+    assert!(!copies.is_empty(), "no copy from a git address is named");
+
+    for program in copies {
         let project = use_program(c_project(), &program);
         project.run("init").passes();
         project

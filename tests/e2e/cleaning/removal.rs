@@ -172,6 +172,15 @@ fn a_snapshot_loses_stray_files_and_keeps_its_build() {
     assert_eq!(project.marks(), ["remade out/a.o"]);
 }
 
+/// Writes to the stream itself, since the harness hides what a passing test prints.
+#[cfg(target_os = "linux")]
+fn not_checked(reason: &str) {
+    use std::io::Write;
+
+    let note = format!("the listing of ignored trees is not checked: this file system {reason}\n");
+    std::io::stderr().write_all(note.as_bytes()).unwrap();
+}
+
 /// Listing a folder gives it a new access time, if the old one is older than its last change.
 #[test]
 #[cfg(target_os = "linux")]
@@ -188,7 +197,7 @@ fn a_folder_of_files_in_an_ignored_tree_is_never_listed() {
     let deep = project.path("env.local/lib/python/site/package");
     // Some file systems, such as Btrfs, do not tell that a folder has no subfolders.
     if deep.metadata().unwrap().nlink() != 2 {
-        return;
+        return not_checked("does not count a folder's subfolders");
     }
 
     let times = FileTimes::new().set_accessed(UNIX_EPOCH);
@@ -199,6 +208,11 @@ fn a_folder_of_files_in_an_ignored_tree_is_never_listed() {
     project.run("gate --force").passes();
 
     assert_eq!(deep.metadata().unwrap().accessed().unwrap(), UNIX_EPOCH);
+
+    assert_eq!(deep.read_dir().unwrap().count(), 1);
+    if deep.metadata().unwrap().accessed().unwrap() == UNIX_EPOCH {
+        not_checked("keeps no access times");
+    }
 }
 
 #[test]
