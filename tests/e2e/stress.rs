@@ -49,7 +49,7 @@ fn no_kill_loses_pending_cleanup_or_leaves_a_process() {
     while landed < kills {
         let mut running = project.start("gate");
 
-        // The moment is the input here, so this is the one place that waits for time.
+        // The moment is the input here, so this waits for time.
         std::thread::sleep(whole_run * dice.below(1000) as u32 / 1000);
         let killed_guardian = dice.below(3) == 0 && system::kill_guardian(&running);
         running.child.kill().unwrap();
