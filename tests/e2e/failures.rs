@@ -228,3 +228,22 @@ fn a_steps_hint_follows_the_reason_for_its_failure() {
         .exits(1)
         .never_says("exit code 1;");
 }
+
+#[test]
+fn a_step_that_was_killed_for_lack_of_memory_says_so() {
+    Project::with_command(
+        "helper say 'g++: fatal error: Killed signal terminated program cc1plus' + exit 1",
+    )
+    .run("gate")
+    .exits(1)
+    .says("for lack of memory; try fewer jobs");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_step_that_the_kernel_kills_is_taken_for_out_of_memory() {
+    Project::with_command("sh -c 'kill -9 $$'")
+        .run("gate")
+        .exits(1)
+        .says("most likely for lack of memory");
+}
