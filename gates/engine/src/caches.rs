@@ -21,6 +21,7 @@ use gates_reuse::results::{PendingResult, Purpose, Results, first_few};
 use tracing::debug;
 
 use super::job_memory::{JobMemory, Measured};
+use super::logs;
 use super::scheduler::Options;
 use super::state::Run;
 use super::steps::StepRunner;
@@ -99,8 +100,7 @@ impl<'a> Caches<'a> {
         let label = plan.jobs[job].label.clone();
         let scope = caches.scope.in_cell(plan.jobs[job].cell.as_ref());
 
-        // The two numbers after the jobs' are those of `close` and of the handover.
-        let log_number = plan.jobs.len() + 2 + job;
+        let log_number = logs::number_of_upload(plan, job);
         let work = move || {
             let mut steps = StepRunner::for_internal_steps(caches.run, log_number, "[cache]");
             let stored = steps.internal_step(Work::Store, &scope, |context| {
@@ -122,8 +122,8 @@ impl<'a> Caches<'a> {
         }
     }
 
-    /// Saves and stops the caches after the last gate. `log_number` names the log of that work.
-    pub fn close(&self, log_number: usize, has_passed: bool) {
+    /// Saves and stops the caches after the last gate.
+    pub fn close(&self, plan: &Plan, has_passed: bool) {
         if let Some(trashed) = self.results.close(!has_passed, &self.common.run.scratch) {
             let names = first_few(&trashed.names);
             let folder = files::slashed(&trashed.folder);
@@ -132,6 +132,7 @@ impl<'a> Caches<'a> {
             ));
         }
 
+        let log_number = logs::number_of_caches(plan);
         let mut steps = StepRunner::for_internal_steps(self.common.run, log_number, "[cache]");
         for caches in self.of_cells.values().chain([&self.common]) {
             caches.close(&mut steps);

@@ -4,7 +4,7 @@ use std::fs::{DirEntry, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use gates_config::plan::Label;
+use gates_config::plan::{Label, Plan};
 use gates_exec::step::LOG_HEADER;
 use gates_host::files::{self, At};
 use gates_host::process::RunId;
@@ -16,7 +16,7 @@ use super::checkout_lock::CheckoutLock;
 
 const RUNS_KEPT: usize = 5;
 /// A recovery's logs are numbered from here, after those of the run itself.
-pub(super) const FIRST_RECOVERY_LOG: usize = 900_000;
+const FIRST_RECOVERY_LOG: usize = 900_000;
 
 /// The folder for a new run's logs. Names sort by time, and a nested run's before all others,
 /// since that is never "the last run".
@@ -32,7 +32,27 @@ pub(super) fn new_folder(lock: &CheckoutLock, run: RunId) -> PathBuf {
     lock.home.logs(&lock.origin).join(name)
 }
 
-/// The log with this number, which for a job is its index in the plan.
+/// The number of the log of closing the caches. A job's number is its index in the plan, and the
+/// runner's own logs follow those.
+pub(super) fn number_of_caches(plan: &Plan) -> usize {
+    plan.jobs.len()
+}
+
+pub(super) fn number_of_handover(plan: &Plan) -> usize {
+    number_of_caches(plan) + 1
+}
+
+/// The number of the log of sending a job's result to the remote store.
+pub(super) fn number_of_upload(plan: &Plan, job: usize) -> usize {
+    number_of_handover(plan) + 1 + job
+}
+
+/// The number of the log of a job's cleanup, when a recovery runs that.
+pub(super) fn number_of_recovery(job: usize) -> usize {
+    FIRST_RECOVERY_LOG + job
+}
+
+/// The log with this number.
 pub(super) fn file(folder: &Path, number: usize) -> PathBuf {
     folder.join(format!("{number:06}.log"))
 }

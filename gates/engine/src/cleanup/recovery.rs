@@ -274,7 +274,7 @@ impl Recovery<'_> {
 
         // The last one registered is the innermost, and goes first.
         for cleanup in std::mem::take(&mut work.cleanups).into_values().rev() {
-            let log_number = logs::FIRST_RECOVERY_LOG + cleanup.job;
+            let log_number = logs::number_of_recovery(cleanup.job);
             let mut steps = StepRunner::new(run, log_number, cleanup.label.clone(), None);
 
             match self.resume_gate(&work, &cleanup, &mut steps) {

@@ -10,6 +10,7 @@ use gates_exec::step::Failure;
 use gates_reuse::GateReport;
 
 use crate::handover::{self, Received};
+use crate::logs;
 use crate::state::Run;
 use crate::steps::StepRunner;
 
@@ -33,7 +34,7 @@ impl<'a> Handover<'a> {
     pub fn new(run: &'a Run, plan: &'a Plan) -> Handover<'a> {
         Handover {
             plan,
-            steps: StepRunner::for_internal_steps(run, plan.jobs.len() + 1, HANDOVER),
+            steps: StepRunner::for_internal_steps(run, logs::number_of_handover(plan), HANDOVER),
             tree: handover::checked_out_tree(plan, &run.owner()),
             waiting: None,
             placed: Vec::new(),

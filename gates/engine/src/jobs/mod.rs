@@ -127,7 +127,7 @@ pub(super) fn run_all(
     }
     let cleaned_up = final_cleanup.map_or(Ok(()), |pending| jobs.run_final_cleanup(pending));
     let has_late_leaks = artifacts::withhold_late_leaks(run, jobs.scope.root());
-    caches.close(plan.jobs.len(), jobs.outcome() == Outcome::Passed);
+    caches.close(plan, jobs.outcome() == Outcome::Passed);
     cleaned_up?;
 
     let mut is_abandoned = false;
