@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use gates_config::eval::{Phase, Scope};
+use gates_config::eval::{Captures, Phase, Scope};
 use gates_config::plan::Label;
 use gates_exec::container::Container;
 use gates_exec::events::Events;
@@ -133,6 +133,14 @@ impl Run {
         };
         checkout_lock::announce(self.id, &mut scope.environment.variables);
         scope
+    }
+
+    /// Gives `scope` what was captured on another machine, and journals that for a recovery.
+    pub fn adopt_captures(&self, captures: &Captures, scope: &mut Scope) {
+        for (key, capture) in captures {
+            self.journal.captured(key, capture);
+            Arc::make_mut(&mut scope.values.captures).insert(key.clone(), capture.clone());
+        }
     }
 
     /// For work outside any step. It stops when the run is cancelled.

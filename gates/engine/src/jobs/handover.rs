@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gates_config::eval::{Captures, Scope};
+use gates_config::eval::Scope;
 use gates_config::plan::{Label, Plan};
 use gates_exec::events::{Event, Outcome, Work};
 use gates_exec::step::Failure;
@@ -45,7 +45,7 @@ impl<'a> Handover<'a> {
     /// Unpacks what earlier CI jobs sent, and gives `scope` their captures.
     pub fn receive(&mut self, scope: &mut Scope) -> Result<(), Failure> {
         let handover = &self.plan.request.handover;
-        self.adopt_captures(&handover.captures, scope);
+        self.steps.run.adopt_captures(&handover.captures, scope);
         let Some(folder) = &handover.receive else {
             return Ok(());
         };
@@ -55,16 +55,9 @@ impl<'a> Handover<'a> {
             handover::receive(context, folder, expected, self.tree.as_deref())
         })?;
 
-        self.adopt_captures(&received.captures, scope);
+        self.steps.run.adopt_captures(&received.captures, scope);
         self.waiting = Some(received);
         Ok(())
-    }
-
-    fn adopt_captures(&self, captures: &Captures, scope: &mut Scope) {
-        for (key, capture) in captures {
-            self.steps.run.journal.captured(key, capture);
-            Arc::make_mut(&mut scope.values.captures).insert(key.clone(), capture.clone());
-        }
     }
 
     /// Only the first call does anything. Says whether this was it.

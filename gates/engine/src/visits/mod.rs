@@ -391,10 +391,7 @@ impl<'a> Visits<'a> {
             report.exit_code = ended.exit_code;
             if remote.is_main {
                 let captures = self.captures_of(remote.index, &ending.captures);
-                for (key, capture) in &captures {
-                    self.run.journal.captured(key, capture);
-                }
-                Arc::make_mut(&mut scope.values.captures).extend(captures);
+                self.run.adopt_captures(&captures, scope);
 
                 let site = returned.site;
                 let files = &ended.artifacts;
