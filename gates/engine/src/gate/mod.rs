@@ -302,14 +302,11 @@ impl<'a> GateRun<'a> {
                 && let Err(error) = started.before_next_step()
                 && !self.run.cancel.is_stopped()
             {
-                return Err(self.steps.failure_outside_steps(
-                    scope,
-                    &scope.config.gate(self.job.gate).span,
-                    error.into(),
-                ));
+                let span = &scope.config.gate(self.job.gate).span;
+                return Err(self.steps.failure_outside_steps(scope, span, error.into()));
             }
-            self.steps
-                .run_steps(scope, std::slice::from_ref(step), StepKind::Step)?;
+
+            self.steps.run_step(scope, step, StepKind::Step)?;
         }
         Ok(())
     }

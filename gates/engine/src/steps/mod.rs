@@ -118,22 +118,15 @@ impl<'a> StepRunner<'a> {
         self.steps_run > 0 && self.steps_run == self.steps_without_tests
     }
 
-    /// Runs steps until one fails.
-    pub fn run_steps(
-        &mut self,
-        scope: &Scope,
-        steps: &[Step],
-        kind: StepKind,
-    ) -> Result<(), Cause> {
-        for step in steps {
-            for item in self.items(scope, step, kind)? {
-                // An item that is skipped makes no attempt, which would notice a cancel.
-                if step.for_each.is_some() && self.must_stop() {
-                    return Err(self.cause_of_stop(scope, step, &self.limit(None)));
-                }
-
-                self.run_item(&item, step, kind)?;
+    /// Runs a step for each of its items, until one fails.
+    pub fn run_step(&mut self, scope: &Scope, step: &Step, kind: StepKind) -> Result<(), Cause> {
+        for item in self.items(scope, step, kind)? {
+            // An item that is skipped makes no attempt, which would notice a cancel.
+            if step.for_each.is_some() && self.must_stop() {
+                return Err(self.cause_of_stop(scope, step, &self.limit(None)));
             }
+
+            self.run_item(&item, step, kind)?;
         }
         Ok(())
     }

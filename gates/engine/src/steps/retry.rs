@@ -46,7 +46,7 @@ impl StepRunner<'_> {
                 self.label, cause.place, cause.reason
             );
 
-            if let Err(failed) = self.run_steps(scope, &step.before_retry, StepKind::BeforeRetry) {
+            if let Err(failed) = self.run_before_retry(scope, step) {
                 // The step's own failure is the one to report, unless the run is ending.
                 if self.must_stop() {
                     return Err(failed);
@@ -58,8 +58,16 @@ impl StepRunner<'_> {
         }
     }
 
-    /// Ends lingering processes that may have blocked a cleanup step, and says whether there were any. They
-    /// are spared until such a step fails, since cleanup may want to stop a server properly.
+    fn run_before_retry(&mut self, scope: &Scope, failed: &Step) -> Result<(), Cause> {
+        for step in &failed.before_retry {
+            self.run_step(scope, step, StepKind::BeforeRetry)?;
+        }
+        Ok(())
+    }
+
+    /// Ends lingering processes that may have blocked a cleanup step, and says whether there were
+    /// any. They are spared until such a step fails, since cleanup may want to stop a server
+    /// properly.
     fn end_lingering_for_retry(&self, step: &Step, cause: &Cause) -> bool {
         let may_be_blocked = self.mode.is_cleanup()
             && cause.outcome == Outcome::Failed
