@@ -183,9 +183,14 @@ impl<'a> Attempt<'a> {
         if self.is_interactive {
             self.run.events.flush(SCREEN_TIMEOUT);
 
-            let [stdin, stdout, stderr] = console::standard_streams()?;
-            let keyboard = self.run.input_is_taken.then(console::keyboard).flatten();
-            streams.stdin = Some(keyboard.unwrap_or(stdin));
+            let [mut stdin, stdout, stderr] = console::standard_streams()?;
+            if self.run.input_is_taken
+                && let Some(keyboard) = console::keyboard()
+            {
+                stdin = keyboard;
+            }
+
+            streams.stdin = Some(stdin);
             if stdout.is_terminal() || self.scope.config.is_exec {
                 streams.terminal = Some(Terminal { stdout, stderr });
             }

@@ -47,11 +47,12 @@ impl Measured {
     }
 
     /// Adds what the compiler cache knows of the run.
-    pub fn with(self, hidden: HiddenCompiles) -> Measured {
-        Measured {
-            bytes: self.bytes.max(hidden.largest_bytes),
-            full_build_ms: self.full_build_ms.filter(|_| !hidden.some_are_unmeasured),
+    pub fn with(mut self, hidden: HiddenCompiles) -> Measured {
+        self.bytes = self.bytes.max(hidden.largest_bytes);
+        if hidden.some_are_unmeasured {
+            self.full_build_ms = None;
         }
+        self
     }
 }
 

@@ -30,12 +30,15 @@ impl GateRun<'_> {
         let facts = self.scope.facts();
         let assumed = gates_toolchain::assumed_per_job(&self.scope.config);
         let per_job = JobMemory::of(&self.run.home, &self.scope, label).per_job(assumed);
-        let total = match of_cluster.or((!facts.jobs_is_default).then_some(facts.jobs)) {
-            Some(cores) => Capacity {
-                cores,
+
+        // A number that was asked for holds, however little memory is free.
+        let total = if of_cluster.is_none() && facts.jobs_is_default {
+            self.run.job_slots.host()
+        } else {
+            Capacity {
+                cores: of_cluster.unwrap_or(facts.jobs),
                 memory: None,
-            },
-            None => self.run.job_slots.host(),
+            }
         };
 
         let jobs = reservation.take(total, per_job.bytes, &self.run.cancel, || {
@@ -74,7 +77,7 @@ impl GateRun<'_> {
 
         // Without sccache, that many compiles would run here.
         caches.start_compiler_cache(&mut self.steps);
-        caches.launcher().map(|_| jobs)
+        caches.launcher().is_some().then_some(jobs)
     }
 
     /// Hands on what the steps have shown of the memory that a job takes.

@@ -86,10 +86,11 @@ pub(super) fn run_all(
         options.most_at_once = Some(1);
     }
 
-    let spares_files = plan.request.handover.keeps_files && final_cleanup.is_some();
-    let before_setup = spares_files
-        .then(|| spared::untracked(run, &scope))
-        .transpose()?;
+    let before_setup = if plan.request.handover.keeps_files && final_cleanup.is_some() {
+        Some(spared::untracked(run, &scope)?)
+    } else {
+        None
+    };
 
     let is_parallel = Scheduler::runs_side_by_side(plan, options);
     run.events
@@ -125,7 +126,10 @@ pub(super) fn run_all(
     if jobs.outcome() == Outcome::Passed {
         jobs.handover.send(&jobs.scope, &jobs.reports);
     }
-    let cleaned_up = final_cleanup.map_or(Ok(()), |pending| jobs.run_final_cleanup(pending));
+    let cleaned_up = match final_cleanup {
+        Some(pending) => jobs.run_final_cleanup(pending),
+        None => Ok(()),
+    };
     let has_late_leaks = artifacts::withhold_late_leaks(run, jobs.scope.root());
     caches.close(plan, jobs.outcome() == Outcome::Passed);
     cleaned_up?;
@@ -482,14 +486,19 @@ impl<'a> JobLoop<'a> {
         let index = self.plan.jobs.len() - 1;
         let status = cleanup::status_of(self.outcome());
 
-        let is_followed =
-            self.plan.request.handover.keeps_files && self.outcome() == Outcome::Passed;
-        let spared =
-            is_followed.then(|| Spared::link_all(self.run, &self.scope, &self.made_by_setup));
+        // An error here waits, since it must not cost the cleanup.
+        let mut spared = None;
+        if self.plan.request.handover.keeps_files && self.outcome() == Outcome::Passed {
+            spared = Some(Spared::link_all(self.run, &self.scope, &self.made_by_setup));
+        }
 
         let report = self.gate_run(index).run_as_cleanup(pending, status);
         self.reports.insert(index, report);
-        spared.map_or(Ok(()), |spared| spared?.restore(&self.caches.results))
+
+        if let Some(spared) = spared {
+            spared?.restore(&self.caches.results)?;
+        }
+        Ok(())
     }
 
     /// The jobs that have failed, here and elsewhere.

@@ -184,8 +184,10 @@ impl StepRunner<'_> {
             if let Some(launcher) = &self.launcher {
                 launcher.put_on_path(context);
             }
-            let launcher = self.launcher.as_ref().filter(|_| self.wraps_compilers);
-            let _wrappers = launcher.and_then(|launcher| launcher.put_wrappers_on_path(context));
+            let _wrappers = match &self.launcher {
+                Some(launcher) if self.wraps_compilers => launcher.put_wrappers_on_path(context),
+                _ => None,
+            };
 
             let act = || {
                 actions::perform(

@@ -55,7 +55,10 @@ impl Pool {
             let index = unserved
                 .iter()
                 .position(|address| *address == session.address);
-            index.map(|index| unserved.remove(index)).is_some()
+            if let Some(index) = index {
+                unserved.remove(index);
+            }
+            index.is_some()
         });
     }
 }
