@@ -130,18 +130,11 @@ pub(super) fn withhold_leaks(
     }
 
     let check = leak_check(run, root, &run.cancel)?;
-    let links_to_folders = paths.iter().filter(|path| path.is_dir());
-    let mut behind_links = BTreeMap::new();
-    if links_to_folders.clone().next().is_some() {
-        let follower = LinkFollower::new(root, paths)?;
-        for link in links_to_folders {
-            behind_links.insert(link.clone(), follower.files_of(link)?.ok());
-        }
-    }
+    let behind_links = files_behind_links_to_folders(root, paths)?;
 
     for path in std::mem::take(paths) {
         let known_leaks = leaks.len();
-        let behind = behind_links.get(&path).into_iter().flatten().flatten();
+        let behind = behind_links.get(&path).into_iter().flatten();
         for file in behind.chain([&path]) {
             leaks.extend(check.find(file)?);
         }
@@ -151,6 +144,26 @@ pub(super) fn withhold_leaks(
         }
     }
     Ok(leaks)
+}
+
+/// By the link. No real folder is an artifact, so each of `paths` that leads to one is a link.
+fn files_behind_links_to_folders(
+    root: &Path,
+    paths: &BTreeSet<PathBuf>,
+) -> io::Result<BTreeMap<PathBuf, Vec<PathBuf>>> {
+    let mut behind = BTreeMap::new();
+    let links = Vec::from_iter(paths.iter().filter(|path| path.is_dir()));
+    if links.is_empty() {
+        return Ok(behind);
+    }
+
+    let follower = LinkFollower::new(root, paths)?;
+    for link in links {
+        if let Ok(files) = follower.files_of(link)? {
+            behind.insert(link.clone(), files);
+        }
+    }
+    Ok(behind)
 }
 
 /// CI keeps the artifacts as they are at the end of the run, and a later gate or a cleanup may have
