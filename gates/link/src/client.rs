@@ -39,7 +39,7 @@ static LINKS: Mutex<BTreeMap<Login, Arc<Link>>> = Mutex::new(BTreeMap::new());
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Login {
     ssh: Option<String>,
-    /// That of Slurm's nodes may not exist on the login node.
+    /// Its `GATES_HOME`. `None` under Slurm, since the nodes' may not exist on the login node.
     home: Option<String>,
 }
 
@@ -80,7 +80,10 @@ impl Link {
     pub fn to(address: &Address, env: &Env, events: &Events) -> io::Result<Arc<Link>> {
         let login = Login {
             ssh: address.ssh.clone(),
-            home: address.home.clone().filter(|_| address.slurm.is_none()),
+            home: match address.slurm {
+                Some(_) => None,
+                None => address.home.clone(),
+            },
         };
 
         let mut links = lock(&LINKS);

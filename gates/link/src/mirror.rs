@@ -54,7 +54,9 @@ impl Mirror {
         let mut on_wait = Some(on_wait);
         while !lock.try_take()? {
             cancel.sleep(TICK)?;
-            if let Some(on_wait) = on_wait.take_if(|_| patience.is_stopped()) {
+            if patience.is_stopped()
+                && let Some(on_wait) = on_wait.take()
+            {
                 on_wait();
             }
         }

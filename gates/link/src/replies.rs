@@ -62,14 +62,15 @@ impl EventSender {
     }
 
     fn send_output(&self, id: &StepId, bytes: &[u8]) {
-        if !bytes.is_empty() {
-            let id = id.clone();
-            let bytes_apart = Vec::new();
-            let event = SentEvent::of(Event::Output {
-                id,
-                bytes: bytes_apart,
-            });
-            self.replies.send(&Message::Event(event), bytes);
+        if bytes.is_empty() {
+            return;
         }
+
+        // The bytes travel as the payload.
+        let event = SentEvent::of(Event::Output {
+            id: id.clone(),
+            bytes: Vec::new(),
+        });
+        self.replies.send(&Message::Event(event), bytes);
     }
 }

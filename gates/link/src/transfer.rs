@@ -50,7 +50,11 @@ pub(crate) fn send_files(
         let mut message = Message::File {
             path: source.listed.path.clone(),
             kind: source.listed.kind,
-            modified: modified(source).filter(|_| content.keeps_times),
+            modified: if content.keeps_times {
+                modified(source)
+            } else {
+                None
+            },
         };
         loop {
             let piece = next_piece(&mut reader).at("read", &source.file)?;
@@ -209,7 +213,9 @@ impl<'a> FileWriter<'a> {
         if self.real_folders.contains(folder) {
             return Ok(());
         }
-        if let Some(parent) = folder.parent().filter(|_| folder != self.folder) {
+        if folder != self.folder
+            && let Some(parent) = folder.parent()
+        {
             self.make_real_folder(parent)?;
         }
 

@@ -71,7 +71,9 @@ impl Worker {
         let on_stop = worker.on_stop.clone();
         let stop = move || {
             cancel.cancel();
-            lock(&on_stop).iter().for_each(|on_stop| on_stop());
+            if let Some(on_stop) = &*lock(&on_stop) {
+                on_stop();
+            }
         };
 
         let silence = launch::longest_silence(silence);
@@ -232,7 +234,9 @@ impl Worker {
 
     /// For work that may last all day, and is no run.
     pub fn share_mirror(&mut self) {
-        self.mirror.iter_mut().for_each(Mirror::unlock);
+        if let Some(mirror) = &mut self.mirror {
+            mirror.unlock();
+        }
     }
 
     fn translation(&self, clients_top: &str) -> Translation {
