@@ -17,7 +17,7 @@ use gates_host::{Signal, lock, signals};
 use tracing::debug;
 
 use crate::address::Address;
-use crate::channel::{self, End, Frame, Outbox};
+use crate::channel::{self, End, Frame, Outbox, READ_BUFFER_BYTES};
 use crate::complaints::Complaints;
 use crate::launch::{self, LaunchError};
 use crate::message::{Examination, Message, Opening};
@@ -223,7 +223,7 @@ impl Agent {
             debug!("srun takes no script, and will say why: {error}");
         }
 
-        let mut output = BufReader::with_capacity(1 << 18, output);
+        let mut output = BufReader::with_capacity(READ_BUFFER_BYTES, output);
         let greeted = launch::wait_for_greeting(&mut input, &mut output, |_, _| {});
         *lock(&session.starting) = None;
 

@@ -15,6 +15,8 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 const MOST_QUEUED_BYTES: usize = 1 << 20;
 /// Any four letters, read as a length, are more.
 const LONGEST_PART: usize = 1 << 29;
+/// The size of the buffer through which frames are read.
+pub(crate) const READ_BUFFER_BYTES: usize = 256 << 10;
 /// How many frames may wait for whoever handles them.
 pub(crate) const BACKLOG: usize = 64;
 

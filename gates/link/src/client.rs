@@ -18,7 +18,7 @@ use tracing::debug;
 
 use crate::address::Address;
 use crate::agent::AGENT_COMMAND;
-use crate::channel::{self, BACKLOG, End, Frame, Outbox};
+use crate::channel::{self, BACKLOG, End, Frame, Outbox, READ_BUFFER_BYTES};
 use crate::complaints::Complaints;
 use crate::launch::{self, LaunchError};
 use crate::message::Message;
@@ -149,7 +149,7 @@ impl Link {
             }
         }
 
-        let mut output = BufReader::with_capacity(1 << 18, output);
+        let mut output = BufReader::with_capacity(READ_BUFFER_BYTES, output);
         let greeted = launch::wait_for_greeting(&mut input, &mut output, |done, total| {
             let what = format!("sending xtask to {name}");
             events.send(Event::Progress { what, done, total });

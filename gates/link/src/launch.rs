@@ -15,6 +15,8 @@ use gates_host::store::{Home, InUse};
 use gates_host::{Os, hash};
 use tracing::debug;
 
+use crate::channel::READ_BUFFER_BYTES;
+
 /// Starts each line of ours. A login's scripts may print others.
 const MARK: &str = "xtask-link ";
 /// The second number counts the changes to the messages between two releases.
@@ -131,7 +133,9 @@ fn send_program(input: &mut impl Write, report: &(impl Fn(u64, u64) + Sync)) -> 
 pub(crate) fn greet() -> io::Result<(impl BufRead + Send + 'static, impl Write + Send + 'static)> {
     let mut output = io::stdout();
     writeln!(output, "{MARK}ready {VERSION}")?;
-    Ok((io::BufReader::with_capacity(1 << 18, io::stdin()), output))
+
+    let input = io::BufReader::with_capacity(READ_BUFFER_BYTES, io::stdin());
+    Ok((input, output))
 }
 
 /// Keeps a prune away from this program, if it is one that was sent.
