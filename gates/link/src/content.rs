@@ -37,7 +37,7 @@ pub struct Listed {
 
 /// A file, and where it lies on this host.
 #[derive(Clone)]
-pub struct Source {
+pub(crate) struct Source {
     pub listed: Listed,
     pub file: PathBuf,
 }

@@ -35,7 +35,7 @@ mod worker;
 pub use address::Address;
 pub use agent::{AGENT_COMMAND, act_as_agent};
 pub use client::{Link, LinkError, hang_up};
-pub use content::{Content, FileKind, Listed, Source};
+pub use content::{Content, FileKind, Listed};
 pub use lost::LostRun;
 pub use message::{
     Ending, Examination, ExecOrder, JobEnding, Message, MirrorName, RunOrder, Start, Trouble,
