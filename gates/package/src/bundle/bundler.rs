@@ -153,7 +153,7 @@ impl<'a> Bundler<'a> {
                 .iter()
                 .any(|own| own.file_name() == source.file_name());
 
-            if is_own || (path.exists() && !self.stale.contains(&path)) {
+            if is_own || self.is_taken(&path) {
                 debug!("the package has its own file for {}", source.display());
             } else {
                 self.copy_in(&source, &path, None)?;
@@ -197,8 +197,7 @@ impl<'a> Bundler<'a> {
             for source in self.search.companions(library, &companion.pattern)? {
                 let name = name_of(&source);
                 let path = library.path.with_file_name(&name);
-                let is_there = self.own_library(library, &name).is_some()
-                    || (path.exists() && !self.stale.contains(&path));
+                let is_there = self.own_library(library, &name).is_some() || self.is_taken(&path);
 
                 if !is_there && !self.excluded.contains(&name) {
                     debug!("{file_name} opens {name} at run time");
@@ -293,6 +292,11 @@ impl<'a> Bundler<'a> {
             })
             .find(|path| dependent.can_load(path))
             .cloned()
+    }
+
+    /// Whether the package has a file there that stays as it is. An earlier copy is refreshed.
+    fn is_taken(&self, path: &Path) -> bool {
+        path.exists() && !self.stale.contains(path)
     }
 
     fn is_left_over(&self, copy: &Path) -> bool {

@@ -78,6 +78,8 @@ pub(super) struct Search<'a> {
     package: &'a Path,
     named: Vec<PathBuf>,
     library_path: Vec<PathBuf>,
+    /// The config sets `LD_LIBRARY_PATH`, so it is the project's and not just the user's shell's.
+    library_path_is_declared: bool,
     toolkit: Option<&'a Path>,
     /// Only a variable of the user's shell names the toolkit.
     toolkit_is_inherited: bool,
@@ -109,6 +111,7 @@ impl<'a> Search<'a> {
             package,
             named: absolute(&named, scope.dir()),
             library_path: absolute(&env.folders(LIBRARY_PATH), scope.dir()),
+            library_path_is_declared: declared.contains(LIBRARY_PATH),
             toolkit: toolkit.map(Path::new),
         })
     }
@@ -150,8 +153,7 @@ impl<'a> Search<'a> {
             self.found_in(Place::LibraryPath, dependent, name)
         };
 
-        let declared = &self.context.scope.environment.declared;
-        if by_variable.is_some() && declared.contains(LIBRARY_PATH) {
+        if by_variable.is_some() && self.library_path_is_declared {
             return by_variable;
         }
 
@@ -265,13 +267,7 @@ impl<'a> Search<'a> {
 
         folders.extend(library.original_run_path());
         folders.extend_from_slice(&self.named);
-        if self
-            .context
-            .scope
-            .environment
-            .declared
-            .contains(LIBRARY_PATH)
-        {
+        if self.library_path_is_declared {
             folders.extend_from_slice(&self.library_path);
         }
         folders.extend(self.usual_folders(library.binary.format, pattern));
