@@ -55,17 +55,21 @@ fn in_starting_order(package: &Package) -> Vec<(&str, &Binary)> {
         .map(String::as_str)
         .collect();
 
-    let mut binaries: Vec<_> = package.binaries().collect();
-    binaries.retain(|(_, binary)| binary.kind != BinaryKind::NeverLoaded);
+    let mut binaries: Vec<_> = package.loadable_binaries().collect();
     if let Some(wheel) = &package.wheel {
         binaries.retain(|(_, binary)| wheel.is_for(binary));
     }
 
     binaries.sort_by_key(|(path, binary)| {
-        let name = binary.soname.as_deref().unwrap_or(name_of(path));
+        let name = name_as_a_need(path, binary);
         (binary.kind != BinaryKind::Program, needed.contains(name))
     });
     binaries
+}
+
+/// The name by which dependents ask for a library.
+fn name_as_a_need<'a>(path: &'a str, library: &'a Binary) -> &'a str {
+    library.soname.as_deref().unwrap_or(name_of(path))
 }
 
 /// A binary that has been loaded, and whose own needs come next.
@@ -240,12 +244,7 @@ impl<'a> Loader<'a, '_> {
             return;
         }
 
-        let name = library
-            .binary
-            .soname
-            .as_deref()
-            .unwrap_or(name_of(library.path));
-        for companion in companions::of(name) {
+        for companion in companions::of(name_as_a_need(library.path, library.binary)) {
             let Ok(names) = LibraryNames::new(&[&companion.pattern]) else {
                 continue;
             };

@@ -98,6 +98,12 @@ impl Package {
             .filter_map(|(path, file)| Some((path.as_str(), file.binary.as_ref()?)))
     }
 
+    /// The programs and shared libraries, without object files and the like.
+    pub fn loadable_binaries(&self) -> impl Iterator<Item = (&str, &Binary)> {
+        self.binaries()
+            .filter(|(_, binary)| binary.kind != BinaryKind::NeverLoaded)
+    }
+
     /// Whether it has something to run, to link or to include. A folder without any is most likely
     /// not the one that was meant.
     pub fn has_program_or_library(&self) -> bool {

@@ -46,8 +46,7 @@ pub(super) fn check<'a>(package: &'a Package, loading: &Loading<'a>, findings: &
         return;
     };
 
-    let mut binaries: Vec<_> = package.binaries().collect();
-    binaries.retain(|(_, binary)| binary.kind != BinaryKind::NeverLoaded);
+    let binaries: Vec<_> = package.loadable_binaries().collect();
 
     for platform in &wheel.platforms {
         let mut breaches = wrong_platforms(package, platform, &binaries);
