@@ -63,6 +63,11 @@ pub(crate) struct Targets {
 }
 
 impl Targets {
+    pub fn add(&mut self, other: &Targets) {
+        self.machine_code.extend(&other.machine_code);
+        self.ptx.extend(&other.ptx);
+    }
+
     /// Machine code runs on later GPUs of its family, and the driver compiles PTX for any later GPU.
     /// Code of the variant `a` runs on only its own GPU, and that of `f` in only its family.
     pub fn runs_on(&self, gpu: u32) -> bool {
@@ -141,8 +146,7 @@ impl DeviceCode {
         };
         self.has_debug_code |= container.iter().any(|entry| entry.flags & DEBUG != 0);
 
-        self.targets.machine_code.extend(&part.machine_code);
-        self.targets.ptx.extend(&part.ptx);
+        self.targets.add(&part);
         if part != Targets::default() {
             self.parts.insert(part);
         }

@@ -28,8 +28,7 @@ pub(super) fn check<'a>(
 
     let mut targets = Targets::default();
     for (_, code) in &binaries {
-        targets.machine_code.extend(&code.targets.machine_code);
-        targets.ptx.extend(&code.targets.ptx);
+        targets.add(&code.targets);
     }
 
     let mut gpus = Vec::new();
