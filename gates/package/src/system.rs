@@ -91,7 +91,8 @@ pub(crate) fn is_redistributable(name: &str) -> bool {
     has_prefix(&name.to_lowercase(), &REDISTRIBUTABLE_PREFIXES)
 }
 
-fn has_word(list: &str, word: &str) -> bool {
+/// Whether a list of words with spaces between them has this one.
+pub(crate) fn has_word(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|known| known == word)
 }
 

@@ -2,6 +2,8 @@
 
 use gates_host::binary::{self, Binary, BinaryFormat};
 
+use crate::system::has_word;
+
 /// The older names of manylinux, each with the minor version of its glibc.
 const MANYLINUX_ALIASES: [(&str, u32); 3] = [
     ("manylinux1_", 5),
@@ -137,7 +139,7 @@ impl Wheel {
                 "libcrypt.so.1" => false,
                 "libexpat.so.1" => minor >= 12,
                 "libmvec.so.1" => minor >= 24,
-                _ => is_usual || MANYLINUX_LIBRARIES.split_whitespace().any(|it| it == name),
+                _ => is_usual || has_word(MANYLINUX_LIBRARIES, name),
             },
             System::Musllinux => match name {
                 "libstdc++.so.6" | "libgcc_s.so.1" | "libatomic.so.1" => false,

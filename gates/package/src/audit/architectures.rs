@@ -7,6 +7,7 @@ use super::findings::{AuditError, Findings, Warning};
 use super::limits::Limits;
 use crate::fatbin::{DeviceCode, Targets};
 use crate::package::{Package, name_of};
+use crate::system::has_word;
 
 /// NVIDIA's libraries that have device code, in lower case and without `lib`.
 const NVIDIA_LIBRARIES: &str = "\
@@ -84,9 +85,7 @@ fn is_nvidia_library(path: &str) -> bool {
         .trim_end_matches("_static")
         .trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
 
-    NVIDIA_LIBRARIES
-        .split_whitespace()
-        .any(|known| known == stem)
+    has_word(NVIDIA_LIBRARIES, stem)
 }
 
 fn check_one(
