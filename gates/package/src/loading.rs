@@ -88,7 +88,7 @@ pub(crate) struct OutdatedLibrary<'a> {
 impl<'a> Loading<'a> {
     /// Each system library of this machine that is too old for the package, once.
     pub fn outdated_on_this_machine(&self, package: &Package) -> Vec<OutdatedLibrary<'a>> {
-        let mut own_copies = BTreeMap::new();
+        let mut installed_copies = BTreeMap::new();
         let mut outdated = BTreeMap::new();
 
         for &(path, NeededVersion { library, version }) in &self.outside_versions {
@@ -96,11 +96,11 @@ impl<'a> Loading<'a> {
                 continue;
             };
 
-            let own_copy = own_copies
+            let installed_copy = installed_copies
                 .entry((library, binary.machine))
-                .or_insert_with(|| system::own_copy(library, binary.machine));
-            if let Some((_, own_copy)) = own_copy
-                && !own_copy.defined_versions.contains(version)
+                .or_insert_with(|| system::installed_copy(library, binary.machine));
+            if let Some((_, installed_copy)) = installed_copy
+                && !installed_copy.defined_versions.contains(version)
             {
                 outdated.entry(library).or_insert(OutdatedLibrary {
                     path,

@@ -21,7 +21,7 @@ const SYMBOLS_OF_FPECTL: &str = "PyFPE_";
 pub(crate) struct SymbolCheck<'a> {
     package: &'a Package,
     /// This machine's copies of the system's libraries, by name and processor.
-    own_copies: BTreeMap<(String, u32), Option<Rc<Runtime>>>,
+    installed_copies: BTreeMap<(String, u32), Option<Rc<Runtime>>>,
     /// The libraries that the package's programs load from outside. Programs are started first.
     loaded_by_programs: BTreeSet<&'a str>,
 }
@@ -69,7 +69,7 @@ impl<'a> SymbolCheck<'a> {
     pub fn new(package: &'a Package) -> Self {
         SymbolCheck {
             package,
-            own_copies: BTreeMap::new(),
+            installed_copies: BTreeMap::new(),
             loaded_by_programs: BTreeSet::new(),
         }
     }
@@ -194,7 +194,7 @@ impl<'a> SymbolCheck<'a> {
 
             if let Some(prefixes) = system::symbol_prefixes(&name) {
                 outside.interfaces.extend(prefixes);
-            } else if let Some(library) = self.own_copy(&name, binary.machine) {
+            } else if let Some(library) = self.installed_copy(&name, binary.machine) {
                 names.extend_from_slice(&library.needs);
                 outside.libraries.push(library);
             } else {
@@ -213,10 +213,10 @@ impl<'a> SymbolCheck<'a> {
             || binaries.any(|(_, binary)| binary.kind == BinaryKind::Program)
     }
 
-    fn own_copy(&mut self, name: &str, machine: u32) -> Option<Rc<Runtime>> {
-        self.own_copies
+    fn installed_copy(&mut self, name: &str, machine: u32) -> Option<Rc<Runtime>> {
+        self.installed_copies
             .entry((name.to_owned(), machine))
-            .or_insert_with(|| system::own_runtime(name, machine).map(Rc::new))
+            .or_insert_with(|| system::installed_runtime(name, machine).map(Rc::new))
             .clone()
     }
 }

@@ -144,8 +144,8 @@ fn loader_settings() -> Vec<PathBuf> {
     settings
 }
 
-/// This machine's own copy of an ELF library, for the given processor.
-pub(crate) fn own_copy(name: &str, machine: u32) -> Option<(PathBuf, Binary)> {
+/// This machine's copy of an ELF library, for the given processor.
+pub(crate) fn installed_copy(name: &str, machine: u32) -> Option<(PathBuf, Binary)> {
     // Most of the folders have no such file, and the loader passes over what it cannot read.
     for folder in linux_folders() {
         let path = folder.join(name);
@@ -165,12 +165,12 @@ pub(crate) struct Runtime {
 }
 
 /// `None` for any other library, and if this machine has no copy that can be read.
-pub(crate) fn own_runtime(name: &str, machine: u32) -> Option<Runtime> {
+pub(crate) fn installed_runtime(name: &str, machine: u32) -> Option<Runtime> {
     if !has_word(LINUX, name) && !has_prefix(name, &["ld-linux", "ld64."]) {
         return None;
     }
 
-    let (path, copy) = own_copy(name, machine)?;
+    let (path, copy) = installed_copy(name, machine)?;
     let symbols = binary::symbols(&File::open(path).ok()?, &copy).ok()?;
     Some(Runtime {
         needs: copy.needs,
