@@ -158,26 +158,26 @@ impl<'a> Search<'a> {
         }
 
         // The caller's shell has no say in what a package holds.
-        let usual = by_run_path
+        let taken = by_run_path
             .or_else(|| named.clone())
             .or_else(|| self.found_in(Place::Usual, dependent, name))?;
 
-        match (usual.place, by_variable, named) {
+        match (taken.place, by_variable, named) {
             // The system's copy is a guess, and the user has tested with another.
-            (Place::Usual, Some(loaded), _) if self.differ(&loaded, &usual) => {
+            (Place::Usual, Some(loaded), _) if self.differ(&loaded, &taken) => {
                 self.warn(
                     dependent,
-                    &usual.path,
+                    &taken.path,
                     &loaded.path,
                     Conflict::LibraryPathLoses,
                 );
             }
-            (_, _, Some(named)) if self.differ(&named, &usual) => {
-                self.warn(dependent, &usual.path, &named.path, Conflict::RunPathWins);
+            (_, _, Some(named)) if self.differ(&named, &taken) => {
+                self.warn(dependent, &taken.path, &named.path, Conflict::RunPathWins);
             }
             _ => {}
         }
-        Some(usual)
+        Some(taken)
     }
 
     fn differ(&self, one: &Found, other: &Found) -> bool {
