@@ -1,4 +1,4 @@
-//! The state of one run that all its workers use.
+//! The state of one run that all its threads use.
 
 use std::collections::BTreeSet;
 use std::io;

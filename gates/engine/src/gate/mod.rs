@@ -44,7 +44,7 @@ struct MissingArtifact {
 struct SecretInArtifact;
 
 /// What a gate hands back to the run's loop.
-pub(super) struct WorkerResult {
+pub(super) struct JobResult {
     pub report: GateReport,
     /// The gate's own captures, by their keys.
     pub captures: Captures,
@@ -57,9 +57,9 @@ pub(super) struct WorkerResult {
     pub pending_result: Option<PendingResult>,
 }
 
-impl WorkerResult {
-    pub fn from_outcome(outcome: Outcome) -> WorkerResult {
-        WorkerResult {
+impl JobResult {
+    pub fn from_outcome(outcome: Outcome) -> JobResult {
+        JobResult {
             report: GateReport::of(outcome),
             captures: Captures::new(),
             image: None,
@@ -100,7 +100,7 @@ impl GateOutcome {
     }
 }
 
-/// The state of one job, which its worker thread owns.
+/// The state of one job, which the thread that runs it owns.
 pub(super) struct GateRun<'a> {
     run: &'a Run,
     caches: &'a Caches<'a>,
@@ -116,7 +116,7 @@ pub(super) struct GateRun<'a> {
     /// For a gate that reads `jobs`.
     job_slots: Option<Reservation<'a>>,
 
-    // The rest is gathered for the `WorkerResult`.
+    // The rest is gathered for the `JobResult`.
     image: Option<String>,
     unchanged: Option<KeyContribution>,
     pending_result: Option<PendingResult>,
@@ -167,7 +167,7 @@ impl<'a> GateRun<'a> {
     }
 
     /// Runs the job to its end. Whatever goes wrong, a panic too, is in the result.
-    pub fn run(mut self) -> WorkerResult {
+    pub fn run(mut self) -> JobResult {
         let started = clock::now();
         let config = self.scope.config.clone();
         let gate = config.gate(self.job.gate);
@@ -187,7 +187,7 @@ impl<'a> GateRun<'a> {
             }
         };
 
-        WorkerResult {
+        JobResult {
             report: self.announce_end(started, ending),
             captures: self.steps.captures,
             image: self.image,

@@ -1,5 +1,5 @@
-//! The loop of a run. Jobs that run side by side each get a worker thread, which sends back one
-//! message with its result.
+//! The loop of a run. Jobs that run side by side each get a thread, which sends back one message
+//! with its result.
 
 mod handover;
 mod spared;
@@ -25,7 +25,7 @@ use self::handover::Handover;
 use self::spared::Spared;
 use super::caches::Caches;
 use super::cleanup::journal::PendingCleanup;
-use super::gate::{GateRun, WorkerResult};
+use super::gate::{GateRun, JobResult};
 use super::scheduler::{Options, Scheduler};
 use super::state::Run;
 use super::visits::{Checkout, RunState, Visits};
@@ -192,7 +192,7 @@ fn register_final_cleanup(
     }
 }
 
-/// Only the loop changes this state. A worker gets what it needs of it when it starts.
+/// Only the loop changes this state. A job gets what it needs of it when it starts.
 struct JobLoop<'a> {
     run: &'a Run,
     plan: &'a Plan,
@@ -218,13 +218,13 @@ struct JobLoop<'a> {
     visits: Visits<'a>,
 }
 
-/// A worker's one message.
+/// The one message of a job's thread.
 struct JobEnded {
     index: usize,
     /// `JobLoop::changes` when the job started.
     changes_at_start: usize,
-    /// An error means that the worker could not start, or panicked.
-    result: Result<WorkerResult, Failure>,
+    /// An error means that the thread could not start, or panicked.
+    result: Result<JobResult, Failure>,
 }
 
 impl<'a> JobLoop<'a> {
@@ -252,7 +252,7 @@ impl<'a> JobLoop<'a> {
                 }
 
                 for (index, gate) in starting {
-                    self.spawn_worker(threads, index, gate, &sender);
+                    self.spawn_job(threads, index, gate, &sender);
                     running += 1;
                 }
                 if running == 0 {
@@ -264,7 +264,7 @@ impl<'a> JobLoop<'a> {
 
                 self.log_wait(running);
 
-                // Every worker sends once, and stops soon after a cancel or at its deadlines.
+                // Every thread sends once, and stops soon after a cancel or at its deadlines.
                 let ended = receiver.recv().expect("the loop holds a sender");
                 running -= 1;
                 self.record_end(ended, threads);
@@ -366,7 +366,7 @@ impl<'a> JobLoop<'a> {
     }
 
     /// One message is sent for the job, even if its thread cannot start.
-    fn spawn_worker<'scope>(
+    fn spawn_job<'scope>(
         &self,
         threads: &'scope thread::Scope<'scope, '_>,
         index: usize,
@@ -375,10 +375,9 @@ impl<'a> JobLoop<'a> {
     ) {
         let changes_at_start = self.changes;
         let own_sender = sender.clone();
-        let worker =
-            move || JobEnded::after_running(gate, index, changes_at_start).send(&own_sender);
+        let work = move || JobEnded::after_running(gate, index, changes_at_start).send(&own_sender);
 
-        if let Err(error) = gates_host::thread().spawn_scoped(threads, worker) {
+        if let Err(error) = gates_host::thread().spawn_scoped(threads, work) {
             let result = Err(error.into());
             JobEnded {
                 index,
@@ -409,7 +408,7 @@ impl<'a> JobLoop<'a> {
         let finished = result.unwrap_or_else(|failure| {
             let event = Event::gate_not_started(label, Outcome::Failed, failure);
             self.run.events.send(event);
-            WorkerResult::from_outcome(Outcome::Failed)
+            JobResult::from_outcome(Outcome::Failed)
         });
 
         if let Some(result) = finished.pending_result {
@@ -584,7 +583,7 @@ impl JobEnded {
     fn send(self, sender: &Sender<JobEnded>) {
         sender
             .send(self)
-            .expect("the receiver outlives the workers");
+            .expect("the receiver outlives the threads");
     }
 }
 
