@@ -178,7 +178,7 @@ impl<'a> Visits<'a> {
                     };
 
                     under_way.insert(site, visit.is_wanted.clone());
-                    pool.expect(&visit.address);
+                    pool.add_waiter(&visit.address);
 
                     let pool = &pool;
                     let sender = sender.clone();

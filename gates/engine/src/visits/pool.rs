@@ -13,13 +13,13 @@ pub(super) struct Pool(Mutex<State>);
 struct State {
     idle: Vec<Session>,
     /// One for each visit that has no worker yet.
-    expected: Vec<Address>,
+    waiters: Vec<Address>,
 }
 
 impl Pool {
-    /// Notes a visit that will call `take` until it has a worker, and then `withdraw`.
-    pub fn expect(&self, address: &Address) {
-        lock(&self.0).expected.push(address.clone());
+    /// Notes a visit that will call `take` until it has a worker, and then `remove_waiter`.
+    pub fn add_waiter(&self, address: &Address) {
+        lock(&self.0).waiters.push(address.clone());
     }
 
     pub fn take(&self, address: &Address) -> Option<Session> {
@@ -30,10 +30,10 @@ impl Pool {
         Some(idle.remove(index))
     }
 
-    pub fn withdraw(&self, address: &Address) {
+    pub fn remove_waiter(&self, address: &Address) {
         let mut state = lock(&self.0);
-        if let Some(index) = state.expected.iter().position(|other| other == address) {
-            state.expected.remove(index);
+        if let Some(index) = state.waiters.iter().position(|other| other == address) {
+            state.waiters.remove(index);
         }
 
         drop(state);
@@ -49,7 +49,7 @@ impl Pool {
     /// Ends the workers that no visit waits for, which gives their GPUs back.
     pub fn close_surplus(&self) {
         let state = &mut *lock(&self.0);
-        let mut unserved = state.expected.clone();
+        let mut unserved = state.waiters.clone();
 
         state.idle.retain(|session| {
             let index = unserved

@@ -158,7 +158,7 @@ impl<'a> Visit<'a> {
     fn prepare(&self, pool: &Pool, token: u64) -> Result<(Session, String), LinkError> {
         let Run { events, cancel, .. } = self.run;
         let (checked, added) = self.files.as_ref().map_err(|error| {
-            pool.withdraw(&self.address);
+            pool.remove_waiter(&self.address);
             io::Error::other(error.clone())
         })?;
         let mut session = self.wait_for_worker(pool)?;
@@ -181,7 +181,7 @@ impl<'a> Visit<'a> {
             drop(session);
             content = Some(Arc::new(self.fetch_mirror(stay)?));
 
-            pool.expect(&self.address);
+            pool.add_waiter(&self.address);
             session = self.wait_for_worker(pool)?;
             entered = session.enter(
                 &self.mirror,
@@ -209,7 +209,7 @@ impl<'a> Visit<'a> {
             .run
             .events
             .span(Some(label), Work::Queue, || self.first_worker(pool));
-        pool.withdraw(&self.address);
+        pool.remove_waiter(&self.address);
         session
     }
 
