@@ -313,7 +313,7 @@ impl<'a> Visits<'a> {
             place: returned.place(&self.plan.sites[site].name),
             result: &returned.result,
             jobs: jobs.map(|job| &*self.plan.jobs[job.index].label).collect(),
-            has_started: returned.may_have_left_cleanup,
+            may_have_left_cleanup: returned.may_have_left_cleanup,
             is_out_of_time: returned.is_out_of_time,
             is_cancelled_here: self.run.cancel.is_stopped(),
         });

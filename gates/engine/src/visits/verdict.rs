@@ -13,8 +13,8 @@ pub(super) struct Facts<'a> {
     pub result: &'a Result<Ending, LinkError>,
     /// The jobs that it was sent for, by the labels that the worker has for them.
     pub jobs: Vec<&'a Label>,
-    /// The run there has started.
-    pub has_started: bool,
+    /// The run there has started, and its end was not heard of.
+    pub may_have_left_cleanup: bool,
     pub is_out_of_time: bool,
     pub is_cancelled_here: bool,
 }
@@ -33,7 +33,7 @@ pub(super) fn blame(facts: &Facts) -> Option<Blame> {
     let ending = match facts.result {
         Ok(ending) => ending,
         Err(LinkError::Stopped(_)) => return None,
-        Err(error) if facts.has_started => {
+        Err(error) if facts.may_have_left_cleanup => {
             let advice = "`xtask cleanup` finishes any cleanup that is pending there";
             return blame(
                 HOST_NOT_READY,
@@ -109,7 +109,7 @@ mod tests {
             place: "box".to_owned(),
             result: &Ok(ending),
             jobs: labels.iter().collect(),
-            has_started: true,
+            may_have_left_cleanup: false,
             is_out_of_time: false,
             is_cancelled_here: false,
         };
