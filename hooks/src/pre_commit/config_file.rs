@@ -60,6 +60,14 @@ impl ConfigFile {
         self.config.default_install_hook_types.as_deref()
     }
 
+    /// Whether some hook runs for a push and not for a commit.
+    pub fn has_hook_for_pushes_alone(&self) -> bool {
+        self.config.hooks().any(|(_, entry)| {
+            self.config.runs_in(entry, &[Stage::PRE_PUSH])
+                && !self.config.runs_in(entry, &[Stage::PRE_COMMIT])
+        })
+    }
+
     /// Fails unless each name is the id or the alias of a hook.
     pub fn check_hook_names(&self, names: &[String]) -> Result<(), ConfigError> {
         self.config.check_hook_names(names)

@@ -227,3 +227,20 @@ fn all_that_reaches_the_default_branch_is_checked_however_it_gets_there() {
         .exits(1)
         .says("not valid JSON");
 }
+
+#[test]
+fn a_hook_for_pushes_sees_each_destination_once() {
+    let hooks = local(&[
+        "entry: helper mark guard, always_run: true, pass_filenames: false, stages: [pre-push]",
+    ]);
+    let project = with_remote(with_hooks(&hooks), "");
+
+    project.git("push origin main:one main:two");
+    assert_eq!(project.take_marks().len(), 2);
+
+    project.git("push origin :one :two; push origin main:three");
+    assert_eq!(project.take_marks().len(), 1);
+
+    project.git("push origin :three; push origin main:three");
+    assert!(project.marks().is_empty());
+}

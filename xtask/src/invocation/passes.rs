@@ -193,7 +193,15 @@ impl Invocation<'_> {
         let repo = project.require_repo("this")?;
         let prefix = repo.prefix(&project.root);
         let owner = project.engine.owner();
-        Ok(Passes::new(project.home()?, plan, repo, prefix, owner))
+        let destination = self.target.destination.clone();
+        Ok(Passes::new(
+            project.home()?,
+            plan,
+            repo,
+            prefix,
+            destination,
+            owner,
+        ))
     }
 
     /// Whether a remembered pass covers the target's commit. If none does, a note says why.

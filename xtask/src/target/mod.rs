@@ -28,6 +28,8 @@ pub struct Target {
     pub bases: Vec<String>,
     /// The git hook that asks for the run.
     pub hook: Option<HookKind>,
+    /// A digest of where a push goes, if a hook may refuse the push for that.
+    pub destination: Option<String>,
     /// `--event`.
     pub event: Option<String>,
     pub mode: Mode,
@@ -95,6 +97,7 @@ impl Target {
             kind: TargetKind::WorkingTree,
             bases: Vec::new(),
             hook: None,
+            destination: None,
             event: None,
             mode: Mode::Gates,
         }

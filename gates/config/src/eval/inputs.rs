@@ -41,6 +41,8 @@ pub enum Input {
     Image,
     /// Which files and stages the gate's `pre-commit` steps check.
     HookFiles,
+    /// The remote and the references of a push.
+    Destination,
     Sources,
     /// The files that the gate has read beside its sources.
     Reads,
@@ -65,6 +67,7 @@ impl Input {
             Input::PythonPackages => "a Python package".to_owned(),
             Input::PathPrograms => "a program on PATH".to_owned(),
             Input::HookFiles => "hook files".to_owned(),
+            Input::Destination => "the push's destination".to_owned(),
             Input::Reads => "reads".to_owned(),
             Input::System => "the system".to_owned(),
             Input::GateText => "the gate's steps and keys".to_owned(),

@@ -25,6 +25,7 @@ mod uncommitted;
 use std::cell::OnceCell;
 
 use gates_config::GateId;
+use gates_config::eval::Input;
 use gates_config::plan::{Job, Plan};
 use gates_exec::container::local_image_id;
 use gates_host::git::Repo;
@@ -47,6 +48,8 @@ pub struct Passes<'a> {
     repo: &'a Repo,
     /// The project's folder within the repository.
     prefix: String,
+    /// A digest of where a push goes, if the verdict of hooks may depend on that.
+    destination: Option<String>,
     owner: &'a Owner,
     runs: Runs,
     fingerprinter: Fingerprinter,
@@ -60,6 +63,7 @@ impl<'a> Passes<'a> {
         plan: &'a Plan,
         repo: &'a Repo,
         prefix: String,
+        destination: Option<String>,
         owner: &'a Owner,
     ) -> Passes<'a> {
         Passes {
@@ -70,6 +74,7 @@ impl<'a> Passes<'a> {
             plan,
             repo,
             prefix,
+            destination,
             owner,
         }
     }
@@ -92,7 +97,7 @@ impl<'a> Passes<'a> {
             image = Some(local_image_id(&scope.inside(gate).ok()?, keys, self.owner)?);
         }
 
-        let fingerprint = fingerprinter
+        let mut fingerprint = fingerprinter
             .of(&scope, job.gate, image.as_deref(), &self.owner.cancel)
             .ok()?;
         if fingerprint.has_unknown_program() {
@@ -101,6 +106,15 @@ impl<'a> Passes<'a> {
                 job.label
             );
             return None;
+        }
+
+        if let Some(destination) = &self.destination
+            && gate.runs_pre_commit()
+        {
+            fingerprint
+                .inputs
+                .0
+                .insert(Input::Destination, destination.clone());
         }
         Some(fingerprint)
     }

@@ -8,6 +8,7 @@ use gates_config::syntax::quote;
 use gates_config::{HookKind, parse_duration};
 use gates_exec::events::Level;
 use gates_host::git::Repo;
+use gates_host::hash;
 use gates_host::threads;
 use hooks::push::{self, Pushed, Update};
 
@@ -53,17 +54,25 @@ pub fn check(project: &Project, arguments: &[String]) -> Result<u8, Error> {
         let mut passed = Vec::new();
         for update in &pushed.updates {
             let commit = commit_of(repo, pushed, update)?;
-            let target = Target {
+            let mut target = Target {
                 kind: TargetKind::Commit(commit.clone()),
                 bases: pushed.bases.clone(),
                 hook: Some(HookKind::PrePush),
+                destination: None,
                 event: None,
                 mode: Mode::Gates,
             };
+            if has_hook_for_pushes_alone(project, &target)? {
+                let names = [remote, url, &update.local_ref, &update.remote_ref];
+                target.destination = Some(hash::of_texts(names));
+            }
 
-            // One pass covers every reference to a commit, unless the config tells them apart. For
+            // One pass covers every reference to a commit, unless a config tells them apart. For
             // another commit of this tree, the remembered pass knows whether a step has asked git.
-            if passed.contains(&commit.id) && !reads_git_facts(project, &target)? {
+            if passed.contains(&commit.id)
+                && target.destination.is_none()
+                && !reads_git_facts(project, &target)?
+            {
                 continue;
             }
 
@@ -88,6 +97,12 @@ pub fn check(project: &Project, arguments: &[String]) -> Result<u8, Error> {
     } else {
         exit_code::FAILED
     })
+}
+
+/// A mistake in the hooks' file is for the run to report.
+fn has_hook_for_pushes_alone(project: &Project, target: &Target) -> Result<bool, Error> {
+    let file = target.hooks_file(project)?;
+    Ok(matches!(file, Some(Ok(file)) if file.has_hook_for_pushes_alone()))
 }
 
 fn reads_git_facts(project: &Project, target: &Target) -> Result<bool, Error> {
