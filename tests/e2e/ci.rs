@@ -251,3 +251,15 @@ fn a_jobs_share_of_the_cache_caps_its_results() {
     project.remove("out").run("gate").passes();
     project.remove("out").run("gate").passes().says("restored");
 }
+
+#[test]
+fn no_mask_is_asked_for_where_no_runner_reads_the_output() {
+    let project = Project::new("[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = ['true']")
+        .env("GITHUB_ACTIONS", "false")
+        .env("TOKEN", "s3cr3t-value");
+
+    project
+        .run("gate --format github")
+        .passes()
+        .never_says("s3cr3t");
+}

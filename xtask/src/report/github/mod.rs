@@ -71,7 +71,7 @@ impl Github {
     /// Has the runner mask the secrets in the job's later steps too.
     fn mask_secrets(&mut self) {
         // The command holds the secret, and only a real runner takes it out of the log.
-        if std::env::var_os("GITHUB_ACTIONS").is_none() {
+        if std::env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
             debug!("not asking for secrets to be masked, since no runner reads this output");
             return;
         }
