@@ -56,3 +56,15 @@ fn edit_run_gate_commit_and_push_compile_once() {
         assert_eq!(project.marks(), ["remade out/a.o"], "{keys}");
     }
 }
+
+#[test]
+fn the_plan_of_a_task_skips_what_its_run_does() {
+    let build = gate_of("'helper remake out/app a.c b.c'") + "sources = ['*.c']\noutputs = ['out']";
+    let project = built(&format!(
+        "{build}\n[[task]]\nname = 't'\nneeds = ['g']\nsteps = ['true']"
+    ));
+    project.write("b.c", " new").settle().run("run g").passes();
+
+    project.run("plan t").passes().says("nothing has changed");
+    project.run("t").passes().says("nothing has changed");
+}

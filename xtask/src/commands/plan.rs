@@ -40,6 +40,7 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
         let hook_files = hook_files_digest(project, &plan.config, &target.hook_input(project)?)?;
         let kind = RunKind {
             hook_files,
+            purpose: request.purpose,
             ..RunKind::default()
         };
         predictions = predict_cache_hits(&plan, &project.home()?, kind, args.select.force, owner);
