@@ -246,3 +246,18 @@ fn an_extension_for_pytorch_gets_a_toolkit_and_leaves_libtorch_to_its_users() {
         assert!(config.contains(part), "no {part} in {config}");
     }
 }
+
+#[test]
+fn the_pinned_pytorch_is_not_taken_from_torchvision() {
+    let config = config_for(&[
+        (
+            "setup.py",
+            "from torch.utils.cpp_extension import CUDAExtension",
+        ),
+        (
+            "pyproject.toml",
+            "[build-system]\nrequires = ['torchvision', 'torch==2.4']",
+        ),
+    ]);
+    assert!(config.contains(r#"torch = "torch==2.4""#), "{config}");
+}

@@ -71,7 +71,7 @@ fn add_torch(config: &mut NewConfig, wheel: &mut Wheel, scan: &Scan, project: &P
     requirements.retain(|requirement| !requirement.contains('{'));
     let torch = match requirements
         .iter()
-        .position(|name| name.starts_with("torch"))
+        .position(|requirement| is_for_torch(requirement))
     {
         Some(index) => requirements.remove(index),
         None => "torch",
@@ -116,4 +116,9 @@ fn build_command(config: &NewConfig, scan: &Scan, project: &PyProject) -> String
     format!(
         "{python} -I -m build --wheel --no-isolation --skip-dependency-check --outdir {{{{ vars.wheels }}}} {source}"
     )
+}
+
+fn is_for_torch(requirement: &str) -> bool {
+    let mut words = requirement.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c));
+    words.next() == Some("torch")
 }
