@@ -94,6 +94,17 @@ fn init_writes_for_gitlab_where_the_remote_is_there() {
 }
 
 #[test]
+fn init_writes_for_github_where_only_a_mirror_is_on_gitlab() {
+    let project = Project::empty();
+    project
+        .write("Makefile", "all:\n")
+        .write(".gitlab-ci.yml", "")
+        .git("init; remote add origin https://user:token@github.example/a/b.git");
+
+    project.run("init").passes().says("xtask ci github --write");
+}
+
+#[test]
 fn each_gate_gets_a_folded_section_and_the_failure_follows_them() {
     let project = Project::with_command("helper say wrong + exit 1").env("GITLAB_CI", "true");
     let output = project.run("gate").exits(1).stdout;

@@ -176,6 +176,7 @@ fn provider_of(repo: Option<&git::Repo>) -> std::io::Result<Provider> {
     // A project with files for both may be a mirror, and then its remote decides.
     let remote = repo.setting("remote.origin.url")?.unwrap_or_default();
     let address = remote.split_once("://").map_or(&*remote, |(_, rest)| rest);
+    let address = address.split_once('@').map_or(address, |(_, rest)| rest);
     let host = address.split([':', '/']).next().unwrap_or(address);
 
     let has_pipeline = repo.top.join(gates_ci::gitlab::USUAL_FILE).exists();
