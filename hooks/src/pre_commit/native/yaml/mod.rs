@@ -93,4 +93,13 @@ mod tests {
             "not valid YAML: the key `[1, a]` is there twice"
         );
     }
+
+    #[test]
+    fn integers_are_equal_as_in_python() {
+        assert_eq!(
+            message("123456789012345678: a\n123456789012345679: b\n"),
+            None
+        );
+        assert!(message("1000: a\n1.0e3: b\n").is_some());
+    }
 }

@@ -35,12 +35,9 @@ pub(super) fn load(text: &str, style: ScalarStyle, tag: Option<&str>) -> Result<
         "<<" => return Ok(Value::Special(Special::Merge)),
         "=" => return Ok(Value::Special(Special::DefaultValue)),
         "" | "~" | "null" | "Null" | "NULL" => Scalar::Null,
-        "true" | "True" | "TRUE" => Scalar::number(1.0),
-        "false" | "False" | "FALSE" => Scalar::number(0.0),
-        _ => match parse_number(text) {
-            Some(number) => Scalar::number(number),
-            None => Scalar::Text(text.to_owned()),
-        },
+        "true" | "True" | "TRUE" => Scalar::Integer(1),
+        "false" | "False" | "FALSE" => Scalar::Integer(0),
+        _ => parse_number(text).unwrap_or_else(|| Scalar::Text(text.to_owned())),
     };
     Ok(Value::Scalar(scalar))
 }
@@ -57,14 +54,14 @@ fn fits_tag(text: &str, tag: &str) -> bool {
     }
 }
 
-fn parse_number(text: &str) -> Option<f64> {
+fn parse_number(text: &str) -> Option<Scalar> {
     let digits = text.replace('_', "");
 
     for (prefix, radix) in [("0x", 16), ("0o", 8), ("0b", 2)] {
         if let Some(rest) = digits.strip_prefix(prefix)
-            && let Ok(number) = i64::from_str_radix(rest, radix)
+            && let Ok(number) = i128::from_str_radix(rest, radix)
         {
-            return Some(number as f64);
+            return Some(Scalar::Integer(number));
         }
     }
 
@@ -72,7 +69,10 @@ fn parse_number(text: &str) -> Option<f64> {
     if text.starts_with('_') || !digits.contains(|c: char| c.is_ascii_digit()) {
         return None;
     }
-    digits.parse().ok()
+    match digits.parse() {
+        Ok(integer) => Some(Scalar::Integer(integer)),
+        Err(_) => digits.parse().ok().map(Scalar::of_float),
+    }
 }
 
 /// The parts of `YYYY-MM-DD`, whether or not there is such a day.

@@ -42,15 +42,20 @@ impl Value {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Scalar {
     Null,
-    /// The bits of an `f64`. Booleans are numbers too, since in Python `True` equals 1.
-    Number(u64),
+    /// Also a boolean and a whole float, since in Python `True` and `1.0` equal 1.
+    Integer(i128),
+    /// The bits of any other `f64`.
+    Float(u64),
     Date(String),
     Text(String),
 }
 
 impl Scalar {
-    pub(super) fn number(number: f64) -> Scalar {
-        Scalar::Number(number.to_bits())
+    pub(super) fn of_float(number: f64) -> Scalar {
+        if number.fract() == 0.0 && number.abs() < i128::MAX as f64 {
+            return Scalar::Integer(number as i128);
+        }
+        Scalar::Float(number.to_bits())
     }
 }
 
@@ -58,7 +63,8 @@ impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Scalar::Null => f.write_str("null"),
-            Scalar::Number(bits) => write!(f, "{}", f64::from_bits(*bits)),
+            Scalar::Integer(number) => number.fmt(f),
+            Scalar::Float(bits) => write!(f, "{}", f64::from_bits(*bits)),
             Scalar::Date(text) | Scalar::Text(text) => f.write_str(text),
         }
     }
