@@ -310,3 +310,31 @@ fn every_workflow_passes_actionlint() {
     )
     .passes();
 }
+
+#[test]
+fn the_key_of_the_tools_follows_the_hooks_at_the_top() {
+    let project = Project::empty();
+    let output = project.outside.join("output");
+    let project = project.env("GITHUB_OUTPUT", &output);
+    project
+        .write(
+            "a/.config/gates.toml",
+            "version = 1\ngate = [{ name = 'g' }]",
+        )
+        .commit();
+
+    let [one, other] = ["repos: []", "repos: [] # Changed"].map(|hooks| {
+        project
+            .write(".pre-commit-config.yaml", hooks)
+            .write("../output", "");
+        project.run("-C a ci state").passes();
+
+        let outputs = project.read("../output");
+        let mut words = outputs.split(['=', '\n']);
+        words
+            .find(|word| word.len() >= 32 && word.chars().all(|c| c.is_ascii_hexdigit()))
+            .unwrap()
+            .to_owned()
+    });
+    assert_ne!(one, other);
+}

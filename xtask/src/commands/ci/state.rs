@@ -3,8 +3,9 @@
 
 use gates_ci::CachedFolders;
 use gates_config::Config;
-use gates_host::files::{self, At};
+use gates_host::files::At;
 use gates_host::hash;
+use hooks::pre_commit::ConfigFile;
 
 use crate::error::Error;
 use crate::project::Project;
@@ -22,8 +23,10 @@ pub fn run(project: &Project) -> Result<u8, Error> {
 
 /// A hash of all that decides which tools and hook environments a job installs.
 fn tools_key(project: &Project, config: &Config) -> Result<String, Error> {
-    let hooks_file = project.root.join(hooks::pre_commit::CONFIG_FILE);
-    let hooks = files::if_present(std::fs::read(&hooks_file).at("read", &hooks_file))?;
+    let mut hooks = None;
+    if let Some(Ok(ConfigFile { path, .. })) = ConfigFile::for_project(&project.root) {
+        hooks = Some(std::fs::read(&path).at("read", &path)?);
+    }
 
     // A hook environment holds the path of the Python in the runner's image, so the image counts.
     // An absent file or variable is hashed as empty text.
