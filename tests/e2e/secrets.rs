@@ -287,3 +287,19 @@ fn the_login_in_a_hook_repositorys_address_is_not_shown() {
         .says("fetching http://***@127.0.0.1")
         .never_says(TELLTALE);
 }
+
+#[test]
+fn each_name_of_a_stream_means_the_steps_own() {
+    let project = Project::new(
+        "[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = [\
+         'echo a $TOKEN > /dev/fd/2', 'echo b $TOKEN > /proc/self/fd/1', \
+         'echo c $TOKEN > f; cp f /dev/fd/1; rm f', \
+         'echo d $TOKEN | cat /dev/stdin', 'echo e $TOKEN | cat < /dev/fd/0']",
+    )
+    .env("TOKEN", "s3cr3t-value");
+
+    let outcome = project.run("gate").never_says("s3cr3t").passes();
+    for letter in ["a", "b", "c", "d", "e"] {
+        assert!(outcome.all().contains(&format!("{letter} ***")), "{letter}");
+    }
+}

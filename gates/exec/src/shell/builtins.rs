@@ -15,6 +15,7 @@ use gates_host::process::lookup;
 
 use super::args::{BuiltinArgs, starts_with_flag};
 use super::error::{BuiltinError, Refusal};
+use super::redirect::{is_standard_input, standard_output};
 use super::{Copier, Links, Shell, ShellError, Streams};
 
 const CAT_BUFFER_BYTES: usize = 64 << 10;
@@ -165,19 +166,19 @@ impl Shell<'_> {
         };
 
         for name in names.iter().map(Path::new) {
-            if name != Path::new("-") {
+            if name != Path::new("-") && !is_standard_input(name) {
                 let file = self
                     .open(name, File::options().read(true))
                     .at("read", name)?;
-                self.copy_to_output(file, name, streams)?;
+                self.copy_to(&streams.stdout, file, name)?;
             } else if let Some(input) = streams.stdin.take() {
-                self.copy_to_output(input, name, streams)?;
+                self.copy_to(&streams.stdout, input, name)?;
             }
         }
         Ok(())
     }
 
-    fn copy_to_output(&self, source: File, name: &Path, streams: &Streams) -> io::Result<()> {
+    fn copy_to(&self, output: &File, source: File, name: &Path) -> io::Result<()> {
         // Read no more than the file holds at the start, or `cat f >> f` would fill the disk.
         let limit = match source.metadata() {
             Ok(meta) if meta.is_file() && meta.len() > 0 => meta.len(),
@@ -187,7 +188,7 @@ impl Shell<'_> {
         let cancel = self.context.cancel();
         let limited = cancel.reader(source).take(limit);
         let mut reader = BufReader::with_capacity(CAT_BUFFER_BYTES, limited);
-        let mut output = streams.stdout.try_clone()?;
+        let mut output = output.try_clone()?;
 
         // Either end may be a pipe that blocks.
         cancel
@@ -227,6 +228,15 @@ impl Shell<'_> {
     }
 
     fn cp(&self, args: &BuiltinArgs, streams: &Streams) -> Result<(), BuiltinError> {
+        if let [from, to] = args.paths()?[..]
+            && let Some(output) = standard_output(to, streams)
+        {
+            let file = self
+                .open(from, File::options().read(true))
+                .at("read", from)?;
+            return Ok(self.copy_to(&output?, file, from)?);
+        }
+
         let is_recursive = args.has_flag("rRa");
         let keeps_links = (is_recursive || args.has_flag("P")) && !args.has_flag("L");
         let copier = Copier {

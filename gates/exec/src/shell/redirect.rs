@@ -23,7 +23,7 @@ impl Shell<'_> {
             Redirect::Merge(Stream::Out) => streams.stderr.try_clone(),
             Redirect::Read(file) => {
                 let name = self.expand_one(file)?.text();
-                self.open_input(&name).at("read", name.as_ref())
+                self.open_input(&name, streams).at("read", name.as_ref())
             }
             Redirect::Write { append, file, .. } => {
                 let name = self.expand_one(file)?.text();
@@ -48,19 +48,21 @@ impl Shell<'_> {
         Ok(())
     }
 
-    fn open_input(&self, name: &str) -> io::Result<File> {
+    fn open_input(&self, name: &str, streams: &Streams) -> io::Result<File> {
+        if is_standard_input(name.as_ref()) {
+            return match &streams.stdin {
+                Some(input) => input.try_clone(),
+                None => File::open(files::NULL_DEVICE),
+            };
+        }
+
         self.check_case(name)?;
         self.open(name, File::options().read(true))
     }
 
     fn open_output(&self, name: &str, append: bool, streams: &Streams) -> io::Result<File> {
-        match name {
-            // Opened by name, these would be the runner's own streams, which bypass masking and
-            // the log.
-            "/dev/stdout" => return streams.stdout.try_clone(),
-            "/dev/stderr" => return streams.stderr.try_clone(),
-            "/dev/null" => return File::options().write(true).open(files::NULL_DEVICE),
-            _ => {}
+        if let Some(output) = standard_output(name.as_ref(), streams) {
+            return output;
         }
 
         self.check_case_of_target(name)?;
@@ -108,5 +110,23 @@ impl Shell<'_> {
         } else {
             self.dir().join(path)
         }
+    }
+}
+
+pub(super) fn is_standard_input(name: &Path) -> bool {
+    matches!(
+        name.to_str(),
+        Some("/dev/stdin" | "/dev/fd/0" | "/proc/self/fd/0")
+    )
+}
+
+/// The command's stream of this name, or the null device. Opened by name, a stream would be the
+/// runner's own, which bypasses masking and the log.
+pub(super) fn standard_output(name: &Path, streams: &Streams) -> Option<io::Result<File>> {
+    match name.to_str()? {
+        "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1" => Some(streams.stdout.try_clone()),
+        "/dev/stderr" | "/dev/fd/2" | "/proc/self/fd/2" => Some(streams.stderr.try_clone()),
+        "/dev/null" => Some(File::options().write(true).open(files::NULL_DEVICE)),
+        _ => None,
     }
 }
