@@ -18,8 +18,15 @@ use crate::missing::MissingTool;
 use crate::source::{OWN_PROGRAMS, Origin, ToolSource};
 use crate::{conda, python};
 
-/// The names of the programs that every Python environment has start with one of these.
-const STOCK_PYTHON_PROGRAMS: [&str; 5] = ["python", "pip", "activate", "deactivate", "pydoc"];
+/// The programs that every Python environment has, without their versions and endings.
+const STOCK_PYTHON_PROGRAMS: [&str; 6] = [
+    "python",
+    "pythonw",
+    "pip",
+    "activate",
+    "deactivate",
+    "pydoc",
+];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{package} has no program {program}")]
@@ -121,10 +128,11 @@ fn from_pypi(context: &Context, packages: &[String], folder: &Path) -> Result<()
 }
 
 fn comes_with_python(name: &OsStr) -> bool {
-    let name = name.as_encoded_bytes().to_ascii_lowercase();
-    STOCK_PYTHON_PROGRAMS
-        .iter()
-        .any(|stock| name.starts_with(stock.as_bytes()))
+    let name = name.to_string_lossy().to_lowercase();
+    let mut parts = name.split(|c: char| c == '.' || c == '_' || c.is_ascii_digit());
+    parts
+        .next()
+        .is_some_and(|stem| STOCK_PYTHON_PROGRAMS.contains(&stem))
 }
 
 fn from_conda(context: &Context, packages: &[String], folder: &Path) -> Result<(), Failure> {
@@ -154,4 +162,22 @@ fn expose(environment: &Path, programs: &[PathBuf]) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_pythons_own_programs_are_left_out() {
+        let own = "python python3.12 python3.13t pythonw.exe python_d.exe pip3.12.exe Activate.ps1 activate_this.py pydoc.bat";
+        assert!(own.split(' ').all(|name| comes_with_python(name.as_ref())));
+
+        let others = "pydocstyle pipx.exe pip-audit python-lsp-server";
+        assert!(
+            !others
+                .split(' ')
+                .any(|name| comes_with_python(name.as_ref()))
+        );
+    }
 }
