@@ -13,8 +13,8 @@ pub(crate) const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 pub fn parse(text: &str) -> Option<Version> {
     // nvcc gives its full version last, after a `V`.
     let text = match text.split_once(", V") {
-        Some((_, rest)) => rest,
-        None => text,
+        Some((_, rest)) if starts_with_digit(rest) => rest,
+        _ => text,
     };
 
     let first_line = text.trim_start().lines().next()?;
@@ -78,6 +78,7 @@ mod tests {
                 "Microsoft (R) C/C++ Optimizing Compiler Version 19.40.33811 for x64",
                 "19.40.33811",
             ),
+            ("tool 1.4\nApache License, Version 2.0", "1.4.0"),
             ("GNU Make 4.3", "4.3.0"),
             ("gcc (crosstool-NG 1.26.0) 13.2.0", "13.2.0"),
             (

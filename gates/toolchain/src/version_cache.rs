@@ -96,7 +96,7 @@ impl VersionCache {
 
 /// The number rises when [`version::parse`] changes, so that older readings are not used.
 fn key(program: &Path) -> Vec<u8> {
-    [b"2\0", program.as_os_str().as_encoded_bytes()].concat()
+    [b"3\0", program.as_os_str().as_encoded_bytes()].concat()
 }
 
 fn last_seen_key(program: &Path) -> Vec<u8> {
