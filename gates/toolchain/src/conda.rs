@@ -132,7 +132,8 @@ pub(crate) fn programs_of(prefix: &Path, packages: &[String]) -> io::Result<Vec<
 
 /// The name in a spec such as `cmake>=3.28`.
 fn package_name(spec: &str) -> &str {
-    match spec.split_once(['=', '<', '>', '!', ' ', '[']) {
+    let spec = spec.split_once("::").map_or(spec, |(_channel, rest)| rest);
+    match spec.split_once(['=', '<', '>', '!', '~', ' ', '[']) {
         Some((name, _)) => name,
         None => spec,
     }
@@ -143,4 +144,14 @@ fn read_record(path: &Path) -> io::Result<PackageRecord> {
     serde_json::from_slice(&bytes)
         .map_err(io::Error::from)
         .at("read", path)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_spec_gives_its_packages_name() {
+        for spec in ["cmake", "cmake>=3", "cmake~=3.28", "conda-forge::cmake 3.*"] {
+            assert_eq!(super::package_name(spec), "cmake");
+        }
+    }
 }
