@@ -532,3 +532,10 @@ fn a_snapshots_borrowed_objects_can_be_read_inside_and_not_written() {
 
     project.run("gate --rev HEAD").passes();
 }
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn cd_follows_a_glob() {
+    let project = contained("", "steps = ['cd /only-in*; cat a.txt']");
+    assert_eq!(project.output(), "inside\n");
+}

@@ -99,7 +99,10 @@ impl<'a> Shell<'a> {
         }
 
         if let (Some(Builtin::Cd), Some(folder)) = (builtin, rest.last()) {
-            self.change_dir(folder.text().as_ref(), Some(folder));
+            let matches = self.glob_in_container(container, folder)?;
+            if let Some(name) = matches.first() {
+                self.change_dir(name.as_ref(), Some(folder));
+            }
         }
         Ok(())
     }
