@@ -1,5 +1,6 @@
 //! The order of a run's jobs, and which jobs each one needs.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::model::{Cell, Config, GateId};
@@ -68,7 +69,35 @@ pub(super) fn all_jobs<'a>(config: &'a Config, cells: &[&'a Arc<Cell>]) -> Vec<G
     let mut jobs = Vec::from_iter(before_cells.into_iter().map(GateInCell::once));
     jobs.extend(in_cells.into_iter().flatten());
     jobs.extend(after_cells.into_iter().map(GateInCell::once));
-    jobs
+    after_their_needs(config, &jobs)
+}
+
+/// `needs` may name a later gate. The next job is always the first one whose needs have had their turn.
+fn after_their_needs<'a>(config: &'a Config, jobs: &[GateInCell<'a>]) -> Vec<GateInCell<'a>> {
+    let indices = BTreeMap::from_iter(jobs.iter().map(GateInCell::id).zip(0_usize..));
+    let mut dependents = vec![Vec::new(); jobs.len()];
+    let mut open_needs = vec![0; jobs.len()];
+    for (index, &job) in jobs.iter().enumerate() {
+        for need in direct_needs(config, job) {
+            if let Some(&need) = indices.get(&need) {
+                dependents[need].push(index);
+                open_needs[index] += 1;
+            }
+        }
+    }
+
+    let mut ready = BTreeSet::from_iter((0..jobs.len()).filter(|&index| open_needs[index] == 0));
+    let mut ordered = Vec::with_capacity(jobs.len());
+    while let Some(index) = ready.pop_first() {
+        ordered.push(jobs[index]);
+        for &dependent in &dependents[index] {
+            open_needs[dependent] -= 1;
+            if open_needs[dependent] == 0 {
+                ready.insert(dependent);
+            }
+        }
+    }
+    ordered
 }
 
 /// The gate's cells that are part of the run, each after the position of the selected cell with

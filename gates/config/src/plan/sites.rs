@@ -465,4 +465,10 @@ mod tests {
         let config = "gate = [{ name = 'test', when = 'gpu.found', host = 'cluster' }]";
         assert_eq!(places(config, None), ["", "test on cluster*+"]);
     }
+
+    #[test]
+    fn a_gate_takes_along_a_need_that_is_written_after_it() {
+        let config = "gate = [{ name = 'test', host = 'box', needs = ['build'] }, { name = 'build', needs = [] }]";
+        assert_eq!(places(config, None), ["", "build on box*, test on box*"]);
+    }
 }

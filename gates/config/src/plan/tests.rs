@@ -129,14 +129,14 @@ fn a_cell_needs_no_other_cell_and_a_once_gate_needs_them_all() {
     let all: Vec<usize> = (0..plan.jobs.len()).collect();
     assert_eq!(
         labels(&plan, all),
-        ["build (1)", "pack (1)", "build (2)", "pack (2)", "merge"]
+        ["build (1)", "build (2)", "merge", "pack (1)", "pack (2)"]
     );
     assert_eq!(
-        labels(&plan, plan.all_needs(&plan.jobs[1])),
+        labels(&plan, plan.all_needs(&plan.jobs[3])),
         ["build (1)", "merge"]
     );
     assert_eq!(
-        labels(&plan, plan.all_needs(&plan.jobs[4])),
+        labels(&plan, plan.all_needs(&plan.jobs[2])),
         ["build (1)", "build (2)"]
     );
 }
@@ -150,8 +150,8 @@ fn one_cell(request: Request) -> Request {
 
 #[test]
 fn under_cell_a_once_gate_runs_only_when_named() {
-    assert!(!plan(CELLS, one_cell(Request::default())).jobs[2].is_selected());
-    assert!(plan(CELLS, one_cell(named(&["merge"]))).jobs[2].runs());
+    assert!(!plan(CELLS, one_cell(Request::default())).jobs[1].is_selected());
+    assert!(plan(CELLS, one_cell(named(&["merge"]))).jobs[1].runs());
 }
 
 #[test]
