@@ -36,6 +36,13 @@ impl Config {
         }
     }
 
+    /// Whether `name` stands for a var that is written for each system.
+    pub(crate) fn is_var_by_system(&self, name: &str) -> bool {
+        let vars = self.vars_named(name).into_iter();
+        vars.filter_map(|var| self.vars.get(var))
+            .any(Templated::differs_by_system)
+    }
+
     /// The names that `name` reads in turn, if it stands for vars.
     pub(crate) fn uses_through<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a String> {
         self.vars_named(name)

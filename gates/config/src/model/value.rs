@@ -133,6 +133,15 @@ pub enum Node {
 }
 
 impl Templated {
+    pub(super) fn differs_by_system(&self) -> bool {
+        match &self.node {
+            Node::ByOs(_) => true,
+            Node::List(items) => items.iter().any(Templated::differs_by_system),
+            Node::Table(entries) => entries.values().any(Templated::differs_by_system),
+            Node::Text(_) | Node::Bool(_) | Node::Int(_) => false,
+        }
+    }
+
     pub(super) fn from_raw(raw: Spanned<Raw>) -> Result<Templated, Problem> {
         let span = raw.span;
         let node = match raw.value {

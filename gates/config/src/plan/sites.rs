@@ -326,7 +326,9 @@ fn is_ruled_out_everywhere(plan: &Plan, job: &Job) -> bool {
     };
 
     let scope = plan.scope.in_cell(job.cell.as_ref());
-    let is_known = |name: &str| SAME_EVERYWHERE.contains(&DottedName::of(name).first);
+    let is_known = |name: &str| {
+        SAME_EVERYWHERE.contains(&DottedName::of(name).first) && !plan.config.is_var_by_system(name)
+    };
     [Os::Linux, Os::Windows].into_iter().all(|os| {
         let expr = when.0.on(os);
         expr.is_some_and(|expr| !scope.may_hold(expr, &is_known))
@@ -470,5 +472,18 @@ mod tests {
     fn a_gate_takes_along_a_need_that_is_written_after_it() {
         let config = "gate = [{ name = 'test', host = 'box', needs = ['build'] }, { name = 'build', needs = [] }]";
         assert_eq!(places(config, None), ["", "build on box*, test on box*"]);
+    }
+
+    #[test]
+    fn a_var_that_differs_by_system_rules_nothing_out() {
+        for on in [
+            "{ linux = true, windows = false }",
+            "{ linux = false, windows = true }",
+        ] {
+            let config = format!(
+                "vars.on = {on}\ngate = [{{ name = 'test', host = 'box', when = 'vars.on' }}]"
+            );
+            assert_eq!(places(&config, None), ["", "test on box*"]);
+        }
     }
 }
