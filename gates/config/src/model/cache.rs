@@ -180,9 +180,7 @@ impl RemoteKeys {
 impl Config {
     /// Whether each cell has a place of its own in the remote store.
     pub fn has_remote_for_each_cell(&self) -> bool {
-        let used = self.uses(self.cache.remote.iter().flat_map(|remote| remote.exprs()));
-        used.iter()
-            .any(|name| name == "cell" || name.starts_with("matrix"))
+        self.remote_needs_missing_axis(None)
     }
 
     /// Whether the remote store's keys read more of the matrix than this cell has.
@@ -206,5 +204,17 @@ impl Config {
 
         let remote = self.cache.remote.iter().map(|remote| remote.access());
         remote.chain(uploads)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_prefix_follows_the_cell_through_its_toolkit() {
+        let config = crate::eval::testing::config(
+            "matrix.axes.cuda = ['12.4', '12.6']\ntools.cuda = '{{ matrix.cuda }}'\n\
+             cache.remote = { bucket = 'b', prefix = '{{ cuda.version }}' }\ngate = [{ name = 'g' }]",
+        );
+        assert!(config.has_remote_for_each_cell());
     }
 }
