@@ -35,7 +35,7 @@ const EDITOR: &str = "
     VIM VIMRUNTIME VIM_* MYVIMRC NVIM* INSIDE_EMACS EMACS* CLAUDECODE CLAUDE_CODE_*";
 
 const LOGIN: &str = "
-    USER USERNAME LOGNAME HOME HOST HOSTNAME NAME MAIL MOTD_SHOWN SUDO_* SSH_* MOSH_* GPG_AGENT_INFO
+    USER USERNAME LOGNAME HOME HOSTNAME NAME MAIL MOTD_SHOWN SUDO_* SSH_* MOSH_* GPG_AGENT_INFO
     KRB5CCNAME TMP TEMP TMPDIR TEMPDIR XDG_* ORIGINAL_XDG_* DISPLAY WAYLAND_DISPLAY XAUTHORITY
     XMODIFIERS XCURSOR_* DBUS_* DESKTOP_* SESSION_MANAGER GDMSESSION GDK_BACKEND GIO_LAUNCHED_* GJS_*
     GTK_* GTK2_* KDE_* QT_ACCESSIBILITY QT_IM_MODULE* IM_CONFIG_* I3SOCK SWAYSOCK HYPRLAND_* PULSE_*
@@ -52,7 +52,7 @@ const NETWORK: &str = "
 
 /// `CI` itself is not among these, since builds and tests act on it.
 const CI_JOB: &str = "
-    GITHUB_* RUNNER_* ACTIONS_* INPUT_* STATE_* ImageVersion CI_* GITLAB_* FF_* DOCKER_ENV_*
+    GITHUB_* RUNNER_* ACTIONS_* ImageVersion CI_* GITLAB_* FF_* DOCKER_ENV_*
     JENKINS_* HUDSON_* BUILD_ID BUILD_NUMBER BUILD_TAG BUILD_URL BUILD_DISPLAY_NAME JOB_NAME
     JOB_BASE_NAME JOB_URL JOB_DISPLAY_URL RUN_DISPLAY_URL RUN_ARTIFACTS_DISPLAY_URL
     RUN_CHANGES_DISPLAY_URL RUN_TESTS_DISPLAY_URL EXECUTOR_NUMBER NODE_NAME NODE_LABELS STAGE_NAME
@@ -143,7 +143,12 @@ pub(super) fn name_in_key(name: &OsStr) -> String {
 pub(super) fn counts(name: &str, env: &Env) -> Counts {
     // rustup sets this for all that cargo starts.
     let is_from_rustup = name == "RUSTUP_TOOLCHAIN" && env.get("CARGO").is_some();
-    if is_from_rustup || LEFT_OUT.has(name) {
+    // Some shells export the machine's name as this, and cross builds their target.
+    let is_machines_name = name == "HOST"
+        && env
+            .get("HOSTNAME")
+            .is_some_and(|own| env.get(name) == Some(own));
+    if is_from_rustup || is_machines_name || LEFT_OUT.has(name) {
         return Counts::Never;
     }
 
@@ -179,7 +184,8 @@ mod tests {
             (
                 Counts::ByValue,
                 "GTEST_FILTER CI _CL_ _GLIBCXX_USE_CXX11_ABI CONDA_PREFIX BUILD_TYPE TZ MAKEFLAGS \
-                 CUDA_VISIBLE_DEVICES CARGO_BUILD_TARGET RUSTUP_TOOLCHAIN PYTHONPATH A",
+                 CUDA_VISIBLE_DEVICES CARGO_BUILD_TARGET RUSTUP_TOOLCHAIN PYTHONPATH A \
+                 HOST INPUT_DIR STATE_DIR",
             ),
         ];
 
