@@ -235,3 +235,15 @@ fn without_a_config_a_failure_is_placed_in_the_hooks_file() {
         .exits(1)
         .says("failed at .pre-commit-config.yaml: ");
 }
+
+#[test]
+fn a_variable_that_reads_a_capture_is_left_out() {
+    let project = with_hooks(&local(&["entry: helper mark ran, pass_filenames: false"]));
+    project.config(
+        "[[gate]]\nname = 'first'\nsteps = [{ run = 'echo 1', capture = 'n' }]\n\
+         [[gate]]\nname = 'g'\nenv.N = '{{ captured.n }}'\nsteps = [{ pre-commit = true }]",
+    );
+
+    project.run("lint").passes();
+    assert_eq!(project.marks(), ["ran"]);
+}

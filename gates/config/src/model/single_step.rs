@@ -98,7 +98,7 @@ impl Config {
         Spanned::new(Span::WHOLE_CONFIG, combined)
     }
 
-    /// Under `exec` no step runs that could capture a value, and nothing could mask a secret.
+    /// Under `exec` and `lint` no step runs that could capture a value, and nothing could mask a secret.
     fn drop_variables_that_need_a_run(&self, env: &mut Map<Templated>) {
         env.0.retain(|(variable, value)| {
             let needs_run = self
@@ -107,7 +107,7 @@ impl Config {
                 .any(|name| name.starts_with("captured.") || name.starts_with("secrets."));
             if needs_run {
                 debug!(
-                    "exec leaves out {}, which reads a capture or a secret",
+                    "{} is left out, since it reads a capture or a secret",
                     variable.value
                 );
             }
@@ -137,12 +137,15 @@ impl Config {
                 if let Some(file) = self.hook_file_as_written(&gate, &step)
                     && hook_files.insert(file)
                 {
-                    gate.steps.push(for_all_hooks(step));
+                    let mut step = for_all_hooks(step);
+                    self.drop_variables_that_need_a_run(&mut step.env);
+                    gate.steps.push(step);
                 }
             }
 
             if !gate.steps.is_empty() {
                 debug!("lint runs the `pre-commit` steps of gate {}", gate.name());
+                self.drop_variables_that_need_a_run(&mut gate.env);
                 gates.push(Spanned::new(span, with_only_surroundings(gate)));
             }
         }
