@@ -101,6 +101,24 @@ fn each_change_that_a_build_tool_misses_is_built() {
 
         project.write("first/w.h", "");
         assert_builds(&project, tool, "-p n=1", "0 7 2 1 1 0");
+
+        // The same for one header of a whole new library.
+        let asking = project.read("src/b.c").replace("<w.h>", "<lib/x.h>");
+        assert_builds(
+            project.write("src/b.c", asking),
+            tool,
+            "-p n=1",
+            "0 1 2 1 1 0",
+        );
+        for n in 0..300 {
+            project.write(&format!("first/lib/a{n}.h"), "");
+        }
+        assert_builds(
+            project.write("first/lib/x.h", ""),
+            tool,
+            "-p n=1",
+            "0 7 2 1 1 0",
+        );
     }
 }
 

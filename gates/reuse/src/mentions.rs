@@ -5,9 +5,11 @@
 //! hardly matter.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
+use aho_corasick::AhoCorasick;
 use gates_host::files;
 use memchr::memmem;
 
@@ -43,19 +45,51 @@ pub(crate) fn mentions(text: &[u8], name: &str) -> bool {
     paths_after(text, name).next().is_some()
 }
 
+/// Looks for many names in one pass over a text.
+pub(crate) struct NameSearch<'n> {
+    names: Vec<&'n str>,
+    automaton: AhoCorasick,
+}
+
+impl<'n> NameSearch<'n> {
+    pub fn new(names: &BTreeSet<&'n str>) -> NameSearch<'n> {
+        NameSearch {
+            names: names.iter().copied().collect(),
+            automaton: AhoCorasick::new(names).expect("its limit is billions of bytes of names"),
+        }
+    }
+
+    pub fn mentioned_in(&self, text: &[u8]) -> BTreeSet<&'n str> {
+        let mut mentioned = BTreeSet::new();
+        for found in self.automaton.find_overlapping_iter(text) {
+            let name = self.names[found.pattern()];
+            if is_mention_at(text, found.start(), name) {
+                mentioned.insert(name);
+            }
+        }
+        mentioned
+    }
+}
+
+fn is_mention_at(text: &[u8], start: usize, name: &str) -> bool {
+    let before = &text[..start];
+    let after = &text[start + name.len()..];
+    if before.last().is_some_and(is_in_names) || after.first().is_some_and(is_in_names) {
+        return false;
+    }
+
+    let may_be_a_word = name.bytes().all(|byte| byte.is_ascii_alphabetic());
+    !(is_in_comment(before) || (may_be_a_word && is_in_sentence(before, after)))
+}
+
 /// For each mention of `name`, the rest of that path, such as `/installed`.
 pub(crate) fn paths_after<'t>(text: &'t [u8], name: &'t str) -> impl Iterator<Item = Cow<'t, str>> {
-    let may_be_a_word = name.bytes().all(|byte| byte.is_ascii_alphabetic());
-
     memmem::find_iter(text, name).filter_map(move |start| {
-        let before = &text[..start];
-        let after = &text[start + name.len()..];
-        let is_whole =
-            !before.last().is_some_and(is_in_names) && !after.first().is_some_and(is_in_names);
-        if !is_whole || is_in_comment(before) || (may_be_a_word && is_in_sentence(before, after)) {
+        if !is_mention_at(text, start, name) {
             return None;
         }
 
+        let after = &text[start + name.len()..];
         let length = after
             .iter()
             .take_while(|byte| is_in_names(byte) || **byte == b'/')

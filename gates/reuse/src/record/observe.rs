@@ -15,7 +15,7 @@ use super::names::{self, file_name};
 use super::stored::{Record, stamp_id};
 use crate::contents::is_outside;
 use crate::listing::ABSENT;
-use crate::mentions::{mentions, text_of};
+use crate::mentions::{NameSearch, mentions, text_of};
 
 pub(super) fn observe(
     gate: &GateContext,
@@ -154,23 +154,16 @@ pub(super) fn mentions_in_reads<'r, 'n>(
     record: &'r Record,
     file_names: &BTreeSet<&'n str>,
 ) -> Vec<(&'r str, &'n str)> {
-    /// With more names than this, the search would take longer than a build from clean.
-    const MOST_NAMES: usize = 200;
-
     if file_names.is_empty() {
         return Vec::new();
     }
 
     let mut read = Vec::from_iter(record.reads.keys());
     read.retain(|name| !is_outside(name) && !name.ends_with("ignore"));
+    let search = NameSearch::new(file_names);
     let found = parallel(&read, |&file| {
-        if file_names.len() > MOST_NAMES {
-            return Vec::from_iter(file_names.first().map(|name| (file.as_str(), *name)));
-        }
-
-        let text = text_of(&gate.root().join(file));
-        let mentioned = file_names.iter().filter(|name| mentions(&text, name));
-        mentioned.map(|name| (file.as_str(), *name)).collect()
+        let mentioned = search.mentioned_in(&text_of(&gate.root().join(file)));
+        Vec::from_iter(mentioned.into_iter().map(|name| (file.as_str(), name)))
     });
     found.concat()
 }
