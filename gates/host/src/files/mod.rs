@@ -79,7 +79,7 @@ pub fn shown(path: &Path, root: &Path) -> String {
 }
 
 /// The folder that holds a file.
-pub(crate) fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("."))
 }
 

@@ -1,7 +1,7 @@
 //! The only code in `record` that removes a file from a checkout, moves it, or gives it another
 //! time. A restore replaces outputs by itself, in `results/staged.rs`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -152,6 +152,7 @@ impl Trash {
     pub fn close(self, root: &Path, is_made: impl Fn(&str) -> bool) -> Option<Trashed> {
         let folder = self.folder?;
         let mut names = Vec::new();
+        let mut shapes_by_folder = HashMap::new();
         for (name, fate, place) in self.files {
             // A clone stands for all that is in its `.git`.
             let slashed = files::slashed(&name);
@@ -159,7 +160,11 @@ impl Trash {
             let is_made_again = match fate {
                 Fate::Trash => false,
                 Fate::ReplaceVersion => {
-                    other_versions(&path).any(|other| is_made(&name_of(&other, root)))
+                    let parent = files::folder_of(&path);
+                    let made = shapes_by_folder
+                        .entry(parent.to_owned())
+                        .or_insert_with(|| shapes_made_in(parent, root, &is_made));
+                    made.contains(&shape(&path))
                 }
                 _ => path.symlink_metadata().is_ok(),
             };
@@ -176,23 +181,30 @@ impl Trash {
     }
 }
 
-/// The files beside it whose names differ only in the words that have digits.
-fn other_versions(path: &Path) -> impl Iterator<Item = PathBuf> {
-    fn shape(path: &Path) -> Vec<String> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let words = name.split(|c: char| !c.is_alphanumeric());
-        words
-            .filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
-            .map(str::to_owned)
-            .collect()
-    }
+/// The words of a file's name that have no digits, which all its versions share.
+fn shape(path: &Path) -> Vec<String> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let words = name.split(|c: char| !c.is_alphanumeric());
+    words
+        .filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
+        .map(str::to_owned)
+        .collect()
+}
 
-    let entries = path.parent().and_then(|folder| files::list(folder).ok());
-    entries
-        .into_iter()
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(move |other| shape(other) == shape(path))
+/// A folder that cannot be listed has none.
+fn shapes_made_in(
+    folder: &Path,
+    root: &Path,
+    is_made: impl Fn(&str) -> bool,
+) -> HashSet<Vec<String>> {
+    let mut shapes = HashSet::new();
+    for entry in files::list(folder).unwrap_or_default() {
+        let path = entry.path();
+        if is_made(&name_of(&path, root)) {
+            shapes.insert(shape(&path));
+        }
+    }
+    shapes
 }
 
 /// `time` is in nanoseconds since 1970. Returns the file's new stamp.
