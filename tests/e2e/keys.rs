@@ -201,6 +201,7 @@ fn the_packages_of_python_and_conda_count() {
         user_site.join("mine.py"),
         modules.join("package/__init__.py"),
         modules.join("package/inner.py"),
+        modules.join("namespace/inner.py"),
     ] {
         write(&file, "new");
         assert_eq!(

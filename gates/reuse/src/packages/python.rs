@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use gates_config::syntax::is_identifier;
 use gates_host::env::Env;
 use gates_host::{Os, files, text};
 
@@ -246,9 +247,19 @@ fn add_installed(entries: Vec<Entry>, survey: &mut Survey) {
 fn add_source_tree(entries: Vec<Entry>, package: &str, checkout: &Path, survey: &mut Survey) {
     for entry in entries {
         let label = format!("{package}/{}", entry.name);
-        if !entry.is_folder {
+
+        // At the top, a link will do, and a folder without `__init__.py`. Below it, those could lead
+        // anywhere.
+        let is_package = if package.is_empty() {
+            let is_outside = |real: PathBuf| real.is_dir() && !real.starts_with(checkout);
+            is_identifier(&entry.name) && files::canonical(&entry.path).is_ok_and(is_outside)
+        } else {
+            entry.is_folder && entry.path.join("__init__.py").is_file()
+        };
+
+        if !is_package {
             add_module(&label, entry.path, survey);
-        } else if entry.path != checkout && entry.path.join("__init__.py").is_file() {
+        } else if entry.path != checkout {
             add_source_tree(survey::entries(&entry.path), &label, checkout, survey);
         }
     }
