@@ -144,6 +144,18 @@ fn a_recovery_uses_the_dead_runs_values() {
     assert_eq!(project.marks(), ["then old old none"]);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_script_gets_the_variables_of_the_run_that_died() {
+    let config = "[[gate]]\nname = 'g'\nsteps = ['helper hold step']\n\
+                  cleanup = [{ script = 'helper mark $cache_key ${LATER:-none}', shell = 'sh' }]";
+    let project = abandoned(Project::new(config).env("cache_key", "old"));
+
+    let project = project.env("cache_key", "new").env("LATER", "set");
+    project.run("cleanup").passes();
+    assert_eq!(project.marks(), ["old none"]);
+}
+
 #[test]
 fn a_failing_entry_does_not_block_later_runs() {
     let config = "[[gate]]\n\

@@ -12,7 +12,8 @@ use serde_json::Value;
 use super::inherited::{self, Counts};
 use super::names::{self, Found, InKey, Query, Reference};
 use super::scope::Scope;
-use crate::model::{Config, Gate, GateId, Span};
+use crate::model::{Action, Config, Gate, GateId, Span, Step};
+use crate::syntax::is_identifier;
 
 /// One thing that goes into a gate's key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -94,6 +95,10 @@ impl fmt::Display for Input {
             _ => f.write_str(&self.id()),
         }
     }
+}
+
+fn words_of(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
 }
 
 /// Each input with a hash of its value. No value is stored, so no secret can be.
@@ -203,14 +208,32 @@ impl Scope {
         inputs
     }
 
+    /// The words of the steps' scripts that may be variables, in whatever language: those that are
+    /// set, and those in capitals.
+    pub fn variables_in_scripts<'s>(&self, steps: impl Iterator<Item = &'s Step>) -> Vec<&'s str> {
+        let mut names = Vec::new();
+        for step in steps.flat_map(|step| [step].into_iter().chain(&step.before_retry)) {
+            if let Action::Script { text, .. } = &step.action
+                && let Some(text) = text.on(self.facts().os)
+            {
+                names.extend(words_of(text));
+            }
+        }
+
+        names.retain(|name| {
+            let may_be_one = self.env().get(name).is_some() || !name.contains(char::is_lowercase);
+            is_identifier(name) && may_be_one
+        });
+        names
+    }
+
     /// Whether the gate's build-changing text has a word that `is_wanted`.
     pub fn mentions(&self, id: GateId, is_wanted: impl Fn(&str) -> bool) -> bool {
         // In JSON, the letter of an escape sticks to the word after it.
         let text = self.config.build_text(id);
         let text = text.replace("\\n", " ").replace("\\t", " ");
 
-        text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .any(is_wanted)
+        words_of(&text).any(is_wanted)
     }
 
     /// A variable's value with the root taken out, since a snapshot and a checkout, or two

@@ -17,7 +17,7 @@ use std::time::Duration;
 use gates_config::eval::{EvalError, FalseCondition, Phase, Scope, Status};
 use gates_config::plan::{Job, Label};
 use gates_config::{GateId, Step, VISIBLE_DEVICES};
-use gates_exec::events::{Cause, Outcome, StepKind};
+use gates_exec::events::{Cause, Outcome, StepKind, is_credentials_name};
 use tracing::debug;
 
 use self::journal::PendingCleanup;
@@ -97,6 +97,12 @@ fn variables_to_journal(scope: &Scope, id: GateId) -> BTreeMap<String, String> {
         .iter()
         .filter_map(|name| name.strip_prefix("env.")?.split('.').next())
         .collect();
+    let in_scripts = scope.variables_in_scripts(config.cleanup_steps(id));
+    names.extend(
+        in_scripts
+            .into_iter()
+            .filter(|name| !is_credentials_name(name)),
+    );
     names.push("PATH");
     if scope.environment.leased_gpus.is_some() {
         names.push(VISIBLE_DEVICES);

@@ -87,7 +87,7 @@ fn has_last_words(name: &str, choices: &[&str]) -> bool {
     rests.any(|rest| rest.is_empty() || rest.ends_with('_'))
 }
 
-fn is_credentials_name(name: &str) -> bool {
+pub fn is_credentials_name(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     if has_last_words(&name, &LAST_WORDS) {
         return true;

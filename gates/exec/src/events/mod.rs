@@ -15,6 +15,7 @@ mod values;
 
 pub use audit::{FileSize, Requirements};
 pub use conceal::MissingSecret;
+pub use credentials::is_credentials_name;
 pub use event::{Event, Timed};
 pub use leaks::{Leak, LeakCheck, Strictness};
 pub(crate) use mask::Masker;
