@@ -194,7 +194,7 @@ impl Journal {
                 facts: scope.facts().clone(),
                 params: (*scope.values.params).clone(),
             })));
-            records.append(&mut writer.unwritten);
+            records.extend_from_slice(&writer.unwritten);
         }
 
         writer.registered += 1;
@@ -209,6 +209,7 @@ impl Journal {
         self.append(&mut writer, &records, Durability::Synced)?;
         if !writer.has_config {
             writer.has_config = true;
+            writer.unwritten.clear();
             self.sync_folder();
         }
 

@@ -53,7 +53,7 @@ impl Header {
 pub(super) struct CleanupId(pub usize);
 
 /// What the cleanup steps are evaluated with.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct SavedConfig {
     pub config_name: String,
@@ -65,7 +65,7 @@ pub(super) struct SavedConfig {
 }
 
 /// One line after the header. The `rename`s keep the names that journals on disk have.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub(super) enum Record {
     #[serde(rename = "context")]
