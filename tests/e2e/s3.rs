@@ -96,6 +96,38 @@ fn the_region_that_a_refusal_names_is_followed_once() {
         .says("301");
 }
 
+#[cfg(unix)]
+#[test]
+fn an_upload_follows_links_only_inside_the_project() {
+    use std::os::unix::fs::symlink;
+
+    let (endpoint, heads) = recording();
+    let project = uploading(&format!(", endpoint = '{endpoint}'"));
+    project
+        .remove("f")
+        .write("f/v1/a", "")
+        .write("../private", "");
+    symlink("v1", project.path("f/latest")).unwrap();
+    symlink("../../private", project.path("f/out")).unwrap();
+
+    project
+        .run("gate")
+        .exits(1)
+        .says("f/out leads out of the project");
+
+    let config = project.read(".config/gates.toml");
+    project.write(".config/gates.toml", config.replace("'f'", "'f/*'"));
+    project.run("gate").exits(1).says("f/out leads out");
+    assert!(heads.lock().unwrap().is_empty());
+
+    project
+        .write(".config/gates.toml", config)
+        .remove("f/out")
+        .run("gate")
+        .passes()
+        .says("s3://b/f/latest/a");
+}
+
 #[test]
 fn an_upload_outlasts_a_busy_server() {
     let tries = AtomicUsize::new(0);

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use gates_config::{Problem, Upload};
@@ -9,7 +10,17 @@ use gates_exec::events::Strictness;
 use gates_exec::remote::configured_bucket;
 use gates_exec::step::{Context, Failure, expand_from};
 use gates_host::files::{self, At};
+use gates_host::glob::Pattern;
 use gates_host::s3;
+
+use crate::artifact_links::{LinkFollower, Unfollowed};
+
+#[derive(Debug, thiserror::Error)]
+#[error("the link {link} {why}, so nothing is uploaded")]
+struct UnusableLink {
+    link: String,
+    why: Unfollowed,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{first} and {second} would both become {key}")]
@@ -122,42 +133,83 @@ fn list_objects(
     destination: &str,
 ) -> Result<Vec<LocalObject>, Failure> {
     let sources = expand_from(context, &upload.from)?;
+    let has_glob = context
+        .scope
+        .patterns(&upload.from)?
+        .iter()
+        .any(Pattern::is_wild);
     let is_whole_key = !destination.is_empty()
         && !destination.ends_with('/')
         && matches!(&sources[..], [only] if only.is_file())
-        && !context.scope.patterns(&upload.from)?[0].is_wild();
+        && !has_glob;
+
+    // A link that is named may lead anywhere. Any other is followed as one among artifacts is.
+    let mut found = Vec::new();
+    for source in &sources {
+        let top = if has_glob && source.is_symlink() {
+            files::locate(source)?
+        } else {
+            files::canonical(source)?
+        };
+        let paths = files_and_links(context, &top)?;
+        found.push((source, top, paths));
+    }
+    let all = found
+        .iter()
+        .flat_map(|(_, _, paths)| paths.clone())
+        .collect();
+    let follower = LinkFollower::new(context.root(), &all)?;
 
     let mut objects = Vec::new();
-    for source in &sources {
-        let real = files::canonical(source)?;
-
+    for (source, top, paths) in found {
         // A file system's root has no name, and its content goes straight into the destination.
-        let top = Path::new(source.file_name().unwrap_or_default());
+        let name = Path::new(source.file_name().unwrap_or_default());
 
-        files::walk(&real, &mut |path, meta| {
-            context.cancel().check()?;
-            if meta.is_dir() {
-                return Ok(());
-            }
-
+        for path in follow_links(context, &follower, paths)? {
             let key = if is_whole_key {
                 destination.to_owned()
             } else {
-                let inside = path.strip_prefix(&real).unwrap_or(path);
-                key_in_folder(destination, &top.join(inside))
+                let inside = path.strip_prefix(&top).unwrap_or(&path);
+                key_in_folder(destination, &name.join(inside))
             };
 
-            // For a link, `meta` is the link's own.
-            let size = path.metadata().at("read", path)?.len();
-            objects.push(LocalObject {
-                key,
-                path: path.to_owned(),
-                size,
-            });
-            Ok(())
-        })?;
+            let size = path.metadata().at("read", &path)?.len();
+            objects.push(LocalObject { key, path, size });
+        }
     }
     Ok(objects)
+}
+
+/// Pipes and devices are left out.
+fn files_and_links(context: &Context, top: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    files::walk(top, &mut |path, meta| {
+        context.cancel().check()?;
+        if meta.is_file() || meta.is_symlink() {
+            paths.push(path.to_owned());
+        }
+        Ok(())
+    })?;
+    Ok(paths)
+}
+
+fn follow_links(
+    context: &Context,
+    follower: &LinkFollower,
+    paths: Vec<PathBuf>,
+) -> Result<Vec<PathBuf>, Failure> {
+    let (links, mut found): (Vec<_>, Vec<_>) =
+        paths.into_iter().partition(|path| path.is_symlink());
+    for link in links {
+        match follower.files_of(&link)? {
+            Ok(files) => found.extend(files),
+            Err(why) => {
+                let link = context.shown(&link);
+                return Err(Failure::error(UnusableLink { link, why }));
+            }
+        }
+    }
+    Ok(found)
 }
 
 fn key_in_folder(folder: &str, relative: &Path) -> String {
