@@ -268,3 +268,13 @@ fn a_run_waits_until_a_killed_one_has_left_the_checkout_there() {
     next.finish().passes();
     assert_eq!(project.marks(), ["next"]);
 }
+
+#[test]
+fn an_artifact_that_is_a_link_arrives_with_its_target() {
+    let project = with_box(&format!(
+        "[[gate]]\nname = 'build'\nhost = 'local'\nartifacts = ['build/libx.so']\n\
+         steps = ['mkdir -p build; echo code > build/libx.so.1; ln -sf libx.so.1 build/libx.so']\n{}",
+        gate_on_box("'cat build/libx.so'")
+    ));
+    assert_eq!(project.output(), "code\n");
+}

@@ -297,8 +297,9 @@ impl<'a> Visits<'a> {
         let names = reports.flat_map(|report| &report.artifacts);
 
         let paths = names.map(|name| files::normalize(&self.plan.scope.root().join(name)));
-        let inside = paths.filter(|path| path.starts_with(top));
-        let inside = BTreeSet::from_iter(inside.map(|path| RelPath::of(&path, top)));
+        let inside = paths.filter(|path| path.starts_with(top)).collect();
+        let inside = crate::artifact_links::with_targets(top, inside)?;
+        let inside = BTreeSet::from_iter(inside.iter().map(|path| RelPath::of(path, top)));
 
         let mut content = Content::of(top, &inside, None, &self.run.cancel)?;
         content.set_kinds(self.artifacts.kinds());
