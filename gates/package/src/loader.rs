@@ -1,7 +1,7 @@
 //! What the loader would do with each binary of a package, on a machine that has only its system's
 //! libraries. A binary that needs a library is called its dependent.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 
 use gates_host::binary::{Binary, BinaryFormat, BinaryKind, NeededVersion};
 
@@ -234,7 +234,9 @@ impl<'a> Loader<'a, '_> {
                 let others =
                     others.filter(|other| !is_left_to_python || package.is_imported(other));
                 let paths = [path].into_iter().chain(others);
-                paths.map(|path| folder_of(path).to_owned()).collect()
+                let mut seen = HashSet::new();
+                let folders = paths.map(folder_of).filter(|folder| seen.insert(*folder));
+                folders.map(str::to_owned).collect()
             }
         }
     }
@@ -361,12 +363,12 @@ impl<'a> Loader<'a, '_> {
         name: &str,
     ) -> Result<Loaded<'a>, LoadError> {
         let namesakes = self.namesakes(name, dependent.binary.format);
-        let mut error = match namesakes.first() {
-            Some(&path) => LoadError::OutOfReach {
-                name: name.to_owned(),
-                path: path.to_owned(),
-            },
-            None => LoadError::Missing(name.to_owned()),
+        let Some(&first) = namesakes.first() else {
+            return Err(LoadError::Missing(name.to_owned()));
+        };
+        let mut error = LoadError::OutOfReach {
+            name: name.to_owned(),
+            path: first.to_owned(),
         };
 
         for origin in folders
