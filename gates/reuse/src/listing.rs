@@ -140,6 +140,11 @@ impl FileHashes {
         let listing = self.list(cancel, || {
             let mut files = Vec::new();
             for name in names {
+                if files::is_lossy(name) {
+                    digests.insert(name.clone(), self.digest_of_lossy(name, cancel));
+                    continue;
+                }
+
                 match self.follow(name) {
                     Ok((path, stamp)) if stamp.size <= LARGEST_HASHED_READ => {
                         hashed.push(name);
@@ -201,6 +206,21 @@ impl FileHashes {
             digests.push(digest);
         }
         Ok(digests)
+    }
+
+    /// Such a name may stand for several files.
+    fn digest_of_lossy(&self, name: &str, cancel: &CancelToken) -> String {
+        let mut paths = files::written_as(&self.root.join(name));
+        paths.retain(|path| path.is_file());
+        if paths.is_empty() {
+            return ABSENT.to_owned();
+        }
+
+        // A file that cannot be read here could not be read by a step either.
+        let digests = paths
+            .iter()
+            .map(|path| hash::digest_of_file(path, cancel).unwrap_or_default());
+        hash::of_texts(digests)
     }
 
     fn follow(&self, name: &str) -> io::Result<(RelPath, Stamp)> {

@@ -177,3 +177,21 @@ fn a_file_read_above_the_root_joins_the_key() {
 fn run_in_sub(project: &Project) -> Outcome {
     finish(project.command("gate").current_dir(project.path("sub")))
 }
+
+#[test]
+fn a_file_counts_in_a_folder_whose_name_is_not_utf8() {
+    use std::os::unix::ffi::OsStrExt;
+
+    let project = with_script("sources = ['check.sh']", "grep -q good data/*/x");
+    let folder = project
+        .path("data")
+        .join(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    std::fs::create_dir_all(&folder).unwrap();
+
+    std::fs::write(folder.join("x"), "good").unwrap();
+    project.commit();
+    project.run("gate").passes();
+    project.run("gate").passes().says("nothing has changed");
+    std::fs::write(folder.join("x"), "bad").unwrap();
+    project.run("gate").exits(1);
+}

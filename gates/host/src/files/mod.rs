@@ -16,7 +16,9 @@ pub use self::atomic::{AtomicFile, write_atomic};
 pub use self::remove::{
     make_writable, remove, remove_if_empty, remove_if_possible, remove_unless_stopped,
 };
-pub use self::resolve::{canonical, link_target, locate, normalize, relative};
+pub use self::resolve::{
+    canonical, is_lossy, link_target, locate, normalize, relative, written_as,
+};
 use crate::cancel::TICK;
 use crate::sys::files as sys;
 pub use crate::sys::files::{

@@ -5,6 +5,29 @@ use std::{fs, io};
 
 use super::At;
 
+/// Names are kept as text, in which U+FFFD stands for bytes that are no Unicode. These are the
+/// paths that are written as `path` then.
+pub fn written_as(path: &Path) -> Vec<PathBuf> {
+    let mut found = vec![PathBuf::new()];
+    for part in path {
+        let Some(lossy) = part.to_str().filter(|text| is_lossy(text)) else {
+            found.iter_mut().for_each(|path| path.push(part));
+            continue;
+        };
+
+        for folder in std::mem::take(&mut found) {
+            let mut entries = super::list(&folder).unwrap_or_default();
+            entries.retain(|entry| entry.file_name().to_string_lossy() == lossy);
+            found.extend(entries.iter().map(fs::DirEntry::path));
+        }
+    }
+    found
+}
+
+pub fn is_lossy(name: &str) -> bool {
+    name.contains(char::REPLACEMENT_CHARACTER)
+}
+
 /// The real path, as most Windows programs need it: without `\\?\`, and on the mapped drive that it
 /// was reached by, since cmd.exe cannot work in a folder of a network share.
 pub fn canonical(path: &Path) -> io::Result<PathBuf> {

@@ -17,6 +17,7 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
 use crate::activity::{self, Access, Accesses};
+use crate::files;
 use crate::{lock, threads};
 
 /// Events are left to gather for this long, so that a build does not wake the reader for each one.
@@ -101,6 +102,15 @@ impl Watch {
 
     /// Watches the folder at `path`, or whatever a link there leads to, under this name.
     pub fn add(&self, path: &Path, name: &str) -> io::Result<()> {
+        if !files::is_lossy(name) {
+            return self.add_one(path, name);
+        }
+        files::written_as(path)
+            .iter()
+            .try_for_each(|real| self.add_one(real, name))
+    }
+
+    fn add_one(&self, path: &Path, name: &str) -> io::Result<()> {
         let reads = WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE;
         let writes = WatchFlags::MODIFY | WatchFlags::ATTRIB;
         let renames = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
@@ -192,7 +202,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let path = |name: &str| root.path().join(name);
         for name in ["read", "updated", "replaced", "sub/unread"] {
-            crate::files::write_atomic(&path(name), b"old").unwrap();
+            files::write_atomic(&path(name), b"old").unwrap();
         }
 
         let watch = watch(root.path());

@@ -126,7 +126,7 @@ impl Evidence<'_> {
         if prefixes(parent(name)).any(|above| work.kept.contains(above)) || ledger.is_kept(name) {
             return;
         }
-        if name.contains(char::REPLACEMENT_CHARACTER) || gate.secrets.mask_text(name) != *name {
+        if gates_host::files::is_lossy(name) || gate.secrets.mask_text(name) != *name {
             work.has_unusable_name = true;
             return;
         }
