@@ -181,7 +181,7 @@ fn line_ends_that_git_has_added_stay_here() {
         .write(".gitattributes", "*.bat eol=crlf\n")
         .write("kept.bat", "x\n");
     project
-        .git("config core.autocrlf true; add .; commit -m check; rm check kept.bat; reset --hard");
+        .git("config core.autocrlf yes; add .; commit -m check; rm check kept.bat; reset --hard");
     assert!(project.read("check").contains("\r\n"));
 
     project.run("gate").passes();

@@ -8,9 +8,8 @@ use crate::{Os, RelPath};
 impl Repo {
     /// The tracked files that have CRLF only because that is this checkout's line end.
     pub fn files_with_native_crlf(&self) -> io::Result<Vec<RelPath>> {
-        let is_automatic = self
-            .setting("core.autocrlf")?
-            .is_some_and(|it| it == "true");
+        let is_automatic =
+            self.has_autocrlf()? && self.setting("core.autocrlf")?.as_deref() != Some("input");
         if !is_automatic && Os::HERE == Os::Linux {
             return Ok(Vec::new());
         }
