@@ -240,8 +240,9 @@ impl Unpacker<'_> {
             }
             EntryKind::HardLink(original) => {
                 self.small_files.write()?;
-                std::fs::hard_link(self.place(&original)?, self.place(&name)?)
-                    .at("link", name.as_ref())
+                let path = self.place(&name)?;
+                files::create_parent(&path)?;
+                std::fs::hard_link(self.place(&original)?, path).at("link", name.as_ref())
             }
         }
     }
@@ -339,5 +340,24 @@ mod tests {
         let found = ["a/small", "grows", "shrinks"]
             .map(|name| std::fs::read(folder.path().join(name)).unwrap());
         assert!(found == [b"2".to_vec(), large, b"3".to_vec()]);
+    }
+
+    #[test]
+    fn a_hard_link_may_be_the_first_entry_of_its_folder() {
+        let mut tar = tar::Builder::new(tempfile::tempfile().unwrap());
+        tar.append_data(&mut new_header(1, 0o644), "a", &b"1"[..])
+            .unwrap();
+        let mut link = new_header(0, 0o644);
+        link.set_entry_type(tar::EntryType::Link);
+        tar.append_link(&mut link, "new/b", "a").unwrap();
+
+        let folder = tempfile::tempdir().unwrap();
+        unpack(
+            &tar.into_inner().unwrap(),
+            folder.path(),
+            &CancelToken::default(),
+        )
+        .unwrap();
+        assert_eq!(std::fs::read(folder.path().join("new/b")).unwrap(), b"1");
     }
 }
