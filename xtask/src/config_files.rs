@@ -53,7 +53,7 @@ pub fn locate_included(root: &Path, name: &str) -> io::Result<PathBuf> {
 
 /// Without git, the project's root is the boundary.
 pub fn require_inside(path: &Path, root: &Path) -> io::Result<()> {
-    if path.starts_with(git::top_of(root).unwrap_or(root)) {
+    if path.starts_with(git::top_or_itself(root)) {
         return Ok(());
     }
     Err(io::Error::other(OutsideRepository))

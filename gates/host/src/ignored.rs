@@ -140,7 +140,7 @@ impl Rules {
     /// The rules at the top of the working tree that holds `dir`. Outside a repository, `dir` counts
     /// as the top.
     pub(crate) fn at_top_above(dir: &Path, env: &Env, owner: &Owner) -> Arc<Rules> {
-        Rules::at_top(git::top_of(dir).unwrap_or(dir), env, owner)
+        Rules::at_top(git::top_or_itself(dir), env, owner)
     }
 
     /// From the rules around `folder`, those inside it. `has` says whether the folder holds an

@@ -21,7 +21,7 @@ impl ConfigFile {
     /// Reads the file of a step with this scope. `None` if the file's name cannot be evaluated yet.
     pub fn for_step(scope: &Scope, keys: &PreCommit) -> Option<Result<ConfigFile, ConfigError>> {
         let dir = scope.dir();
-        let top = git::top_of(dir).unwrap_or(dir);
+        let top = git::top_or_itself(dir);
 
         match locate::config_of_step(scope, keys, dir, top) {
             Ok(path) => Some(ConfigFile::read(path, scope.root())),
@@ -35,7 +35,7 @@ impl ConfigFile {
     /// Reads the file in a project's root, or else at the top of its repository. `None` if neither
     /// exists.
     pub fn for_project(root: &Path) -> Option<Result<ConfigFile, ConfigError>> {
-        let top = git::top_of(root).unwrap_or(root);
+        let top = git::top_or_itself(root);
         let path = locate::default_config(root, top);
         if !path.exists() {
             return None;

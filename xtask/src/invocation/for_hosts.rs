@@ -66,7 +66,7 @@ impl<'a> CheckoutForHosts<'a> {
 
 impl Checkout for CheckoutForHosts<'_> {
     fn top(&self) -> &Path {
-        git::top_of(self.root).unwrap_or(self.root)
+        git::top_or_itself(self.root)
     }
 
     fn content(&self) -> io::Result<Content> {

@@ -153,7 +153,7 @@ impl Search<'_> {
 
         let root = &self.set.root;
         let start = &self.start.path;
-        let top = git::top_of(root).unwrap_or(root);
+        let top = git::top_or_itself(root);
         if !start.starts_with(root) && start != top {
             return None;
         }

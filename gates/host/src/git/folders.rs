@@ -18,6 +18,11 @@ pub fn top_of(dir: &Path) -> Option<&Path> {
         .find(|folder| folder.join(".git").is_file() || folder.join(".git/HEAD").is_file())
 }
 
+/// As [`top_of`], where a folder outside any repository is its own top.
+pub fn top_or_itself(dir: &Path) -> &Path {
+    top_of(dir).unwrap_or(dir)
+}
+
 /// `.git` itself, or the folder that a `.git` file names.
 pub(super) fn git_dir_of(top: &Path) -> PathBuf {
     named_in(&top.join(".git"), "gitdir: ", top).unwrap_or_else(|| top.join(".git"))

@@ -35,7 +35,7 @@ use tracing::debug;
 pub use self::entry::{Entry, LINK, SUBMODULE, Seen};
 use self::error::GitError;
 pub(crate) use self::excludes::excludes_file;
-pub use self::folders::{borrowed_folders, common_dir_of, top_of};
+pub use self::folders::{borrowed_folders, common_dir_of, top_of, top_or_itself};
 pub use self::index_file::Index;
 use self::library::Library;
 pub use self::patch::{exact_patch, merge, patch};

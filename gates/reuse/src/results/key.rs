@@ -356,7 +356,7 @@ impl<'a> KeyBuilder<'a> {
         let root = scope.root();
         let state_folder = self.results.home.path();
         wanted.extend(outputs.iter().map(|output| output.with_prefix("!")));
-        if state_folder.starts_with(git::top_of(root).unwrap_or(root)) {
+        if state_folder.starts_with(git::top_or_itself(root)) {
             wanted.push(all_below(state_folder).with_prefix("!"));
         }
 

@@ -76,7 +76,7 @@ impl<'a> Scan<'a> {
         let root = &project.root;
         let env = &project.env;
         let owner = project.engine.owner();
-        let top = git::top_of(root).unwrap_or(root);
+        let top = git::top_or_itself(root);
 
         let listed = FileSet::new(root, &[Pattern::wild("**")])?.sources(env, owner)?;
         let names = listed.files.iter().map(|file| file.path.to_string());

@@ -200,7 +200,7 @@ fn of_failed_steps(summary: &Summary) -> Vec<Annotation> {
 
 /// The path from the repository's top of the file that a tool named, if there is such a file.
 fn find_in_repository(root: &Path, name: &str) -> Option<String> {
-    let top = git::top_of(root).unwrap_or(root);
+    let top = git::top_or_itself(root);
     let name = name.replace('\\', "/");
 
     // A compiler that runs in a build folder below the root starts its names with `../`.
