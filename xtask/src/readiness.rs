@@ -130,7 +130,7 @@ pub fn require_gpus(plan: &Plan) -> Result<(), NotReady> {
     require_gpu_driver(plan)?;
 
     let pool = &plan.scope.facts().gpus;
-    for job in plan.jobs.iter().filter(|job| job.runs()) {
+    for job in plan.running_jobs() {
         for &wanted in &job.gpus {
             if wanted.out_of(pool.gpus.len()).is_none() {
                 return Err(NotReady::Gpus {
@@ -146,7 +146,7 @@ pub fn require_gpus(plan: &Plan) -> Result<(), NotReady> {
 
 /// Fails for the first gate that needs a container engine and has none.
 pub fn require_container_engine(plan: &Plan) -> Result<(), NotReady> {
-    for job in plan.jobs.iter().filter(|job| job.runs()) {
+    for job in plan.running_jobs() {
         let gate = plan.gate(job);
         if gate.container.is_some()
             && let Ok(scope) = plan.scope.in_cell(job.cell.as_ref()).inside(gate)

@@ -345,7 +345,7 @@ struct NeededTools<'a> {
 impl<'a> NeededTools<'a> {
     fn of(plan: &'a Plan) -> NeededTools<'a> {
         let mut needed = NeededTools::default();
-        for job in plan.jobs.iter().filter(|job| job.runs()) {
+        for job in plan.running_jobs() {
             let names = plan.config.tools_of(plan.gate(job));
             let Some(cell) = &job.cell else {
                 needed.shared.extend(names);

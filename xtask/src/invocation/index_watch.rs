@@ -177,7 +177,7 @@ fn is_read_by_simple_hooks(path: &RelPath, staged: &HashSet<RelPath>, configs: &
 fn hook_configs(plan: &Plan) -> Option<Vec<ConfigFile>> {
     let mut configs = Vec::new();
 
-    for job in plan.jobs.iter().filter(|job| job.runs()) {
+    for job in plan.running_jobs() {
         for step in plan.gate(job).all_steps() {
             let Action::PreCommit(keys) = &step.action else {
                 return None;

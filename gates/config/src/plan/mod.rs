@@ -132,9 +132,13 @@ impl Plan {
         self.config.gate(job.gate)
     }
 
+    pub fn running_jobs(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.iter().filter(|job| job.runs())
+    }
+
     /// The gates that will run, each once however many cells it has.
     pub fn running_gates(&self) -> impl Iterator<Item = &Gate> {
-        let running = self.jobs.iter().filter(|job| job.runs());
+        let running = self.running_jobs();
         let ids: BTreeSet<GateId> = running.map(|job| job.gate).collect();
         ids.into_iter().map(|id| &self.config.gate(id).value)
     }

@@ -376,7 +376,7 @@ mod tests {
         let plan = draft.with_hosts(&UsersHosts::default()).unwrap();
         let plan = plan.preview().unwrap();
 
-        let here = plan.jobs.iter().filter(|job| job.runs());
+        let here = plan.running_jobs();
         let mut places = vec![Vec::from_iter(here.map(|job| job.label.to_string())).join(", ")];
         for site in &plan.sites {
             let names = site.jobs.iter().map(|job| {

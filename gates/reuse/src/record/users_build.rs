@@ -34,7 +34,7 @@ pub(super) fn note(gate: &GateContext, paths: &[String]) -> io::Result<()> {
 /// The build folders and built files of the user's that are still there, and on which the gates of
 /// the plan rested in their last run.
 pub fn known_users_builds(home: &Home, plan: &Plan) -> Vec<String> {
-    let jobs = plan.jobs.iter().filter(|job| job.runs());
+    let jobs = plan.running_jobs();
     let noted =
         jobs.filter_map(|job| FORMAT.read_if_usable::<Vec<String>>(&note_file(home, plan, job)));
     let paths = BTreeSet::from_iter(noted.flatten());

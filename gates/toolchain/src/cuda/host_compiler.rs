@@ -90,7 +90,7 @@ pub fn check_host_compilers(
 /// By the path of each toolkit's nvcc.
 fn toolkit_uses(plan: &Plan) -> BTreeMap<PathBuf, ToolkitUse> {
     let mut uses = BTreeMap::new();
-    for job in plan.jobs.iter().filter(|job| job.runs()) {
+    for job in plan.running_jobs() {
         let gate = plan.gate(job);
         if gate.container.is_some() || !plan.config.tools_of(gate).any(|name| name == "cuda") {
             continue;

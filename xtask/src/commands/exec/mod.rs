@@ -85,7 +85,7 @@ fn first_of_several_cells(
     }
 
     let plan = project.draft_without_hosts(config.clone(), request)?;
-    let running = plan.jobs.iter().filter(|job| job.runs());
+    let running = plan.running_jobs();
     let cells: Vec<&String> = running.filter_map(|job| job.label.cell.as_ref()).collect();
 
     match cells[..] {
