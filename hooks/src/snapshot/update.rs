@@ -166,9 +166,6 @@ pub(super) fn empty(folder: &Path) -> io::Result<()> {
     }
     paths.push(folder.join(".git/index"));
 
-    // Version 0.2 goes by this file, and would trust what a later version builds here.
-    paths.push(folder.join(".git/xtask-purpose-1"));
-
     if paths.iter().all(|path| files::remove(path).is_ok()) || files::remove(folder).is_ok() {
         return Ok(());
     }
