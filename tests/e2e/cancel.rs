@@ -109,7 +109,8 @@ fn a_regex_that_backtracks_and_a_glob_that_repeats_itself() {
         .write("a.txt", format!("{}\n", "a".repeat(60)).repeat(100_000))
         .stage()
         .run("gate")
-        .exits(1);
+        .exits(1)
+        .says("timed out");
 
     project.write(&format!("{}b", "d/".repeat(30)), "");
     project.config(&crate::support::gate_of(&format!(

@@ -336,7 +336,11 @@ fn the_cleanup_between_two_visits_spares_the_build_but_not_what_setup_has_made()
          [[gate]]\nname = 'between'\nhost = 'local'\nsteps = ['helper hold between']\n\
          [[gate]]\nname = 'test'\nhost = 'box'\nsteps = ['test -e build/a', 'test -e netrc']",
     );
-    let find = |name: &str| finish(project.tool("find").args(["../box", "-name", name])).stdout;
+    let find = |name: &str| {
+        finish(project.tool("find").args(["../box", "-name", name]))
+            .passes()
+            .stdout
+    };
 
     let running = project.start("gate");
     let held = project.held("between");
