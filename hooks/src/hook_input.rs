@@ -41,6 +41,8 @@ pub struct HookInput {
     pub named_hooks: Vec<String>,
     /// `PRE_COMMIT_*` variables for the hooks.
     pub variables: Vec<(String, String)>,
+    /// A pass of this run will stand only for pushes to the same destination.
+    pub is_for_one_destination: bool,
     /// Remembers only in a run that has no steps but hooks.
     pub known_stamps: KnownStamps,
 }

@@ -97,6 +97,11 @@ impl Config {
         stages.is_empty() || stages.iter().any(|stage| wanted.contains(stage))
     }
 
+    /// Such a hook may refuse a push for its destination.
+    pub(crate) fn is_for_pushes_alone(&self, hook: &HookKeys) -> bool {
+        self.runs_in(hook, &[Stage::PRE_PUSH]) && !self.runs_in(hook, &[Stage::PRE_COMMIT])
+    }
+
     /// Whether the top-level `files` and `exclude` let hooks see a file.
     pub(crate) fn includes(&self, name: &str) -> Result<bool, MatchError> {
         pattern::is_included(self.files.as_ref(), self.exclude.as_ref(), name)

@@ -62,10 +62,9 @@ impl ConfigFile {
 
     /// Whether some hook runs for a push and not for a commit.
     pub fn has_hook_for_pushes_alone(&self) -> bool {
-        self.config.hooks().any(|(_, entry)| {
-            self.config.runs_in(entry, &[Stage::PRE_PUSH])
-                && !self.config.runs_in(entry, &[Stage::PRE_COMMIT])
-        })
+        self.config
+            .hooks()
+            .any(|(_, entry)| self.config.is_for_pushes_alone(entry))
     }
 
     /// Fails unless each name is the id or the alias of a hook.

@@ -14,7 +14,7 @@ use crate::{HookInput, Stage};
 #[derive(Default)]
 pub(crate) struct Schedule {
     pub entries: Vec<Scheduled>,
-    /// Whether a hook is left out that a push would run.
+    /// Whether a hook is left out that a push would run, or may answer otherwise for another push.
     pub partial: bool,
 }
 
@@ -125,6 +125,8 @@ impl HookRun<'_> {
 
             let hook = resolve(self.context, &self.tree.base, repository, entry)?;
             if self.is_due(&hook.keys, &selection) {
+                schedule.partial |= self.config.is_for_pushes_alone(&hook.keys)
+                    && !self.hook_input.is_for_one_destination;
                 schedule.entries.push(Scheduled::Run(Box::new(hook)));
             } else {
                 debug!("hook {id} is left out: its default stages are others than this run's");

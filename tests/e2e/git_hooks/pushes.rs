@@ -244,3 +244,16 @@ fn a_hook_for_pushes_sees_each_destination_once() {
     project.git("push origin :three; push origin main:three");
     assert!(project.marks().is_empty());
 }
+
+#[test]
+fn a_hook_for_pushes_in_another_config_sees_each_destination_too() {
+    let hooks = local(&[
+        "entry: helper mark guard, always_run: true, pass_filenames: false, stages: [pre-push]",
+    ]);
+    let project = Project::with_steps("{ pre-commit = { config = 'other.yaml' } }");
+    project.write("other.yaml", hooks);
+
+    let project = with_remote(project, "");
+    project.git("push origin main:one; push origin :one; push origin main:two");
+    assert_eq!(project.marks().len(), 2);
+}

@@ -218,6 +218,7 @@ impl Target {
 
         // `--rev` reproduces a refused push, so it runs the same hooks.
         hook_input.hook = self.hook.or(commit.map(|_| HookKind::PrePush));
+        hook_input.is_for_one_destination = self.destination.is_some();
         Ok(hook_input)
     }
 }
