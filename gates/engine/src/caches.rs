@@ -100,7 +100,7 @@ impl<'a> Caches<'a> {
         let label = plan.jobs[job].label.clone();
         let scope = caches.scope.in_cell(plan.jobs[job].cell.as_ref());
 
-        let log_number = logs::number_of_upload(plan, job);
+        let log_number = logs::number_of_storing(plan, job);
         let work = move || {
             let mut steps = StepRunner::for_internal_steps(caches.run, log_number, "[cache]");
             let stored = steps.internal_step(Work::Store, &scope, |context| {

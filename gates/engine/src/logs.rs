@@ -42,8 +42,8 @@ pub(super) fn number_of_handover(plan: &Plan) -> usize {
     number_of_caches(plan) + 1
 }
 
-/// The number of the log of sending a job's result to the remote store.
-pub(super) fn number_of_upload(plan: &Plan, job: usize) -> usize {
+/// The number of the log of storing a job's result beside later gates.
+pub(super) fn number_of_storing(plan: &Plan, job: usize) -> usize {
     number_of_handover(plan) + 1 + job
 }
 
