@@ -303,3 +303,18 @@ fn each_name_of_a_stream_means_the_steps_own() {
         assert!(outcome.all().contains(&format!("{letter} ***")), "{letter}");
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_link_to_a_stream_means_the_steps_own() {
+    let project =
+        Project::new("[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = ['echo a $TOKEN > log']")
+            .env("TOKEN", "s3cr3t-value");
+    std::os::unix::fs::symlink("/dev/fd/1", project.path("log")).unwrap();
+
+    project
+        .run("gate")
+        .passes()
+        .says("a ***")
+        .never_says("s3cr3t");
+}

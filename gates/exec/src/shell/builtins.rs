@@ -15,7 +15,7 @@ use gates_host::process::lookup;
 
 use super::args::{BuiltinArgs, starts_with_flag};
 use super::error::{BuiltinError, Refusal};
-use super::redirect::{is_standard_input, standard_output};
+use super::redirect::is_standard_input;
 use super::{Copier, Links, Shell, ShellError, Streams};
 
 const CAT_BUFFER_BYTES: usize = 64 << 10;
@@ -229,7 +229,7 @@ impl Shell<'_> {
 
     fn cp(&self, args: &BuiltinArgs, streams: &Streams) -> Result<(), BuiltinError> {
         if let [from, to] = args.paths()?[..]
-            && let Some(output) = standard_output(to, streams)
+            && let Some(output) = self.standard_output(to, streams)
         {
             let file = self
                 .open(from, File::options().read(true))

@@ -11,6 +11,9 @@ use tracing::trace;
 
 use super::{Shell, ShellError, Streams};
 
+/// As many as Linux follows.
+const MOST_LINKS: usize = 40;
+
 impl Shell<'_> {
     /// Applies a redirect to a command's streams. A file that cannot be opened is exit code 1.
     pub(super) fn redirect(
@@ -61,7 +64,7 @@ impl Shell<'_> {
     }
 
     fn open_output(&self, name: &str, append: bool, streams: &Streams) -> io::Result<File> {
-        if let Some(output) = standard_output(name.as_ref(), streams) {
+        if let Some(output) = self.standard_output(name.as_ref(), streams) {
             return output;
         }
 
@@ -85,6 +88,26 @@ impl Shell<'_> {
             trace!("a redirect writes without seeking to the end: {error}");
         }
         Ok(file)
+    }
+
+    /// The stream that `name` stands for, also through links.
+    pub(super) fn standard_output(
+        &self,
+        name: &Path,
+        streams: &Streams,
+    ) -> Option<io::Result<File>> {
+        if let Some(output) = output_named(name, streams) {
+            return Some(output);
+        }
+
+        let mut path = self.dir().join(name);
+        for _ in 0..MOST_LINKS {
+            path = files::link_target(&path, &path.read_link().ok()?);
+            if let Some(output) = output_named(&path, streams) {
+                return Some(output);
+            }
+        }
+        None
     }
 
     /// Opens a file that a command names.
@@ -122,7 +145,7 @@ pub(super) fn is_standard_input(name: &Path) -> bool {
 
 /// The command's stream of this name, or the null device. Opened by name, a stream would be the
 /// runner's own, which bypasses masking and the log.
-pub(super) fn standard_output(name: &Path, streams: &Streams) -> Option<io::Result<File>> {
+fn output_named(name: &Path, streams: &Streams) -> Option<io::Result<File>> {
     match name.to_str()? {
         "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1" => Some(streams.stdout.try_clone()),
         "/dev/stderr" | "/dev/fd/2" | "/proc/self/fd/2" => Some(streams.stderr.try_clone()),
