@@ -12,6 +12,7 @@ use gates_host::lock;
 use gates_host::process::OutputPipe;
 
 use super::output_scan::OutputScan;
+use super::scan_feed::ScanFeed;
 use crate::events::{Event, Events, Masker, StepId};
 
 /// Starts a log's first line, and holds the format's version. The job's label follows as JSON.
@@ -75,19 +76,22 @@ impl Log {
         scan: Arc<Mutex<OutputScan>>,
     ) -> io::Result<OutputPipe> {
         let mut masker = Masker::new(self.events.secrets());
+        let mut scan = ScanFeed::new(scan);
         OutputPipe::open(move |chunk, last, tail| {
             let bytes = masker.push(chunk, last);
-            if bytes.is_empty() {
-                return;
+            if !bytes.is_empty() {
+                scan.push(&bytes);
+                self.write(&bytes);
+                keep_tail(tail, &bytes);
+
+                let id = id.clone();
+                self.events
+                    .send_output(Event::Output { id, bytes }, &cancel);
             }
 
-            self.write(&bytes);
-            lock(&scan).push(&bytes);
-            keep_tail(tail, &bytes);
-
-            let id = id.clone();
-            self.events
-                .send_output(Event::Output { id, bytes }, &cancel);
+            if last {
+                scan.finish();
+            }
         })
     }
 }

@@ -8,6 +8,7 @@ mod log;
 mod output_scan;
 mod paths;
 mod report;
+mod scan_feed;
 mod streams;
 
 pub use context::{Context, PreCommitAction};
