@@ -170,15 +170,21 @@ fn much_output_takes_little_memory() {
     held.release();
     running.finish().passes();
 
-    let peak: usize = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))
-        .unwrap()
-        .trim_end_matches("kB")
-        .trim()
-        .parse()
-        .unwrap();
-    assert!(peak < 50 << 10, "{peak} kB");
+    let [peak, of_files] = ["VmHWM:", "RssFile:"].map(|field| {
+        let value = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field))
+            .unwrap();
+        value
+            .trim_end_matches("kB")
+            .trim()
+            .parse::<usize>()
+            .unwrap()
+    });
+
+    // Most of the peak is the unoptimised binary itself.
+    let own = peak - of_files;
+    assert!(own < 25 << 10, "{own} kB");
 }
 
 #[test]
