@@ -247,3 +247,14 @@ fn a_variable_that_reads_a_capture_is_left_out() {
     project.run("lint").passes();
     assert_eq!(project.marks(), ["ran"]);
 }
+
+#[test]
+fn a_variable_that_reads_a_secret_is_kept() {
+    let project = with_hooks(&local(&[
+        "entry: helper env N, pass_filenames: false, verbose: true",
+    ]))
+    .env("TOKEN", "s3cr3t-value");
+    project.config("[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nenv.N = '{{ secrets.TOKEN }}'\nsteps = [{ pre-commit = true }]");
+
+    project.run("lint").passes().says("N=***");
+}

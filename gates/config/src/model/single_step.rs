@@ -98,21 +98,21 @@ impl Config {
         Spanned::new(Span::WHOLE_CONFIG, combined)
     }
 
-    /// Under `exec` and `lint` no step runs that could capture a value, and nothing could mask a secret.
+    /// Under `exec` no step runs that could capture a value, and nothing could mask a secret.
     fn drop_variables_that_need_a_run(&self, env: &mut Map<Templated>) {
-        env.0.retain(|(variable, value)| {
-            let needs_run = self
-                .uses(value.exprs())
-                .iter()
-                .any(|name| name.starts_with("captured.") || name.starts_with("secrets."));
-            if needs_run {
-                debug!(
-                    "{} is left out, since it reads a capture or a secret",
-                    variable.value
-                );
-            }
+        self.drop_variables_that_read("captured.", env);
+        self.drop_variables_that_read("secrets.", env);
+    }
 
-            !needs_run
+    fn drop_variables_that_read(&self, prefix: &str, env: &mut Map<Templated>) {
+        env.0.retain(|(variable, value)| {
+            let names = self.uses(value.exprs());
+            let Some(name) = names.iter().find(|name| name.starts_with(prefix)) else {
+                return true;
+            };
+
+            debug!("{} is left out, since it reads {name}", variable.value);
+            false
         });
     }
 
@@ -138,14 +138,14 @@ impl Config {
                     && hook_files.insert(file)
                 {
                     let mut step = for_all_hooks(step);
-                    self.drop_variables_that_need_a_run(&mut step.env);
+                    self.drop_variables_that_read("captured.", &mut step.env);
                     gate.steps.push(step);
                 }
             }
 
             if !gate.steps.is_empty() {
                 debug!("lint runs the `pre-commit` steps of gate {}", gate.name());
-                self.drop_variables_that_need_a_run(&mut gate.env);
+                self.drop_variables_that_read("captured.", &mut gate.env);
                 gates.push(Spanned::new(span, with_only_surroundings(gate)));
             }
         }
