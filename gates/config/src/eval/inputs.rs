@@ -212,7 +212,7 @@ impl Scope {
     /// set, and those in capitals.
     pub fn variables_in_scripts<'s>(&self, steps: impl Iterator<Item = &'s Step>) -> Vec<&'s str> {
         let mut names = Vec::new();
-        for step in steps.flat_map(|step| [step].into_iter().chain(&step.before_retry)) {
+        for step in steps.flat_map(Step::with_nested) {
             if let Action::Script { text, .. } = &step.action
                 && let Some(text) = text.on(self.facts().os)
             {
