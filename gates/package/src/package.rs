@@ -8,13 +8,11 @@ use std::fmt;
 use std::rc::Rc;
 
 use gates_host::binary::{Binary, BinaryFormat, BinaryKind, Symbols};
+use gates_host::files::MOST_LINKS;
 
 use crate::fatbin::DeviceCode;
 use crate::library_names::LibraryNames;
 use crate::wheel::Wheel;
-
-/// As many as Linux follows.
-const MOST_LINKS: usize = 40;
 
 #[derive(Default)]
 pub(crate) struct Package {

@@ -11,9 +11,6 @@ use tracing::trace;
 
 use super::{Shell, ShellError, Streams};
 
-/// As many as Linux follows.
-const MOST_LINKS: usize = 40;
-
 impl Shell<'_> {
     /// Applies a redirect to a command's streams. A file that cannot be opened is exit code 1.
     pub(super) fn redirect(
@@ -101,7 +98,7 @@ impl Shell<'_> {
         }
 
         let mut path = self.dir().join(name);
-        for _ in 0..MOST_LINKS {
+        for _ in 0..files::MOST_LINKS {
             path = files::link_target(&path, &path.read_link().ok()?);
             if let Some(output) = output_named(&path, streams) {
                 return Some(output);

@@ -27,6 +27,9 @@ pub use crate::sys::files::{
 };
 use crate::{Os, walk};
 
+/// How many links in a row Linux follows.
+pub const MOST_LINKS: usize = 40;
+
 /// How long another program may keep a file from being changed.
 const PATIENCE: Duration = Duration::from_millis(2500);
 

@@ -8,9 +8,6 @@ use super::{Entry, LINK, Repo, SUBMODULE};
 use crate::RelPath;
 use crate::files::{self, At};
 
-/// As many as Linux follows.
-const MOST_LINKS: usize = 40;
-
 /// The entry at or above `path`, and the rest of the path.
 fn entry_on_the_way<'a>(entries: &'a [Entry], path: &Path) -> Option<(&'a Entry, PathBuf)> {
     for entry in entries {
@@ -33,7 +30,7 @@ impl Repo {
         allow_outside: &dyn Fn(&Path) -> io::Result<()>,
     ) -> io::Result<Option<Vec<u8>>> {
         let mut path = path.as_path().into_owned();
-        for _ in 0..MOST_LINKS {
+        for _ in 0..files::MOST_LINKS {
             if path.is_absolute() || path.components().next() == Some(Component::ParentDir) {
                 let outside = self.top.join(&path);
                 allow_outside(&outside)?;
