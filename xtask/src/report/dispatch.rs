@@ -16,6 +16,7 @@ use tracing::debug;
 
 use super::Reporter;
 use super::collect::Collect;
+use super::environment::{is_on_github, variable_is};
 use super::github::Github;
 use super::gitlab::Gitlab;
 use super::json::Json;
@@ -184,7 +185,7 @@ fn choose_format(args: Option<&GateArgs>) -> Format {
     if let Some(format) = args.format {
         return format;
     }
-    let format = if variable_is("GITHUB_ACTIONS", "true") {
+    let format = if is_on_github() {
         Format::Github
     } else if variable_is("GITLAB_CI", "true") {
         Format::Gitlab
@@ -210,10 +211,6 @@ fn can_redraw(global: &Global) -> bool {
     }
 
     io::stdout().is_terminal() && !global.quiet && !global.verbose && !variable_is("TERM", "dumb")
-}
-
-fn variable_is(name: &str, expected: &str) -> bool {
-    std::env::var_os(name).is_some_and(|value| value == expected)
 }
 
 /// The path of a report, with any earlier run's report removed. That file would be taken for this

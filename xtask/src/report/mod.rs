@@ -15,6 +15,7 @@ mod collect;
 mod command_guard;
 mod dispatch;
 mod ending;
+mod environment;
 mod github;
 mod gitlab;
 mod highlight;

@@ -20,6 +20,7 @@ pub(crate) use self::runner::set_output;
 use super::Reporter;
 use super::command_guard::{CommandGuard, may_hold_command};
 use super::ending::Seen;
+use super::environment::is_on_github;
 use super::terminal::Terminal;
 use crate::cli::Global;
 
@@ -71,7 +72,7 @@ impl Github {
     /// Has the runner mask the secrets in the job's later steps too.
     fn mask_secrets(&mut self) {
         // The command holds the secret, and only a real runner takes it out of the log.
-        if std::env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
+        if !is_on_github() {
             debug!("not asking for secrets to be masked, since no runner reads this output");
             return;
         }
