@@ -9,6 +9,7 @@ use gates_host::env::Env;
 use gates_host::file_set::FileSet;
 use gates_host::glob::Pattern;
 use gates_host::ignored::Rules;
+use gates_host::login::Login;
 use gates_host::process::Owner;
 use gates_host::{RelPath, files, git, text};
 use hooks::pre_commit::ConfigFile;
@@ -175,8 +176,8 @@ fn provider_of(repo: Option<&git::Repo>) -> std::io::Result<Provider> {
 
     // A project with files for both may be a mirror, and then its remote decides.
     let remote = repo.setting("remote.origin.url")?.unwrap_or_default();
-    let address = remote.split_once("://").map_or(&*remote, |(_, rest)| rest);
-    let address = address.split_once('@').map_or(address, |(_, rest)| rest);
+    let site = Login::find(&remote).map_or(remote.clone(), |login| login.site);
+    let address = site.split_once("://").map_or(&*site, |(_, rest)| rest);
     let host = address.split([':', '/']).next().unwrap_or(address);
 
     let has_pipeline = repo.top.join(gates_ci::gitlab::USUAL_FILE).exists();
