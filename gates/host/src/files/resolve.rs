@@ -11,7 +11,9 @@ pub fn written_as(path: &Path) -> Vec<PathBuf> {
     let mut found = vec![PathBuf::new()];
     for part in path {
         let Some(lossy) = part.to_str().filter(|text| is_lossy(text)) else {
-            found.iter_mut().for_each(|path| path.push(part));
+            for folder in &mut found {
+                folder.push(part);
+            }
             continue;
         };
 
