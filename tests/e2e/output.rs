@@ -184,7 +184,7 @@ fn much_output_takes_little_memory() {
 
     // Most of the peak is the unoptimised binary itself.
     let own = peak - of_files;
-    assert!(own < 25 << 10, "{own} kB");
+    assert!(own < 12 << 10, "{own} kB");
 }
 
 #[test]
